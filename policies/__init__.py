@@ -1,0 +1,1 @@
+"""Decides what is allowed, and records the decision. Touches no checkout."""
