@@ -63,11 +63,19 @@ def record(
             f"VALUES ({', '.join(['%s'] * 12)})",
             [row_id, connection.ops.adapt_datetimefield_value(time), json.dumps(listed), seal, *values],
         )
+        if listed:
+            indexed = [(row_id, key) for key in {path_key(path) for path in listed}]
+            cursor.executemany("INSERT INTO policies_auditpath (event_id, path) VALUES (%s, %s)", indexed)
         # Ends that were tampered with stay unsealed: a later row must not vouch for them.
         resealed = seal_ends(ends[0], ends[1], row_id, seal) if ends_seal == seal_ends(*ends) else ""
         cursor.execute(
             "UPDATE policies_auditchain SET last_id = %s, last_seal = %s, seal = %s", [row_id, seal, resealed]
         )
+
+
+def path_key(path: str) -> str:
+    """Short enough for any database's index."""
+    return path[-600:]
 
 
 def seal_row(previous: str, row_id: int, time: datetime, paths: list[str], values: Iterable[object]) -> str:

@@ -113,6 +113,9 @@ class PolicyDocument(Part):
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True, exclude_none=True)
 
+    def __hash__(self) -> int:
+        return hash((*self.read.include, *self.read.exclude, *self.write.include))
+
     @property
     def digest(self) -> str:
         """Equal for policies that mean the same, and unmoved by keys that a later release adds."""

@@ -67,8 +67,11 @@ class AuditEvent(models.Model):
     class Meta:
         ordering = ["-id"]
         indexes = [
-            models.Index(fields=[column, "id"], name=f"audit_by_{column}")
-            for column in ("session_id", "tool", "repository", "outcome")
+            *(
+                models.Index(fields=[column, "id"], name=f"audit_by_{column}")
+                for column in ("session_id", "tool", "repository", "outcome")
+            ),
+            models.Index(fields=["id"], condition=~models.Q(outcome="ok"), name="audit_refusals"),
         ]
 
     def __str__(self) -> str:
@@ -81,6 +84,17 @@ class AuditEvent(models.Model):
     def as_json(self) -> dict[str, Any]:
         fields = ("via", "session", "session_id", "tool", "repository", "paths", "outcome", "detail", "duration_ms")
         return {"id": self.id, "time": self.time.isoformat(), **{name: getattr(self, name) for name in fields}}
+
+
+class AuditPath(models.Model):
+    """Indexes the rows by the paths in them."""
+
+    pk = models.CompositePrimaryKey("event", "path")
+    event = models.ForeignKey(AuditEvent, on_delete=models.DO_NOTHING, db_index=False, db_constraint=False)
+    path = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["path", "event"], name="audit_by_path")]
 
 
 class AuditChain(models.Model):

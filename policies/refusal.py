@@ -24,12 +24,16 @@ class Code(StrEnum):
 
 
 class Refusal(Exception):
-    """Says what happened and what to do next. The message must be safe for an agent to read."""
+    """Says what happened and what to do next. The message must be safe for an agent to read.
 
-    def __init__(self, code: Code, message: str) -> None:
+    `paths` are the files whose content the message quotes.
+    """
+
+    def __init__(self, code: Code, message: str, *, paths: tuple[str, ...] = ()) -> None:
         super().__init__(code, message)
         self.code = code
         self.message = message
+        self.paths = paths
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.apps import AppConfig
+from django.db import transaction
+from django.db.models.signals import post_migrate
+
+
+class PoliciesConfig(AppConfig):
+    name = "policies"
+
+    def ready(self) -> None:
+        post_migrate.connect(_install_first_rows, sender=self)
+
+
+def _install_first_rows(**_: Any) -> None:
+    from policies.audit_chain import start_chain
+    from policies.models import AccessSwitch
+    from policies.roles import install_built_in_roles
+
+    with transaction.atomic():
+        install_built_in_roles()
+        start_chain()
+        AccessSwitch.objects.get_or_create(pk=1)

@@ -1,0 +1,53 @@
+"""Tells the web process that a row it may be waiting on has changed.
+
+A wake-up carries nothing and may be lost: waiters read the database, and also look again every second.
+"""
+
+import logging
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+
+GROUP = "wakeups"
+
+logger = logging.getLogger(__name__)
+
+
+def pipe_path() -> Path:
+    return Path(settings.STATE_DIR) / "wakeups"
+
+
+def wake() -> None:
+    transaction.on_commit(_send)
+
+
+def _send() -> None:
+    try:
+        pipe = os.open(pipe_path(), os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        _send_to_other_machines()
+        return
+    with suppress(OSError):
+        os.write(pipe, b".")
+    os.close(pipe)
+
+
+def _send_to_other_machines() -> None:
+    if settings.REDIS_URL:
+        try:
+            _group_send()(GROUP, {"type": "wake"})
+        except Exception as error:
+            logger.warning("Redis took no wake-up: %s", type(error).__name__)
+
+
+@cache
+def _group_send() -> Any:
+    from asgiref.sync import async_to_sync
+    from channels.layers import get_channel_layer
+
+    return async_to_sync(get_channel_layer().group_send)
