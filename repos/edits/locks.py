@@ -1,0 +1,42 @@
+"""One change at a time in a checkout, across threads and processes. A killed holder lets go."""
+
+import fcntl
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.conf import settings
+
+from policies.refusal import Code, Refusal
+
+_PATIENCE_S = 30
+
+
+def checkout_key(root: str) -> str:
+    return hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
+
+
+@contextmanager
+def edit_lock(root: str) -> Iterator[None]:
+    folder = Path(settings.STATE_DIR) / "locks"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with (folder / checkout_key(root)).open("a") as file:
+        if not wait_for_lock(file.fileno(), _PATIENCE_S):
+            raise Refusal(Code.BUSY, "Another change to this checkout is still being applied. Try again.")
+        yield
+
+
+def wait_for_lock(handle: int, seconds: float = 0) -> bool:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.003)
+        else:
+            return True

@@ -1,0 +1,1 @@
+"""The working tree, reached through open folders and never through a link."""

@@ -1,0 +1,1 @@
+"""Git, with whatever a repository could make it run switched off."""

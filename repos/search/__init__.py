@@ -1,0 +1,1 @@
+"""Finds files, text and symbols in a checkout."""
