@@ -1,0 +1,1 @@
+"""Who holds which authority, and the work done under it."""

@@ -1,0 +1,172 @@
+"""Changes made under a task's authority: applying them once, recording them, and undoing them."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+
+from policies import audit
+from policies.refusal import Code, Refusal
+from policies.text import counted, one_line, quoted
+from policies.wakeups import wake
+from repos.checkout import Checkout
+from repos.edits.apply import Intent, apply_steps, settle, unsettled_roots
+from repos.edits.draft import Instruction, plan
+from repos.edits.ignore_guard import require_nothing_revealed
+from repos.edits.locks import edit_lock
+from repos.edits.reversal import plan_reversal
+from repos.edits.steps import Step
+from repos.edits.summary import summarize
+from sessions.models import Change, Task, Workspace
+from sessions.models.ids import new_id
+from sessions.replay import Request
+from sessions.tasks import require_bound_branch
+from sessions.workspaces import require_still_open
+
+# Writes the call's audit row, given the paths whose content is in the result.
+Record = Callable[[Sequence[str]], None]
+
+logger = logging.getLogger(__name__)
+
+
+def apply_batch(
+    *, request: Request, checkout: Checkout, batch: Sequence[Instruction], record: Record
+) -> dict[str, Any]:
+    with exclusive(checkout.root):
+        if earlier := request.earlier_outcome():
+            return {**earlier, "already_applied": True}
+        task = writable_task(request.workspace)
+        return _apply_for_agent(request, checkout, task, plan(checkout, batch), (), record)
+
+
+def preview_batch(*, workspace: Workspace, checkout: Checkout, batch: Sequence[Instruction]) -> dict[str, Any]:
+    writable_task(workspace)
+    steps = plan(checkout, batch)
+    return {"change_id": None, **summarize(checkout, steps), "already_applied": False, "dry_run": True}
+
+
+def undo_for_agent(*, request: Request, checkout: Checkout, change_id: str | None, record: Record) -> dict[str, Any]:
+    with exclusive(checkout.root):
+        if earlier := request.earlier_outcome():
+            return {**earlier, "already_applied": True}
+        task = writable_task(request.workspace)
+        change = find_change(task, change_id)
+        if not all(checkout.shows(step["path"]) for step in change.steps):
+            raise Refusal(
+                Code.FORBIDDEN, "That change reaches beyond this workspace. The owner can undo it in the admin."
+            )
+        steps = plan_reversal(checkout.root, change.steps)
+        require_nothing_revealed(checkout, steps)
+        return _apply_for_agent(request, checkout, task, steps, [change], record)
+
+
+def undo_for_owner(*, task: Task, actor: audit.Actor, change_id: str | None = None) -> list[str]:
+    """Undoes one change, or all of the task's, and returns the paths that were put back."""
+    task.location.verify()
+    with exclusive(task.root):
+        changes = [find_change(task, change_id)] if change_id else list(undoable(task))
+        steps = plan_reversal(task.root, (step for change in changes for step in change.steps))
+        paths = [step.path for step in steps]
+
+        def record() -> None:
+            detail = f"{task.name}: {counted(len(changes), 'change')}, {counted(len(paths), 'file')}"
+            audit.record(actor=actor, tool="task undo", repository=task.repository.name, detail=detail)
+
+        if changes:
+            _apply(Change(id=new_id(), task=task, author="owner"), steps, changes, record)
+        return paths
+
+
+def undoable(task: Task) -> Any:
+    return Change.objects.filter(task=task, undone=False).exclude(kind=Change.Kind.UNDO)
+
+
+def find_change(task: Task, change_id: str | None) -> Change:
+    changes = undoable(task)
+    change: Change | None = (changes.filter(id=one_line(change_id)) if change_id else changes).first()
+    if change is None:
+        which = f"no change {quoted(change_id)}" if change_id else "nothing"
+        raise Refusal(Code.NOT_FOUND, f"This task has {which} left to undo. Look at git_diff for what stands.")
+    return change
+
+
+def writable_task(workspace: Workspace) -> Task:
+    if workspace.mode != Workspace.Mode.CODE or workspace.task is None:
+        problem = f"This workspace is in {workspace.mode} mode, and changes nothing."
+        raise Refusal(Code.FORBIDDEN, f"{problem} Ask for write access with workspace_open, mode code.")
+    require_bound_branch(workspace.task)
+    return workspace.task
+
+
+@contextmanager
+def exclusive(root: str) -> Iterator[None]:
+    """The checkout to ourselves, with nothing left half done in it."""
+    with edit_lock(root):
+        settle(root, _is_committed)
+        yield
+
+
+def recover() -> None:
+    """At start-up: takes back any batch that a killed process left half applied."""
+    for root in unsettled_roots():
+        try:
+            with exclusive(root):
+                logger.warning("Settled an interrupted change in %s.", one_line(root))
+        except (OSError, Refusal) as error:
+            logger.error("Can't settle an interrupted change in %s: %s", one_line(root), error)
+
+
+def _is_committed(change_id: str) -> bool:
+    return Change.objects.filter(id=change_id).exists()
+
+
+def _apply_for_agent(
+    request: Request, checkout: Checkout, task: Task, steps: list[Step], undone: Sequence[Change], record: Record
+) -> dict[str, Any]:
+    workspace = request.workspace
+    change = Change(id=new_id(), task=task, workspace=workspace, author=workspace.session.name)
+    outcome = {"change_id": change.id, **summarize(checkout, steps), "already_applied": False}
+    if undone:
+        outcome["undone"] = undone[0].id
+
+    def commit() -> None:
+        record([step.path for step in steps])
+        require_still_open(workspace)
+        request.remember(outcome)
+
+    _apply(change, steps, undone, commit)
+    return outcome
+
+
+def _apply(change: Change, steps: list[Step], undone: Sequence[Change], also: Callable[[], None]) -> None:
+    def commit(intent: Intent) -> None:
+        change.kind = Change.Kind.UNDO if undone else Change.Kind.EDIT
+        change.steps, change.created_folders = intent.steps, intent.created_folders
+        with durable_transaction():
+            also()
+            change.save()
+            Change.objects.filter(pk__in=[each.pk for each in undone]).update(undone=True)
+            wake()
+
+    emptied = [folder for each in undone for folder in each.created_folders]
+    root = change.task.root
+    apply_steps(
+        root=root, change_id=change.id, steps=steps, commit=commit, is_committed=_is_committed, emptied_folders=emptied
+    )
+
+
+@contextmanager
+def durable_transaction() -> Iterator[None]:
+    """Files that are on the disk must not outlive, in a power cut, the row that lets them be undone."""
+    connection = transaction.get_connection()
+    relaxed = connection.vendor == "sqlite" and not connection.in_atomic_block
+    if relaxed:
+        connection.cursor().execute("PRAGMA synchronous = FULL")
+    try:
+        with transaction.atomic():
+            yield
+    finally:
+        if relaxed:
+            connection.cursor().execute("PRAGMA synchronous = NORMAL")

@@ -1,0 +1,5 @@
+from sessions.models.clients import Approval, Session
+from sessions.models.records import Change, Cursor, Replay, Report
+from sessions.models.work import Grant, Task, Workspace
+
+__all__ = ["Approval", "Change", "Cursor", "Grant", "Replay", "Report", "Session", "Task", "Workspace"]

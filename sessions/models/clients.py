@@ -1,0 +1,135 @@
+from typing import Any, Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from policies.audit import Actor
+from policies.models import Role
+from repos.models import Repository
+from sessions.models.ids import new_id
+
+
+class SessionQuerySet(models.QuerySet["Session"]):
+    def active(self) -> Self:
+        return self.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+
+
+class Session(models.Model):
+    """One approved client. Its tokens come and go; role and audit hang on this."""
+
+    class Kind(models.TextChoices):
+        OAUTH = "oauth", "OAuth"
+        LINK = "link"
+
+    id = models.CharField(primary_key=True, max_length=12, default=new_id)
+    name = models.CharField(max_length=100)
+    kind = models.CharField(max_length=8, choices=Kind)
+    # The toolkit ties tokens to a user. This one can't sign in anywhere.
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="agent_session")
+    role = models.ForeignKey(Role, null=True, on_delete=models.PROTECT)
+    scopes = models.JSONField()
+    audience = models.TextField(blank=True)
+    client = models.CharField(max_length=100, blank=True)
+    only_repository = models.ForeignKey(Repository, null=True, blank=True, on_delete=models.CASCADE)
+    created_at = models.DateTimeField(auto_now_add=True)
+    last_seen_at = models.DateTimeField(null=True, blank=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    objects = SessionQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        constraints = [
+            models.CheckConstraint(
+                name="session_has_role_until_revoked", condition=Q(role__isnull=False) | Q(revoked_at__isnull=False)
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def state(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+
+    @property
+    def permissions(self) -> list[str]:
+        return [each for each in self.role.permissions if each in self.scopes] if self.role else []
+
+    @property
+    def actor(self) -> Actor:
+        return Actor("agent", self.id, self.name)
+
+    def as_json(self) -> dict[str, Any]:
+        fields = ("id", "name", "state", "kind", "client", "permissions", "created_at", "last_seen_at", "expires_at")
+        return {**{name: getattr(self, name) for name in fields}, "role": self.role.name if self.role else None}
+
+
+class ApprovalQuerySet(models.QuerySet["Approval"]):
+    def waiting(self) -> Self:
+        return self.filter(decision=Approval.Decision.PENDING, expires_at__gt=timezone.now())
+
+
+class Approval(models.Model):
+    """A request that waits for the owner: a client's sign-in, or a session's wish to write."""
+
+    class Kind(models.TextChoices):
+        SESSION = "session", "Sign-in"
+        GRANT = "grant", "Write access"
+
+    class Decision(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        DENIED = "denied"
+        CANCELLED = "cancelled"
+
+    code = models.CharField(max_length=9, unique=True)
+    kind = models.CharField(max_length=8, choices=Kind)
+    client = models.CharField(max_length=100)
+    # Lets the same request, made again, find this row.
+    request_digest = models.CharField(max_length=64, db_index=True)
+    decision = models.CharField(max_length=10, choices=Decision, default=Decision.PENDING)
+    decided_via = models.CharField(max_length=16, blank=True)
+    decided_at = models.DateTimeField(null=True, blank=True)
+    # Whether the asker has been given the answer, which works once.
+    delivered = models.BooleanField(default=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(db_index=True)
+    session = models.ForeignKey(Session, null=True, blank=True, on_delete=models.CASCADE)
+
+    client_id = models.CharField(max_length=255, blank=True)
+    redirect_uri = models.TextField(blank=True)
+    scopes = models.JSONField(default=list)
+    audience = models.TextField(blank=True)
+    revisited = models.BooleanField(default=False)
+
+    repository = models.ForeignKey(Repository, null=True, blank=True, on_delete=models.CASCADE)
+    root = models.TextField(blank=True)
+    task_name = models.CharField(max_length=100, blank=True)
+    reason = models.TextField(blank=True)
+    wants_exec = models.BooleanField(default=False)
+    grant = models.OneToOneField("Grant", null=True, blank=True, on_delete=models.SET_NULL)
+
+    objects = ApprovalQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return self.code
+
+    @property
+    def state(self) -> str:
+        pending = self.decision == self.Decision.PENDING
+        return "expired" if pending and self.expires_at <= timezone.now() else self.decision
+
+    @property
+    def headline(self) -> str:
+        if self.repository is None:
+            return f"“{self.client}” (unverified) asks to connect"
+        return f"{self.client} asks to write{' and run commands' * self.wants_exec} in {self.repository.name}"

@@ -1,0 +1,32 @@
+"""How a request reached us: the names under which OAuth presents this server on that listener."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from django.core.handlers.asgi import ASGIRequest
+from django.http import HttpRequest
+
+SCOPE_KEY = "entrance"
+# One audience for 127.0.0.1 and localhost on any port, so that sessions outlive a change of port.
+LOCAL_AUDIENCE = "http://127.0.0.1/mcp"
+
+
+@dataclass(frozen=True, slots=True)
+class Entrance:
+    issuer: str
+    audience: str = LOCAL_AUDIENCE
+    # Other origins and resources that mean this server.
+    aliases: tuple[str, ...] = ()
+    tunnelled: bool = False
+
+    @property
+    def resource(self) -> str:
+        return f"{self.issuer}/mcp"
+
+    def is_named_by(self, resource: str) -> bool:
+        names = (self.issuer, *self.aliases)
+        return not resource or resource.lower().rstrip("/").removesuffix("/mcp") in map(str.lower, names)
+
+
+def entrance_of(request: HttpRequest) -> Entrance:
+    return cast(Entrance, cast(ASGIRequest, request).scope[SCOPE_KEY])

@@ -1,0 +1,52 @@
+"""The documents from which a client learns how to sign in."""
+
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.http import require_safe
+
+from policies.permissions import Permission
+from sessions.oauth.entrance import entrance_of
+
+OFFLINE_ACCESS = "offline_access"
+GRANT_TYPES = ["authorization_code", "refresh_token"]
+AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"]
+
+
+@require_safe
+def protected_resource(request: HttpRequest) -> JsonResponse:
+    entrance = entrance_of(request)
+    return JsonResponse(
+        {
+            "resource": entrance.resource,
+            "resource_name": "repomcp",
+            "authorization_servers": [entrance.issuer],
+            "scopes_supported": Permission.values,
+            "bearer_methods_supported": ["header"],
+        }
+    )
+
+
+@require_safe
+def authorization_server(request: HttpRequest) -> JsonResponse:
+    issuer = entrance_of(request).issuer
+    return JsonResponse(
+        {
+            "issuer": issuer,
+            "authorization_endpoint": f"{issuer}/oauth/authorize",
+            "token_endpoint": f"{issuer}/oauth/token",
+            "registration_endpoint": f"{issuer}/oauth/register",
+            "revocation_endpoint": f"{issuer}/oauth/revoke",
+            "scopes_supported": [*Permission.values, OFFLINE_ACCESS],
+            "response_types_supported": ["code"],
+            "response_modes_supported": ["query"],
+            "grant_types_supported": GRANT_TYPES,
+            "token_endpoint_auth_methods_supported": AUTH_METHODS,
+            "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
+            "code_challenge_methods_supported": ["S256"],
+            "authorization_response_iss_parameter_supported": True,
+        }
+    )
+
+
+def oauth_error(error: str, description: str, status: int = 400) -> JsonResponse:
+    body = {"error": error, "error_description": description}
+    return JsonResponse(body, status=status, headers={"Cache-Control": "no-store"})
