@@ -1,0 +1,39 @@
+"""Every tool, in the order in which clients see them."""
+
+from mcpapi.tool import Tool
+from mcpapi.tools import editing, history, reading, repositories, searching, workspaces
+from policies.permissions import Permission
+from sessions.callers import Caller
+
+TOOLS: dict[str, Tool] = {
+    tool.name: tool
+    for tool in (
+        repositories.service_info,
+        repositories.repository_list,
+        workspaces.workspace_open,
+        reading.read_file,
+        reading.read_many,
+        searching.glob,
+        searching.grep,
+        reading.read_more,
+        history.git_status,
+        history.git_diff,
+        history.git_log,
+        history.git_blame,
+        editing.edit_file,
+        editing.write_file,
+        editing.apply_changes,
+        editing.undo,
+        workspaces.finish,
+        workspaces.workspace_close,
+    )
+}
+
+
+def tools_for(caller: Caller) -> list[Tool]:
+    """Clients cache the list, so a reader also sees what a wider role would let it do. Dispatch enforces the role."""
+    reads = Permission.CONTENT_READ in caller.permissions
+    shown = caller.scopes if reads else caller.permissions
+    return [
+        tool for tool in TOOLS.values() if tool.permission in (None, *shown) and (reads or not tool.needs_workspace)
+    ]

@@ -1,0 +1,1 @@
+"""The tools. Each is one declaration: schema, permission, annotations and handler."""

@@ -1,0 +1,115 @@
+"""Opening a workspace, reporting on its work, and closing it."""
+
+from functools import partial
+from typing import Any, Literal
+
+from django.conf import settings
+from django.db import transaction
+from pydantic import Field
+
+from mcpapi.arguments import Arguments, InWorkspace, Name, Path
+from mcpapi.calls import Call, Result, Wait, as_json
+from mcpapi.tool import Effect, tool
+from policies.permissions import Permission
+from repos import overview
+from repos.checkout import Checkout
+from repos.git.diff import changed_files
+from sessions.models import Approval, Workspace
+from sessions.opening import Opening, Wish
+from sessions.reports import store_report
+from sessions.workspaces import checkout_of, close_workspace, review_digest, workspace_token
+
+
+class WorkspaceOpen(Arguments):
+    repository: Path = Field(description="A name from repository_list, or a path.")
+    mode: Literal["inspect", "review", "code"] = "inspect"
+    task: Name | None = None
+    worktree: Path | None = Field(None, description="A linked worktree's path or branch.")
+    base_ref: Name | None = Field(None, description="With head_ref, pins a review.")
+    head_ref: Name | None = None
+    scope_prefix: Path | None = Field(None, description="See only this folder.")
+    write_grant: Name | None = Field(None, description="Only if the user gave you one.")
+    exec: bool = Field(False, description="Also ask to run commands.")
+    reason: str | None = Field(None, max_length=2000, description="Tells the owner why you need to write.")
+    request_id: Name | None = None
+
+
+@tool("Open a workspace", Permission.CONTENT_READ)
+def workspace_open(call: Call, arguments: WorkspaceOpen) -> Result | Wait:
+    """Gives the workspace_token that other tools need, and an overview. Mode code asks the owner for write
+    access: if state is pending, tell the user the approval_code and repeat the same call."""
+    wish = Wish(**arguments.model_dump(exclude_none=True))
+    opening = Opening(call.caller, wish)
+    call.repository, call.detail = opening.repository.name, wish.mode
+    started = opening.start()
+    if isinstance(started, Workspace):
+        return _opened(call, started)
+    return Wait(settings.APPROVAL_WAIT_S, partial(_look_for_answer, wish, started))
+
+
+def _look_for_answer(wish: Wish, request: Approval, call: Call, last: bool) -> Result | None:
+    answer = Opening(call.caller, wish).follow(request)
+    if isinstance(answer, Workspace):
+        return _opened(call, answer)
+    if not last:
+        return None
+    call.detail = f"code, waiting for {answer.code}"
+    advice = f"Ask the user to approve request {answer.code} in the repomcp admin, then repeat this call."
+    return as_json({"state": "pending", "approval_code": answer.code, "expires_at": answer.expires_at, "next": advice})
+
+
+def _opened(call: Call, workspace: Workspace) -> Result:
+    call.detail = f"{workspace.mode}, workspace {workspace.id}"
+    try:
+        checkout = checkout_of(workspace)
+        described, paths = overview.describe(checkout)
+        facts = _facts(workspace, checkout)
+    except BaseException:
+        # Nobody has its token, and it would stand in the way of the next code workspace.
+        close_workspace(workspace=workspace, closed_as="closed")
+        raise
+    opened = {"state": "open", "workspace_token": workspace_token(workspace), "mode": workspace.mode}
+    return as_json({**opened, "repository": workspace.repository.name, **facts, "overview": described}, paths)
+
+
+def _facts(workspace: Workspace, checkout: Checkout) -> dict[str, Any]:
+    facts: dict[str, Any] = {"task": workspace.task and workspace.task.name, "scope_prefix": workspace.scope}
+    facts = {name: value for name, value in facts.items() if value} | {"expires_at": workspace.expires_at}
+    if workspace.head:
+        changed = changed_files(checkout, workspace.fork, workspace.head)
+        pins = {"base": workspace.base, "head": workspace.head, "digest": review_digest(workspace)}
+        pins |= {"merge_base": workspace.fork} if workspace.fork != workspace.base else {}
+        counts = {"changed_files": len(changed.files), "withheld_files": changed.withheld}
+        return {"branch": None, "pinned": True, **pins, **counts, **facts}
+    status = checkout.tree.status()
+    if workspace.mode == Workspace.Mode.REVIEW:
+        facts |= {"pinned": False, "note": "This review is not pinned: it sees the working tree, which can change."}
+    if grant := workspace.grant:
+        facts |= {"exec": grant.exec, **({"network": grant.network, "sandbox": grant.sandbox} if grant.exec else {})}
+    return {"branch": status.branch, "head": status.head, **facts}
+
+
+class Finish(InWorkspace):
+    outcome: Literal["ship", "no-ship", "completed"] = Field(description="ship or no-ship in a review.")
+    summary_markdown: str = Field(min_length=1, max_length=200_000)
+
+
+@tool("Finish with a report", Permission.CONTENT_READ, Effect.ADDS)
+def finish(call: Call, arguments: Finish) -> Result:
+    """Stores your final report for the owner. One for each workspace, and it can't be changed."""
+    with transaction.atomic():
+        report, new = store_report(
+            workspace=call.workspace, outcome=arguments.outcome, summary=arguments.summary_markdown
+        )
+        call.detail = report.outcome
+        call.record()
+    return as_json({"report_id": report.pk, "outcome": report.outcome, "already_stored": not new})
+
+
+@tool("Close the workspace", None, Effect.ADDS)
+def workspace_close(call: Call, arguments: InWorkspace) -> Result:
+    """Ends the workspace, its write access and its jobs."""
+    with transaction.atomic():
+        close_workspace(workspace=call.workspace, closed_as="closed")
+        call.record()
+    return as_json({"state": "closed"})
