@@ -1,0 +1,1 @@
+"""Assembles the product, and operates it."""

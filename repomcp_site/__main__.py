@@ -1,0 +1,3 @@
+from repomcp_site.cli.main import main
+
+main()

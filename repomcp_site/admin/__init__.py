@@ -1,0 +1,1 @@
+"""The owner's admin. Pages only read; every change is a POST that calls an operation."""

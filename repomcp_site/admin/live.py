@@ -1,0 +1,62 @@
+"""Tells an open admin tab what has changed."""
+
+import asyncio
+from typing import Any
+
+from channels.auth import AuthMiddlewareStack
+from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from django.contrib.sessions.models import Session as BrowserSession
+from django.utils import timezone
+
+from mcpapi.pulse import pulse
+from mcpapi.threads import run_check
+from policies.audit_search import last_row_id
+from repomcp_site.admin.tags import address
+from sessions.models import Approval
+
+
+class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
+    _following: asyncio.Task[None] | None = None
+
+    async def connect(self) -> None:
+        if not self.scope["user"].is_superuser:
+            await self.close()
+            return
+        await self.accept()
+        self._following = asyncio.create_task(self._follow())
+
+    async def receive(self, *args: Any, **kwargs: Any) -> None:
+        """The tab has nothing to say."""
+
+    async def disconnect(self, code: int) -> None:
+        if self._following:
+            self._following.cancel()
+
+    async def _follow(self) -> None:
+        told = None
+        try:
+            while True:
+                mark = pulse().mark()
+                if (news := await run_check(self._news)) is None:
+                    return
+                if news != told:
+                    await self.send_json(told := news)
+                await asyncio.sleep(0.1)
+                await pulse().sleep(mark)
+        finally:
+            await self.close()
+
+    def _news(self) -> dict[str, Any] | None:
+        """None once the owner has signed out."""
+        if not BrowserSession.objects.filter(
+            pk=self.scope["session"].session_key, expire_date__gt=timezone.now()
+        ).exists():
+            return None
+        waiting = [
+            {"code": each.code, "text": each.headline, "url": address(each)} for each in Approval.objects.waiting()
+        ]
+        return {"waiting": waiting, "audit": last_row_id()}
+
+
+def owner_socket() -> Any:
+    return AuthMiddlewareStack(OwnerSocket.as_asgi())

@@ -1,0 +1,1 @@
+"""One module for each subject: its list, its page and its actions."""

@@ -1,0 +1,58 @@
+"""The entry points. They set Django up before any command's module is imported."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import django
+from django.db import DatabaseError
+
+from policies.masking import mask
+from policies.refusal import Refusal
+from policies.text import one_line
+
+
+def main() -> None:
+    with _one_line_errors():
+        _set_up()
+        from repomcp_site.cli.app import app
+
+        app(prog_name="repomcp")
+
+
+def manage() -> None:
+    """Also offers Django's own commands, under the names that ours leave free."""
+    with _one_line_errors():
+        _set_up()
+        from django.core.management import execute_from_command_line, get_commands
+
+        from repomcp_site.cli.app import app
+
+        if len(sys.argv) > 1 and sys.argv[1] in get_commands():
+            execute_from_command_line()
+        else:
+            app()
+
+
+def _set_up() -> None:
+    # The owner's shell may name the settings of a Django project of their own.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "repomcp_site.settings"
+    django.setup()
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        sys.exit(one_line(refusal.message))
+    except DatabaseError as error:
+        reason = one_line(mask(str(error).strip().partition("\n")[0]), 300)
+        sys.exit(f"The database failed ({reason}). Check free disk space, the state folder and REPOMCP_DATABASE_URL.")
+    except OSError as error:
+        sys.exit(
+            one_line(
+                f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Mend that and try again."
+            )
+        )

@@ -1,0 +1,1 @@
+"""Starts the web process, the worker and the tunnel, and keeps them running."""

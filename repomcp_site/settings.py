@@ -1,0 +1,104 @@
+"""Django's settings. What an owner can set comes from REPOMCP_* variables; docs/commands.md lists them."""
+
+import os
+from pathlib import Path
+
+from policies.document import MAX_REQUEST_BYTES
+from policies.permissions import Permission
+from repomcp_site.admin.navigation import UNFOLD as UNFOLD
+from repomcp_site.backends import channel_layer, database
+from repomcp_site.logs import logging_config
+from repomcp_site.state import load_keys, local_time_zone, state_folder, whole_number
+
+STATE_DIR = state_folder()
+REDIS_URL = os.environ.get("REPOMCP_REDIS_URL", "")
+WORKSPACE_HOURS = whole_number("REPOMCP_WORKSPACE_HOURS", 8, 1, 24)
+APPROVAL_WAIT_S = whole_number("REPOMCP_APPROVAL_WAIT_S", 45, 0, 45)
+AUDIT_RETENTION_DAYS = whole_number("REPOMCP_AUDIT_RETENTION_DAYS", 0, 0, 36500)
+
+_keys = load_keys(STATE_DIR)
+SECRET_KEY = _keys.secret_key
+ADMIN_PATH = _keys.admin_path
+
+DATABASES = {"default": database(os.environ.get("REPOMCP_DATABASE_URL", ""), STATE_DIR)}
+CHANNEL_LAYERS = {"default": channel_layer(REDIS_URL, SECRET_KEY)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+LOGGING = logging_config(STATE_DIR)
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = local_time_zone()
+
+INSTALLED_APPS = [
+    "unfold.apps.BasicAppConfig",
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "guardian",
+    "oauth2_provider",
+    "policies",
+    "repos",
+    "sessions",
+    "repomcp_site",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "repomcp_site.admin.middleware.content_security",
+    "repomcp_site.admin.middleware.StaticFiles",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [Path(__file__).resolve().parent.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+            "builtins": ["repomcp_site.admin.tags"],
+        },
+    }
+]
+
+ROOT_URLCONF = "repomcp_site.admin.urls"
+# Each listener checks Host against its own names before Django sees a request.
+ALLOWED_HOSTS = ["*"]
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
+STATIC_URL = f"/{ADMIN_PATH}/static/"
+WHITENOISE_USE_FINDERS = True
+WHITENOISE_ALLOW_ALL_ORIGINS = False
+SESSION_COOKIE_NAME = "repomcp_owner"
+CSRF_COOKIE_NAME = "repomcp_csrf"
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"/{ADMIN_PATH}/"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.ModelBackend", "guardian.backends.ObjectPermissionBackend"]
+ANONYMOUS_USER_NAME = None
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher", "sessions.oauth.hasher.RandomSecretHasher"]
+
+OAUTH2_PROVIDER = {
+    "SCOPES": {**dict(Permission.choices), "offline_access": "Stay signed in"},
+    "DEFAULT_SCOPES": Permission.values,
+    "OAUTH2_VALIDATOR_CLASS": "sessions.oauth.validator.Validator",
+    "ACCESS_TOKEN_GENERATOR": "sessions.oauth.validator.new_access_token",
+    "REFRESH_TOKEN_GENERATOR": "sessions.oauth.validator.new_refresh_token",
+    "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
+    "AUTHORIZATION_CODE_EXPIRE_SECONDS": 300,
+    "ROTATE_REFRESH_TOKEN": False,
+    "PKCE_REQUIRED": True,
+    "ALLOW_LOCALHOST_LOOPBACK": True,
+    "CLIENT_SECRET_HASHER": "random_secret",
+    "COMPLIANT_BCP_RFC9700_IMPLICIT_GRANT": True,
+    "COMPLIANT_BCP_RFC9700_PASSWORD_GRANT": True,
+    "COMPLIANT_BCP_RFC9700_PKCE_METHOD": True,
+    "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": True,
+}

@@ -1,0 +1,1 @@
+"""The web process: Daphne and its listeners."""

@@ -1,0 +1,39 @@
+"""The web process. Its arguments are NAME=DESCRIPTOR for each listening socket that the supervisor holds."""
+
+import gc
+import socket
+import sys
+
+import daphne.server  # noqa: F401  Installs Twisted's asyncio reactor, which must come before any other use of it.
+import django
+
+from repomcp_site.processes.lifeline import exit_with_parent
+
+
+def main() -> None:
+    exit_with_parent()
+    django.setup()
+    from mcpapi.http import Receive, Scope, Send
+    from repomcp_site.web.daphne import serve
+    from repomcp_site.web.routing import build_listeners
+    from sessions.changes import recover
+
+    handles = {name: int(handle) for name, _, handle in (argument.partition("=") for argument in sys.argv[1:])}
+    listeners = build_listeners()
+    by_port = {_port_of(handle): listeners[name] for name, handle in handles.items()}
+
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        await by_port[scope["server"][1]](scope, receive, send)
+
+    recover()
+    # What is loaded by now stays for good, so collections need not walk it.
+    gc.freeze()
+    serve(application, list(handles.values()))
+
+
+def _port_of(handle: int) -> int:
+    with socket.fromfd(handle, socket.AF_INET, socket.SOCK_STREAM) as copy:
+        return int(copy.getsockname()[1])
+
+
+main()

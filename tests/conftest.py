@@ -1,0 +1,103 @@
+import itertools
+import os
+
+import pytest
+from django.db import connection
+from hypothesis import HealthCheck, settings
+
+from policies.audit import CLI
+from policies.document import PolicyDocument
+from policies.presets import TEMPLATES
+from repomcp_site.database import prepare_database
+from repos import registry
+from tests.support.agents import Agent
+from tests.support.browser import chromium, owner_page
+from tests.support.checkouts import Repo
+from tests.support.servers import serving
+from tests.support.state import new_state, using_state
+
+settings.register_profile("quick", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+settings.register_profile("soak", settings.get_profile("quick"), derandomize=False, max_examples=5000, database=None)
+settings.load_profile(os.environ.get("REPOMCP_TEST_PROFILE", "quick"))
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def blank_state(django_db_blocker):
+    """Tests commit for real, each to its own copy of this, because threads and other processes must see it."""
+    with django_db_blocker.unblock():
+        prepare_database()
+        connection.close()
+        yield
+
+
+@pytest.fixture
+def state(request, tmp_path):
+    if "server" in request.fixturenames:
+        request.getfixturevalue("server")
+        yield request.getfixturevalue("module_state")
+        return
+    with using_state(new_state(tmp_path / "state")) as folder:
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def module_state(tmp_path_factory):
+    with using_state(new_state(tmp_path_factory.mktemp("served") / "state")) as folder:
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def server(module_state):
+    """One for a whole file, whose tests share its state."""
+    with serving(REPOMCP_APPROVAL_WAIT_S="2") as running:
+        yield running
+
+
+@pytest.fixture
+def project(state, tmp_path):
+    """Makes and registers a repository. `policy` is a template's name, or keys to lay over the coding template."""
+
+    def make(files=None, policy="read-only", repo=None):
+        name = f"project{next(_numbers)}"
+        repo = repo or Repo.create(tmp_path / name, {"a.py": "one\n"} if files is None else files)
+        if isinstance(policy, dict):
+            document = PolicyDocument.model_validate({**TEMPLATES["coding"].as_json(), **policy})
+        else:
+            document = TEMPLATES[policy]
+        repo.record = registry.register(path=str(repo.path), name=name, policy=document, actor=CLI)
+        repo.name = name
+        return repo
+
+    return make
+
+
+@pytest.fixture
+def reading(project):
+    def make(*arguments, **options):
+        repo = project(*arguments, **options)
+        return repo, Agent().open(repo.name)
+
+    return make
+
+
+@pytest.fixture
+def coding(project):
+    def make(files=None, policy="coding", **options):
+        repo = project(files, policy, **options)
+        return repo, Agent("developer").code(repo.record)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser, server, state):
+    with owner_page(browser) as opened:
+        yield opened

@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from policies.masking import MASK, mask
+from policies.signing import new_token
+from tests.support.checkouts import CLOUD_KEY, FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
+
+TAIL = "a1B2c3D4" * 5
+SECRETS = [CLOUD_KEY, FORGE_TOKEN, new_token("a")]
+SECRETS += [
+    start + TAIL
+    for start in ("AI" + "za", "github_" + "pat_", "gl" + "pat-", "xo" + "xb-", "sk_" + "live_", "sk-" + "ant-")
+]
+
+
+@pytest.mark.parametrize("secret", SECRETS, ids=range(len(SECRETS)))
+def test_tokens_are_masked(secret):
+    assert mask(f'é = "{secret}"  # note') == f'é = "{MASK}"  # note'
+
+
+def test_only_the_password_of_a_url_is_masked():
+    assert mask("postgres://app:" + "hunter2@db/x") == f"postgres://app:{MASK}@db/x"
+
+
+@pytest.mark.parametrize(
+    "text", [PRIVATE_KEY, PRIVATE_KEY.replace("\n", "\\n"), PRIVATE_KEY[:110], PRIVATE_KEY[40:]], ids=range(4)
+)
+def test_a_key_is_masked_whole_or_in_part_and_keeps_its_lines(text):
+    masked = mask(f"before\n{text}\nafter = 1\n")
+    assert KEY_BODY[20:40] not in masked
+    assert masked.count("\n") == text.count("\n") + 3
+    assert masked.endswith("after = 1\n")
+
+
+@pytest.mark.parametrize(
+    "text", ["https://host:8080/a@b", "redis://:${PASSWORD}@h", "task-runner-for-the-whole-project-x"]
+)
+def test_look_alikes_stay(text):
+    assert mask(text) == text
+
+
+@given(st.lists(st.sampled_from([*SECRETS, PRIVATE_KEY]) | st.text(), max_size=6))
+def test_masking_never_moves_a_line(parts):
+    text = " ".join(parts)
+    assert mask(text).count("\n") == text.count("\n")
+    assert not any(secret in mask(text) for secret in SECRETS)

@@ -1,0 +1,109 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from policies.masking import MASK
+from policies.refusal import Refusal
+from repos.document import Document
+from repos.search.pattern import Pattern
+from tests.support.checkouts import FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
+from tests.support.patterns import FILLER, contents, expressions
+from tests.support.programs import require
+
+TREE = ["README.md", "app/[id]/page.tsx", "app/i/page.tsx", "src/a.py", "src/b.ts", "src/deep/c.py", "src2/d.py"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [
+        ("*.py", "src/a.py src/deep/c.py src2/d.py"),
+        ("src/*.py", "src/a.py"),
+        ("src/**/*.{py,ts}", "src/a.py src/b.ts src/deep/c.py"),
+        ("src", "src/a.py src/b.ts src/deep/c.py"),
+        ("src/deep/", "src/deep/c.py"),
+        ("./*", "README.md"),
+        ("**/[ab].??", "src/a.py src/b.ts"),
+        ("app/[id]", "app/[id]/page.tsx"),
+        ("app/[id]/*.tsx", "app/[id]/page.tsx app/i/page.tsx"),
+        ("!src*", "README.md app/[id]/page.tsx app/i/page.tsx"),
+        ("c.py", "src/deep/c.py"),
+    ],
+)
+def test_globs(reading, pattern, found):
+    _, space = reading(dict.fromkeys(TREE, "text\n"))
+    assert space.glob(pattern=pattern).lines == found.split()
+    assert space.grep(pattern="text", glob=pattern, files_only=True).lines == found.split()
+
+
+def test_matches_context_and_options(reading):
+    _, space = reading({"a.py": "zero\nOne\ntwo\nthree\nfour\none.\n"})
+    assert space.grep(pattern="one").lines[1:] == ["6:one."]
+    assert space.grep(pattern="one", case_sensitive=False, context=1).lines[1:] == [
+        "1-zero",
+        "2:One",
+        "3-two",
+        "5-four",
+        "6:one.",
+    ]
+    assert space.grep(pattern="e.", literal=True).lines[1:] == ["6:one."]
+    assert space.grep(pattern="^$").text == space.grep(pattern=r"zero\sOne").text == "-- no matches"
+    assert "literal" in space.grep(pattern="(?<=a)b").text
+
+
+@pytest.mark.parametrize("options", [{}, {"limit": 7}, {"limit": 3, "context": 2}])
+def test_pages_repeat_nothing_and_lose_nothing(reading, options):
+    text = "".join("hit\n" if number % 4 == 0 else "miss\n" for number in range(90))
+    _, space = reading({f"{name}.txt": text for name in "abc"}, {"limits": {"page_bytes": 400}})
+    hits, path = [], ""
+    for line in space.whole(space.grep(pattern="hit", **options)):
+        path = line.split()[1] if line.startswith("== ") else path
+        hits += [(path, line)] if line.endswith("hit") else []
+    assert hits == [(f"{name}.txt", f"{number}:hit") for name in "abc" for number in range(1, 91, 4)]
+    assert space.whole(space.glob(pattern="*", limit=2)) == ["a.txt", "b.txt", "c.txt"]
+
+
+def test_a_huge_line_gives_a_window_and_a_hostile_pattern_an_answer(reading):
+    _, space = reading({"long.js": "a" * 2_000_000 + "!needle\n", **FILLER})
+    [_, row] = space.grep(pattern="needle").lines
+    assert len(row) < 500 and row.startswith("1:[cut:") and row.endswith("needle")
+    assert space.grep(pattern="(a+)+$", glob="long.js").text == space.grep(pattern="^(a+)+$").text == "-- no matches"
+
+
+def test_a_search_can_not_probe_a_secret(reading):
+    _, space = reading({"a.py": f'token = "{FORGE_TOKEN}"\n{PRIVATE_KEY}\n', **FILLER})
+    for probe in (FORGE_TOKEN[:6], f'"{FORGE_TOKEN[0]}', 'token = ".{40}"', KEY_BODY[:8], "PRIVATE"):
+        assert space.grep(pattern=probe).text == space.grep(pattern=probe, files_only=True).text == "-- no matches"
+    assert space.grep(pattern='token = ".*"').lines[1] == f'1:token = "{MASK}"'
+
+
+@given(expressions, contents, st.booleans(), st.booleans())
+def test_narrowing_never_drops_a_match(expression, data, literal, case_sensitive):
+    try:
+        pattern = Pattern(expression, literal, case_sensitive)
+    except Refusal:
+        return
+    if next(pattern.matches(Document("a", data, masked=True)), None):
+        assert pattern.may_match(data)
+
+
+def test_answers_are_the_same_with_and_without_ripgrep(reading, tmp_path, monkeypatch):
+    require("rg")
+    repo, space = reading({**FILLER, ".gitignore": "ignored/\n", ".ignore": "*\n", ".env": "ab\n"})
+    repo.write({"ignored/x": "ab\n"})
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+    paths = (os.environ["PATH"], str(tmp_path / "bin"))
+
+    @given(expressions, st.lists(contents, min_size=4, max_size=4), st.booleans())
+    def check(expression, files, case_sensitive):
+        repo.write({f"z/{number}": data for number, data in enumerate(files)})
+        answers = set()
+        for path in paths:
+            monkeypatch.setenv("PATH", path)
+            answers.add(space.grep(pattern=expression, case_sensitive=case_sensitive, limit=5000).text)
+        assert len(answers) == 1
+
+    check()

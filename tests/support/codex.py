@@ -1,0 +1,62 @@
+"""The real Codex CLI, with a scratch home, no telemetry, and a dead proxy for everything but loopback."""
+
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+
+from tests.support.agents import Reply
+from tests.support.programs import free_port, require
+
+CONFIG = """\
+mcp_oauth_credentials_store = "file"
+check_for_update_on_startup = false
+[analytics]
+enabled = false
+[feedback]
+enabled = false
+"""
+
+
+def codex_environment(home, config=""):
+    (home / ".codex").mkdir(parents=True, exist_ok=True)
+    (home / ".codex/config.toml").write_text(config + CONFIG)
+    dead = f"http://127.0.0.1:{free_port()}"
+    proxies = {"http_proxy": dead, "https_proxy": dead, "all_proxy": dead, "no_proxy": "127.0.0.1,localhost"}
+    path = f"{os.path.dirname(require('codex'))}:{os.environ['PATH']}"
+    own = {"PATH": path, "HOME": str(home), "CODEX_HOME": str(home / ".codex"), "BROWSER": "true"}
+    return {**own, **proxies, **{name.upper(): value for name, value in proxies.items()}}
+
+
+@contextmanager
+def running(command, environment):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=environment, cwd=environment["HOME"], text=True, bufsize=1, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+class AppServer:
+    """Makes Codex call tools, through the protocol that its editor extensions use."""
+
+    def __init__(self, process):
+        self._process, self._number = process, 0
+        self._ask("initialize", {"clientInfo": {"name": "test", "version": "1"}})
+        process.stdin.write('{"method": "initialized"}\n')
+        self._thread = self._ask("thread/start", {})["thread"]["id"]
+
+    def call(self, tool, /, **arguments):
+        call = {"threadId": self._thread, "server": "repomcp", "tool": tool, "arguments": arguments}
+        result = self._ask("mcpServer/tool/call", call)
+        return Reply(result["content"][0]["text"], bool(result.get("isError")))
+
+    def _ask(self, method, params):
+        self._number += 1
+        self._process.stdin.write(json.dumps({"id": self._number, "method": method, "params": params}) + "\n")
+        for line in self._process.stdout:
+            if line.startswith("{") and (message := json.loads(line)).get("id") == self._number:
+                assert "result" in message, message
+                return message["result"]
+        raise AssertionError("Codex ended.")

@@ -1,0 +1,68 @@
+"""A client that signs in by hand, one step at a time."""
+
+import base64
+import hashlib
+import re
+import secrets
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import httpx2
+
+from tests.support.agents import CLIENT_OPTIONS
+from tests.support.servers import cli
+
+
+class OAuthClient:
+    def __init__(self, origin, redirect="http://127.0.0.1:9/callback", http=None, **metadata):
+        self.origin, self.redirect = origin, redirect
+        self.http = http or httpx2.Client(**CLIENT_OPTIONS)
+        self.endpoints = self.http.get(f"{origin}/.well-known/oauth-authorization-server").json()
+        body = {
+            "client_name": "Test client",
+            "redirect_uris": [redirect],
+            "token_endpoint_auth_method": "none",
+            **metadata,
+        }
+        self.registration = self.http.post(self.endpoints["registration_endpoint"], json=body)
+        self.client_id = self.registration.json().get("client_id")
+        self.verifier = secrets.token_urlsafe(48)
+
+    def authorization_url(self, **changes):
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(self.verifier.encode()).digest()).rstrip(b"=").decode()
+        query = {"response_type": "code", "client_id": self.client_id, "redirect_uri": self.redirect}
+        query |= {
+            "state": secrets.token_hex(4),
+            "code_challenge": challenge,
+            "code_challenge_method": "S256",
+            **changes,
+        }
+        given = {name: value for name, value in query.items() if value is not None}
+        return f"{self.endpoints['authorization_endpoint']}?{urlencode(given, doseq=True)}"
+
+    def ask(self, **changes):
+        """Opens the waiting page, and returns its code."""
+        self.url = self.authorization_url(**changes)
+        self.page = self.http.get(self.url)
+        assert self.page.status_code == 200, (self.page.headers, self.page.text)
+        return re.search(r'id="code">([\w-]+)<', self.page.text)[1]
+
+    def answer(self, url=None):
+        """Refreshes the page, and returns what the redirect carries."""
+        response = self.http.get(url or self.url)
+        assert response.status_code == 302, response.text
+        assert response.headers["location"].startswith(self.redirect)
+        return dict(parse_qsl(urlsplit(response.headers["location"]).query))
+
+    def token(self, **form):
+        return self.http.post(self.endpoints["token_endpoint"], data={"client_id": self.client_id, **form})
+
+    def exchange(self, code, **changes):
+        form = {"grant_type": "authorization_code", "code": code, "redirect_uri": self.redirect}
+        return self.token(**{**form, "code_verifier": self.verifier, **changes})
+
+    def sign_in(self, *approval_flags, **changes):
+        self.session = cli("approval", "approve", self.ask(**changes), *approval_flags)
+        response = self.exchange(self.answer()["code"], **{k: v for k, v in changes.items() if k == "resource"})
+        assert response.status_code == 200, response.text
+        self.tokens = response.json()
+        return self.tokens["access_token"]

@@ -1,0 +1,47 @@
+"""The MCP SDK's own client."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.support.agents import CLIENT_OPTIONS
+
+ERAS = ["legacy", "2026-07-28"]
+
+
+@asynccontextmanager
+async def connected(url, mode, *, token=None, auth=None, **options):
+    headers = {"authorization": f"Bearer {token}"} if token else {}
+    async with (
+        httpx2.AsyncClient(headers=headers, auth=auth, **CLIENT_OPTIONS) as http,
+        Client(streamable_http_client(url, http_client=http), mode=mode, **options) as client,
+    ):
+        yield client
+
+
+def in_background(coroutine):
+    """On a thread of its own, because the browser keeps an event loop on this one."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(asyncio.run, asyncio.wait_for(coroutine, 90))
+    pool.shutdown(wait=False)
+    return future
+
+
+class MemoryStorage:
+    tokens = client_info = None
+
+    async def get_tokens(self):
+        return self.tokens
+
+    async def set_tokens(self, tokens):
+        self.tokens = tokens
+
+    async def get_client_info(self):
+        return self.client_info
+
+    async def set_client_info(self, client_info):
+        self.client_info = client_info
