@@ -1,7 +1,7 @@
 """Every tool, in the order in which clients see them."""
 
 from mcpapi.tool import Tool
-from mcpapi.tools import editing, history, reading, repositories, searching, workspaces
+from mcpapi.tools import editing, history, reading, repositories, running, searching, workspaces
 from policies.permissions import Permission
 from sessions.callers import Caller
 
@@ -24,6 +24,11 @@ TOOLS: dict[str, Tool] = {
         editing.write_file,
         editing.apply_changes,
         editing.undo,
+        running.verify_project,
+        running.isolated_change,
+        running.exec_,
+        running.exec_poll,
+        running.exec_cancel,
         workspaces.finish,
         workspaces.workspace_close,
     )

@@ -51,7 +51,8 @@ class Dispatch:
 
     def abandon(self) -> None:
         """The client went away while the call was waiting."""
-        self._refuse(Refusal(Code.TIMEOUT, "The client stopped waiting."))
+        if not self._call.recorded:
+            self._refuse(Refusal(Code.TIMEOUT, "The client stopped waiting."))
 
     def _authorize(self) -> tuple[Tool, Arguments]:
         call = self._call

@@ -14,7 +14,7 @@ from mcpapi.catalog import TOOLS, tools_for
 from mcpapi.dispatch import Dispatch
 from mcpapi.guard import Admission, admission_of
 from mcpapi.pulse import pulse
-from mcpapi.threads import run_for
+from mcpapi.threads import run_for, run_later
 from mcpapi.tools.repositories import VERSION
 
 INSTRUCTIONS = """\
@@ -62,5 +62,5 @@ async def _waited(admission: Admission, dispatch: Dispatch, wait: Wait) -> Resul
         try:
             await pulse().sleep(mark, left)
         except asyncio.CancelledError:
-            asyncio.get_running_loop().run_in_executor(None, dispatch.abandon)
+            run_later(dispatch.abandon)
             raise

@@ -33,6 +33,10 @@ async def run_check(work: Callable[[], T]) -> T:
     return await asyncio.get_running_loop().run_in_executor(_checks, _reconnecting, work)
 
 
+def run_later(work: Callable[[], object]) -> None:
+    _calls.submit(_reconnecting, work)
+
+
 def _reconnecting(work: Callable[[], T]) -> T:
     try:
         return work()

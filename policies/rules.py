@@ -40,6 +40,7 @@ class Rules:
         self.document = document
         self.digest = document.digest
         self.limits = document.limits
+        self.protected = protected
         self._protected = tuple(map(fold, protected))
         self._exceptions = frozenset(map(nfc, document.secret_exceptions))
         self._read = PatternSet(document.read.include)

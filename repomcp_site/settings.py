@@ -14,6 +14,7 @@ STATE_DIR = state_folder()
 REDIS_URL = os.environ.get("REPOMCP_REDIS_URL", "")
 WORKSPACE_HOURS = whole_number("REPOMCP_WORKSPACE_HOURS", 8, 1, 24)
 APPROVAL_WAIT_S = whole_number("REPOMCP_APPROVAL_WAIT_S", 45, 0, 45)
+MAX_JOBS = whole_number("REPOMCP_MAX_JOBS", 32, 1, 1000)
 AUDIT_RETENTION_DAYS = whole_number("REPOMCP_AUDIT_RETENTION_DAYS", 0, 0, 36500)
 
 _keys = load_keys(STATE_DIR)
@@ -22,6 +23,7 @@ ADMIN_PATH = _keys.admin_path
 
 DATABASES = {"default": database(os.environ.get("REPOMCP_DATABASE_URL", ""), STATE_DIR)}
 CHANNEL_LAYERS = {"default": channel_layer(REDIS_URL, SECRET_KEY)}
+CELERY_APP = "repomcp_site.worker.app.app"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 LOGGING = logging_config(STATE_DIR)
 USE_I18N = False

@@ -52,6 +52,9 @@ class Document:
     def lines(self) -> list[str]:
         return self.text.removesuffix("\n").split("\n") if self.text else []
 
+    def masked_bytes(self) -> bytes:
+        return self.encoding.encode(replace_spans(self.raw_text, self.secrets)) if self.secrets else self.data
+
     def _shown(self, secret: str) -> str:
         text = replace_spans(self.raw_text, self.secrets, secret) if self.secrets else self.raw_text
         return displayable(text.replace("\r\n", "\n") if "\r" in text else text)

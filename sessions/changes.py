@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from policies import audit
 from policies.refusal import Code, Refusal
@@ -19,6 +20,7 @@ from repos.edits.locks import edit_lock
 from repos.edits.reversal import plan_reversal
 from repos.edits.steps import Step
 from repos.edits.summary import summarize
+from sessions.jobs.effects import record_running_jobs
 from sessions.models import Change, Task, Workspace
 from sessions.models.ids import new_id
 from sessions.replay import Request
@@ -79,13 +81,14 @@ def undo_for_owner(*, task: Task, actor: audit.Actor, change_id: str | None = No
         return paths
 
 
-def undoable(task: Task) -> Any:
+def undoable(task: Task) -> QuerySet[Change]:
     return Change.objects.filter(task=task, undone=False).exclude(kind=Change.Kind.UNDO)
 
 
 def find_change(task: Task, change_id: str | None) -> Change:
-    changes = undoable(task)
-    change: Change | None = (changes.filter(id=one_line(change_id)) if change_id else changes).first()
+    """Named by its id, an undo can be undone too."""
+    named = Change.objects.filter(task=task, undone=False, id=one_line(change_id or ""))
+    change = (named if change_id else undoable(task)).first()
     if change is None:
         which = f"no change {quoted(change_id)}" if change_id else "nothing"
         raise Refusal(Code.NOT_FOUND, f"This task has {which} left to undo. Look at git_diff for what stands.")
@@ -102,9 +105,10 @@ def writable_task(workspace: Workspace) -> Task:
 
 @contextmanager
 def exclusive(root: str) -> Iterator[None]:
-    """The checkout to ourselves, with nothing left half done in it."""
+    """The checkout to ourselves, with nothing half done or unrecorded in it."""
     with edit_lock(root):
         settle(root, _is_committed)
+        record_running_jobs(root)
         yield
 
 
@@ -142,7 +146,8 @@ def _apply_for_agent(
 
 def _apply(change: Change, steps: list[Step], undone: Sequence[Change], also: Callable[[], None]) -> None:
     def commit(intent: Intent) -> None:
-        change.kind = Change.Kind.UNDO if undone else Change.Kind.EDIT
+        # Taking an undo back makes a change that stands, and can be undone in its turn.
+        change.kind = Change.Kind.UNDO if undone and undone[0].kind != Change.Kind.UNDO else Change.Kind.EDIT
         change.steps, change.created_folders = intent.steps, intent.created_folders
         with durable_transaction():
             also()

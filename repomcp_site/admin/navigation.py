@@ -13,6 +13,7 @@ _SIDEBAR = {
     "Code": [
         ("Repositories", "folder_code", "repos_repository_changelist"),
         ("Tasks", "task_alt", "agent_sessions_task_changelist"),
+        ("Jobs", "terminal", "agent_sessions_job_changelist"),
         ("Reports", "description", "agent_sessions_report_changelist"),
     ],
     "Authority": [

@@ -13,6 +13,7 @@ from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from policies.text import counted, many_lines, one_line
+from sessions.models import Job
 
 register = template.Library()
 
@@ -43,13 +44,20 @@ def pill(word: Any, label: str = "") -> SafeString:
 
 
 @register.filter
+def job_state(job: Job) -> SafeString:
+    if job.state == Job.State.EXITED:
+        return pill("failed" if job.exit_code else "ok", f"exited with {job.exit_code}")
+    return pill(job.state, job.state.replace("_", " "))
+
+
+@register.filter
 def address(row: Model) -> str:
     return reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])
 
 
 @register.filter
 def linked(row: Model | None) -> SafeString | str:
-    return format_html('<a class="link" href="{}">{}</a>', address(row), row) if row else "-"
+    return format_html('<a class="link" href="{}">{}</a>', address(row), one_line(str(row))) if row else "-"
 
 
 @register.filter

@@ -27,6 +27,7 @@ from repomcp_site.runtime import (
     sole_server,
 )
 from repomcp_site.sign_in import new_sign_in_link
+from repomcp_site.worker.running import work
 from repos import registry
 from repos.models import Repository
 from sessions.access import access_is_on, set_access
@@ -63,6 +64,13 @@ def up(
             supervisor.publish(ready=True)
             _welcome(supervisor.runtime, browser=not no_browser)
             supervisor.mind(*([_Announcer()] if sys.stdout.isatty() else []))
+
+
+@commands.command()
+def worker() -> None:
+    """Run one more worker. It needs the same state folder, checkouts and settings as the server."""
+    prepare_database()
+    work()
 
 
 @command(commands)

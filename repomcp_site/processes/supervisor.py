@@ -43,7 +43,7 @@ class Supervisor:
         handles = {name: listener.fileno() for name, listener in self._sockets.items()}
         arguments = (f"{name}={handle}" for name, handle in handles.items())
         web = Child("web process", own_module("repomcp_site.web", *arguments), handles=list(handles.values()))
-        self.children += [web]
+        self.children += [web, Child("worker", own_module("repomcp_site.worker"))]
         with ExitStack() as stack:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 stack.callback(signal.signal, number, signal.signal(number, lambda *_: self._stopping.set()))

@@ -14,6 +14,7 @@ def main() -> None:
     exit_with_parent()
     django.setup()
     from mcpapi.http import Receive, Scope, Send
+    from repomcp_site.housekeeping import start_housekeeping
     from repomcp_site.web.daphne import serve
     from repomcp_site.web.routing import build_listeners
     from sessions.changes import recover
@@ -26,6 +27,7 @@ def main() -> None:
         await by_port[scope["server"][1]](scope, receive, send)
 
     recover()
+    start_housekeeping()
     # What is loaded by now stays for good, so collections need not walk it.
     gc.freeze()
     serve(application, list(handles.values()))

@@ -15,13 +15,13 @@ def journal_folder() -> Path:
     return Path(settings.STATE_DIR) / "journal"
 
 
-def keep(content: Content) -> None:
+def keep(content: Content, *, sync: bool = True) -> None:
     path = _path(content.sha256)
     try:
         # Fresh again, so that a clean-up which runs now leaves it alone.
         os.utime(path)
     except FileNotFoundError:
-        write_durably(path, content.data)
+        write_durably(path, content.data, sync=sync)
 
 
 def recall(sha256: str, mode: int | None = None) -> Content:

@@ -99,6 +99,58 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Job",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=sessions.models.ids.new_id, max_length=12, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("exec", "Command"), ("verify", "Checks"), ("isolated", "Checks on a trial change")],
+                        max_length=8,
+                    ),
+                ),
+                ("commands", models.JSONField()),
+                ("in_copy", models.BooleanField(default=False)),
+                ("trial", models.JSONField(default=dict)),
+                ("background", models.BooleanField(default=False)),
+                ("timeout_s", models.PositiveIntegerField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("exited", "Exited"),
+                            ("cancelled", "Cancelled"),
+                            ("timed_out", "Timed Out"),
+                            ("failed", "Failed"),
+                            ("lost", "Lost"),
+                        ],
+                        db_index=True,
+                        default="queued",
+                        max_length=10,
+                    ),
+                ),
+                ("cancel_requested", models.BooleanField(default=False)),
+                ("exit_code", models.IntegerField(blank=True, null=True)),
+                ("reason", models.TextField(blank=True)),
+                ("steps", models.JSONField(default=list)),
+                ("effects", models.JSONField(default=dict)),
+                ("baseline", models.CharField(blank=True, max_length=64)),
+                ("after_change", models.BigIntegerField(default=0)),
+                ("created_at", models.DateTimeField(auto_now_add=True, db_index=True)),
+                ("ended_at", models.DateTimeField(blank=True, null=True)),
+            ],
+            options={
+                "ordering": ["-created_at"],
+            },
+        ),
+        migrations.CreateModel(
             name="Replay",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),

@@ -118,6 +118,11 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="agent_sessions.workspace"),
         ),
         migrations.AddField(
+            model_name="job",
+            name="workspace",
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="agent_sessions.workspace"),
+        ),
+        migrations.AddField(
             model_name="cursor",
             name="workspace",
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="agent_sessions.workspace"),
@@ -172,5 +177,13 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="replay",
             constraint=models.UniqueConstraint(fields=("workspace", "request_hash"), name="one_outcome_a_request"),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("background", False), ("state__in", ("queued", "running"))),
+                fields=("workspace",),
+                name="one_foreground_job",
+            ),
         ),
     ]

@@ -32,7 +32,7 @@ def chromium():
 def owner_page(browser, **options):
     """Signed in, on the home page. `page.home` is its address."""
     context, problems = browser.new_context(**{"viewport": {"width": 1360, "height": 900}, **options}), []
-    context.on("console", lambda message: message.type == "error" and problems.append((message.text, message.location)))
+    context.on("console", lambda message: _is_our_error(message) and problems.append((message.text, message.location)))
     context.on("weberror", lambda error: problems.append(error.error))
     context.on("request", lambda request: _is_foreign(request.url) and problems.append(request.url))
     page = context.new_page()
@@ -57,3 +57,8 @@ def approve_in_browser(page, code, role=None):
 
 def _is_foreign(url):
     return not url.startswith("data:") and urlsplit(url).hostname not in ("127.0.0.1", "localhost")
+
+
+def _is_our_error(message):
+    # Our pages name their icon, so only a client's callback page is asked for this one.
+    return message.type == "error" and not message.location["url"].endswith("/favicon.ico")

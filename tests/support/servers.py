@@ -14,8 +14,10 @@ from typer.testing import CliRunner
 
 from repomcp_site.cli.app import app
 from repomcp_site.runtime import command_line, last_runtime, running_server
+from repos.sandbox.choice import sandbox_problem
 from tests.support.agents import CLIENT_OPTIONS, RemoteAgent
-from tests.support.programs import eventually
+from tests.support.programs import eventually, lacking
+from tests.support.redis import Redis
 
 FREE_PORTS = ("--port", "0", "--admin-port", "0", "--no-browser")
 
@@ -100,3 +102,26 @@ def serving(*arguments, patience=90, **options):
     finally:
         server.stop()
     assert server.expects_errors or not re.search("Traceback| ERROR ", server.output), server.output
+
+
+@contextmanager
+def serving_with(broker, **options):
+    """On the "embedded" broker, or on a real Redis."""
+    if broker == "embedded":
+        with serving(**options) as server:
+            yield server
+    else:
+        with Redis() as redis, serving(REPOMCP_REDIS_URL=redis.url, **options) as server:
+            server.redis = redis
+            yield server
+
+
+def require_sandbox():
+    if problem := sandbox_problem():
+        lacking(problem)
+
+
+def processes_with(argument):
+    return [
+        each for each in psutil.process_iter(["cmdline"]) if argument in (each.info["cmdline"] or ()) and is_alive(each)
+    ]

@@ -11,10 +11,11 @@ from django.views.decorators.http import require_GET
 from policies.audit import ADMIN
 from policies.audit_search import REFUSED, AuditFilter, rows_by_hour
 from repomcp_site.admin.site import action, given, page, show
+from repomcp_site.health import health
 from repomcp_site.runtime import last_runtime
 from repos.models import Repository
 from sessions.access import access_is_on, set_access
-from sessions.models import Approval, Session, Workspace
+from sessions.models import Approval, Job, Session, Workspace
 
 _ROWS = 8
 _HOURS = 24
@@ -37,6 +38,8 @@ def home(request: HttpRequest) -> HttpResponse:
         sessions=_some(Session.objects.active().select_related("role")),
         workspaces=_some(Workspace.objects.live().select_related("session", "repository", "task", "grant")),
         repositories=_some(repositories),
+        jobs=_some(Job.objects.active().select_related("workspace__repository")),
+        health=health(runtime),
         refusals=AuditFilter(outcome=REFUSED).page(_ROWS).events,
         activity=_activity(),
     )

@@ -19,7 +19,7 @@ from repos.document import Document
 from repos.edits import journal
 from repos.patches import Patch, compare
 from sessions import changes, grants, tasks
-from sessions.models import Change, Grant, Report, Task
+from sessions.models import Change, Grant, Job, Report, Task
 
 _EVENTS_A_PAGE = 25
 _FILES_A_CHANGE = 50
@@ -129,6 +129,7 @@ def _timeline(task: Task) -> list[dict[str, Any]]:
     rows: list[Any] = [
         *Grant.objects.filter(task=task).select_related("task__repository", "session"),
         *Report.objects.filter(task=task).select_related("workspace__session"),
+        *Job.objects.filter(workspace__task=task),
         *Change.objects.filter(task=task),
     ]
     rows.sort(key=lambda row: row.created_at, reverse=True)

@@ -1,0 +1,170 @@
+"""Commands and checks."""
+
+import secrets
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from mcpapi.arguments import InWorkspace, Name, Path, RequestId
+from mcpapi.calls import Call, Result, Wait, as_json
+from mcpapi.tool import Effect, tool
+from mcpapi.tools.editing import Batch, instructions, request_of
+from policies.permissions import Permission
+from policies.refusal import Code, Refusal
+from policies.text import one_line
+from repos.checks import Command, find_checks
+from repos.edits import journal
+from repos.edits.draft import plan
+from repos.edits.summary import summarize
+from sessions.jobs.results import describe_job, parse_cursor
+from sessions.jobs.submission import cancel, earlier_job, find_job, grant_of, submit
+from sessions.models import Job
+from sessions.replay import Request
+
+_WAIT_S = 10
+_CHECKS_WAIT_S = 40
+_CHECKS_TIMEOUT_S = 1800
+_CANCEL_WAIT_S = 6
+_NO_CHECKS = "No checks were found, so nothing was verified. The owner can name some in the policy."
+
+Seconds = Annotated[float, Field(ge=0, le=45)]
+
+
+class Exec(InWorkspace):
+    cmd: str = Field(min_length=1, max_length=30_000)
+    request_id: RequestId
+    cwd: Path | None = None
+    wait_s: Seconds | None = Field(None, description="How long this call waits; 10 by default.")
+    timeout_s: int = Field(600, ge=1, le=1800)
+    background: bool = Field(False, description="Run beside other jobs, and return at once.")
+
+
+@tool("Run a command", Permission.EXEC_RUN, Effect.RUNS)
+def exec_(call: Call, arguments: Exec) -> Result | Wait:
+    """Runs /bin/sh -c in the checkout, sandboxed, with no input. Needs a code workspace opened with exec.
+    If it is still running, go on with exec_poll. undo covers the files that it changes."""
+    grant_of(call.workspace, commands=True)
+    request = request_of(call, arguments, arguments.request_id)
+    if (job := earlier_job(request)) is None:
+        cwd = call.checkout.parse(arguments.cwd or "") or call.workspace.scope
+        if "\0" in arguments.cmd or not call.checkout.is_folder(cwd):
+            raise Refusal(Code.INVALID_ARGUMENT, "cwd must be a folder with readable files, and cmd can't hold a NUL.")
+        options = {"timeout_s": arguments.timeout_s, "background": arguments.background}
+        job = _submit(call, request, [Command("exec", arguments.cmd, cwd)], kind=Job.Kind.EXEC, **options)
+    return _awaited(job, arguments.wait_s)
+
+
+class ExecPoll(InWorkspace):
+    job_id: Name | None = None
+    cursor: Name | None = None
+    wait_s: Seconds | None = None
+
+
+@tool("Follow a job", Permission.EXEC_RUN)
+def exec_poll(call: Call, arguments: ExecPoll) -> Result | Wait:
+    """Waits for a job, and gives its output from the cursor on. Without job_id, lists the jobs."""
+    _require_jobs(call)
+    if arguments.job_id:
+        parse_cursor(arguments.cursor)
+        return _awaited(find_job(call.workspace, arguments.job_id), arguments.wait_s, arguments.cursor)
+    listed = [
+        {"job_id": job.pk, "state": job.state, "exit_code": job.exit_code, "cmd": one_line(job.summary, 200)}
+        for job in Job.objects.filter(workspace=call.workspace)[:50]
+    ]
+    return as_json({"jobs": listed})
+
+
+class ExecCancel(InWorkspace):
+    job_id: Name
+
+
+@tool("Cancel a job", Permission.EXEC_RUN, Effect.CHANGES)
+def exec_cancel(call: Call, arguments: ExecCancel) -> Result | Wait:
+    """Sends TERM, then KILL after 3 s."""
+    _require_jobs(call)
+    job = find_job(call.workspace, arguments.job_id)
+    call.detail = job.pk
+    call.record()
+    cancel(job=job)
+    return _awaited(job, _CANCEL_WAIT_S)
+
+
+class VerifyProject(InWorkspace):
+    check: Name | None = Field(None, description="Only this check's id.")
+    request_id: Name | None = None
+
+
+@tool("Run the project's checks", Permission.EXEC_RUN, Effect.RUNS)
+def verify_project(call: Call, arguments: VerifyProject) -> Result | Wait:
+    """Runs the project's tests and linters, and reports failures first. Needs a code workspace."""
+    in_copy = not grant_of(call.workspace).exec
+    request = request_of(call, arguments, arguments.request_id or secrets.token_hex())
+    job = earlier_job(request) or _same_checks_running(call, arguments)
+    if job is None and not (checks := find_checks(call.checkout, arguments.check)):
+        return as_json(_nothing_verified())
+    options = {"kind": Job.Kind.VERIFY, "in_copy": in_copy, "timeout_s": _CHECKS_TIMEOUT_S}
+    return _awaited(job or _submit(call, request, checks, **options), _CHECKS_WAIT_S)
+
+
+class IsolatedChange(InWorkspace):
+    changes: Batch
+    request_id: RequestId
+    check: Name | None = None
+
+
+@tool("Try changes on a copy", Permission.EXEC_RUN, Effect.ADDS)
+def isolated_change(call: Call, arguments: IsolatedChange) -> Result | Wait:
+    """Applies changes to a throw-away copy and runs the checks there. The checkout is untouched."""
+    grant_of(call.workspace)
+    request = request_of(call, arguments, arguments.request_id)
+    if job := earlier_job(request):
+        return _awaited(job, _CHECKS_WAIT_S)
+    steps = plan(call.checkout, instructions(arguments.changes))
+    trial = summarize(call.checkout, steps)
+    if not (checks := find_checks(call.checkout, arguments.check, steps)):
+        return as_json({**_nothing_verified(), **trial}, [step.path for step in steps])
+    for content in (step.after for step in steps if step.after):
+        journal.keep(content, sync=False)
+    trial["steps"] = [step.as_record() for step in steps]
+    options = {"kind": Job.Kind.ISOLATED, "in_copy": True, "timeout_s": _CHECKS_TIMEOUT_S, "trial": trial}
+    return _awaited(_submit(call, request, checks, **options), _CHECKS_WAIT_S)
+
+
+def _submit(call: Call, request: Request, commands: Sequence[Command], **fields: Any) -> Job:
+    call.detail = "; ".join(each.command for each in commands)
+    paths = [step["path"] for step in fields.get("trial", {}).get("steps", ())]
+    return submit(request=request, commands=commands, record=partial(call.record, paths), **fields)
+
+
+def _same_checks_running(call: Call, arguments: VerifyProject) -> Job | None:
+    """A client that gave up waiting calls again, with no request id."""
+    running = Job.objects.active().filter(workspace=call.workspace, kind=Job.Kind.VERIFY).first()
+    same = running and [each.id for each in find_checks(call.checkout, arguments.check)] == [
+        c["id"] for c in running.commands
+    ]
+    return running if same and not arguments.request_id else None
+
+
+def _nothing_verified() -> dict[str, Any]:
+    return {"job_id": None, "state": "failed", "exit_code": None, "passed": False, "steps": [], "output": _NO_CHECKS}
+
+
+def _require_jobs(call: Call) -> None:
+    # Checks run without leave for commands, and a long one must be followed too.
+    grant_of(call.workspace, commands=not Job.objects.filter(workspace=call.workspace).exists())
+
+
+def _awaited(job: Job, seconds: float | None, cursor: str | None = None) -> Wait:
+    default = 0 if job.background else _WAIT_S
+    return Wait(default if seconds is None else seconds, partial(_look, job.pk, cursor))
+
+
+def _look(job_id: str, cursor: str | None, call: Call, last: bool) -> Result | None:
+    job = find_job(call.workspace, job_id)
+    if job.is_active and not last:
+        return None
+    call.detail = job.pk
+    described = describe_job(job, cursor=cursor, page_bytes=call.workspace.repository.policy.parsed.limits.page_bytes)
+    return as_json(described, [file["path"] for file in described.get("files", ())])

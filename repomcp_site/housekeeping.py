@@ -1,0 +1,32 @@
+"""Small chores that the web process repeats."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from django.db import DatabaseError, InterfaceError, connection
+
+from policies.refusal import Refusal
+from sessions.jobs.sweeping import sweep_jobs
+
+logger = logging.getLogger(__name__)
+
+
+def start_housekeeping() -> None:
+    for every_s, chore in ((0.5, sweep_jobs),):
+        threading.Thread(target=_repeat, args=[every_s, chore], name=chore.__name__, daemon=True).start()
+
+
+def _repeat(every_s: float, chore: Callable[[], object]) -> None:
+    while True:
+        try:
+            chore()
+        except (DatabaseError, InterfaceError, OSError, Refusal) as error:
+            logger.warning("%s must wait: %s", chore.__name__, error)
+            connection.close()
+            time.sleep(2)
+        except Exception:
+            logger.exception("%s failed.", chore.__name__)
+            time.sleep(10)
+        time.sleep(every_s)

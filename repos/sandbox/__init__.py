@@ -1,0 +1,1 @@
+"""Runs commands where they see the checkout and the toolchains, and little else."""

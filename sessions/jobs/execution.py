@@ -1,0 +1,181 @@
+"""Runs a job in the worker. Claiming its row is what makes it run at most once."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.db import DatabaseError, connection, transaction
+from django.db.models import Max
+from django.utils import timezone
+
+from policies import audit
+from policies.lookups import Lookup
+from policies.permissions import Permission
+from policies.refusal import Refusal
+from policies.wakeups import wake
+from repos.boundary import Boundary
+from repos.checkout import Checkout
+from repos.edits import journal
+from repos.edits.baseline import Baseline, take_baseline
+from repos.edits.locks import edit_lock, wait_for_lock
+from repos.sandbox.choice import prepare_launch
+from repos.sandbox.confinement import Confinement, Scratch, confine
+from repos.sandbox.copies import make_copy, remove_tree
+from repos.sandbox.process import Ending, Stop, run_to_end
+from sessions.access import access_is_on
+from sessions.changes import exclusive
+from sessions.jobs.effects import record_effects
+from sessions.jobs.logs import LogWriter, job_folder
+from sessions.models import Change, Job, Workspace
+from sessions.workspaces import checkout_of
+
+WITH_AUTHORITY = ("workspace__repository__policy", "workspace__task", "workspace__grant", "workspace__session__role")
+_LOOK_EVERY_S = 0.25
+_CANCEL_GRACE_S = 3
+# Short, because a job must be gone within 2 s of losing its authority.
+_REVOCATION_GRACE_S = 0.5
+
+service_stopping = threading.Event()
+running_here: set[str] = set()
+
+
+def run_job(job_id: str) -> None:
+    with held(job_id) as ours:
+        if ours and Job.objects.filter(pk=job_id, state=Job.State.QUEUED).update(state=Job.State.RUNNING):
+            running_here.add(job_id)
+            try:
+                _Execution(Job.objects.select_related(*WITH_AUTHORITY).get(pk=job_id)).run()
+            finally:
+                running_here.discard(job_id)
+
+
+@contextmanager
+def held(job_id: str) -> Iterator[bool]:
+    """Whether we got the job's lock. Its worker holds it from before the claim to after the end."""
+    job_folder(job_id).mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (job_folder(job_id) / "lock").open("a") as lock:
+        yield wait_for_lock(lock.fileno())
+
+
+def scratch_folder(name: str) -> Path:
+    return Path(settings.STATE_DIR) / "scratch" / name
+
+
+@contextmanager
+def fresh_scratch(name: str, home_of: str) -> Iterator[Scratch]:
+    """A workspace keeps its home between jobs, for the caches in it."""
+    own = scratch_folder(name)
+    scratch = Scratch(scratch_folder(home_of) / "home", own / "tmp", own)
+    try:
+        for folder in (scratch.home, scratch.temporary):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield scratch
+    finally:
+        remove_tree(own)
+
+
+@transaction.atomic
+def conclude(job: Job, state: str, *, reason: str = "", **values: Any) -> None:
+    if Job.objects.active().filter(pk=job.pk).update(state=state, reason=reason, ended_at=timezone.now(), **values):
+        code = f" with {values['exit_code']}" if values.get("exit_code") is not None else ""
+        workspace, detail = job.workspace, f"{job.pk} {state}{code}. {reason}".strip()
+        audit.record(actor=workspace.session.actor, tool="job end", repository=workspace.repository.name, detail=detail)
+        wake()
+
+
+class _Execution:
+    def __init__(self, job: Job) -> None:
+        self._job, self._log = job, LogWriter(job_folder(job.pk))
+        self._steps: list[dict[str, Any]] = []
+        self._baseline: Baseline | None = None
+        self._deadline = time.monotonic() + job.timeout_s
+        self._stop: Stop | None = None
+        self._next_look = 0.0
+
+    def run(self) -> None:
+        job = self._job
+        try:
+            with fresh_scratch(job.pk, job.workspace_id) as scratch:
+                ending = self._run_commands(self._prepare(checkout_of(job.workspace), scratch))
+        except (Refusal, OSError) as error:
+            reason = error.message if isinstance(error, Refusal) else f"It could not run: {error.strerror}."
+            ending = Ending(None, Stop(Job.State.FAILED, 0, reason))
+        if self._baseline:
+            with edit_lock(job.workspace.root):
+                record_effects(job, self._baseline)
+        state, reason = (ending.stop.state, ending.stop.reason) if ending.stop else (Job.State.EXITED, "")
+        conclude(job, state, reason=reason, exit_code=ending.exit_code, steps=self._steps)
+
+    def _prepare(self, checkout: Checkout, scratch: Scratch) -> Confinement:
+        job, copy = self._job, scratch.own / "copy"
+        assert job.workspace.grant
+        if job.in_copy:
+            changed = {
+                step["path"]: step["after"] and journal.recall(**step["after"]) for step in job.trial.get("steps", ())
+            }
+            make_copy(checkout, copy, changed, lambda: self._should_stop() is None)
+        else:
+            with exclusive(checkout.root):
+                self._baseline = take_baseline(checkout)
+                job.after_change = Change.objects.aggregate(last=Max("sequence"))["last"] or 0
+                Job.objects.filter(pk=job.pk).update(baseline=self._baseline.name, after_change=job.after_change)
+        return confine(checkout, scratch, network=job.workspace.grant.network, copy=str(copy) if job.in_copy else "")
+
+    def _run_commands(self, plan: Confinement) -> Ending:
+        job, exit_code = self._job, 0
+        assert job.workspace.grant
+        for command in job.commands:
+            if stop := self._should_stop():
+                return Ending(None, stop)
+            cwd = f"{plan.root}/{command['cwd']}".rstrip("/")
+            launch = prepare_launch(plan, command["command"], cwd, sandboxed=job.workspace.grant.sandbox)
+            if job.kind != Job.Kind.EXEC:
+                self._log.write(f"$ {command['command']}\n".encode())
+                self._log.flush()
+            start, began = self._log.offset, time.monotonic()
+            ending = run_to_end(launch, self._log.write, self._should_stop)
+            self._log.flush()
+            step = {"id": command["id"], "exit_code": ending.exit_code, "seconds": round(time.monotonic() - began, 2)}
+            self._steps.append({**step, "log": [start, self._log.offset]})
+            if ending.stop:
+                return ending
+            exit_code = exit_code or ending.exit_code or 0
+        return Ending(exit_code, None)
+
+    def _should_stop(self) -> Stop | None:
+        now = time.monotonic()
+        if service_stopping.is_set():
+            return Stop(Job.State.CANCELLED, _REVOCATION_GRACE_S, "The service stopped.")
+        if now >= self._next_look:
+            self._next_look, self._stop = now + _LOOK_EVERY_S, _reason_to_stop(self._job) or self._stop
+        if self._stop is None and now > self._deadline:
+            self._stop = Stop(Job.State.TIMED_OUT, _CANCEL_GRACE_S, f"It ran for over {self._job.timeout_s} s.")
+        return self._stop
+
+
+def _reason_to_stop(job: Job) -> Stop | None:
+    try:
+        workspace = _workspaces(job.workspace_id)
+        if workspace is None or not _may_run(workspace):
+            return Stop(Job.State.CANCELLED, _REVOCATION_GRACE_S, "Its workspace or session ended, or lost the right.")
+        if Job.objects.filter(pk=job.pk, cancel_requested=True).exists():
+            return Stop(Job.State.CANCELLED, _CANCEL_GRACE_S)
+    except DatabaseError:
+        connection.close()
+        return Stop(Job.State.FAILED, _REVOCATION_GRACE_S, "Its authority could not be checked.")
+    return None
+
+
+def _may_run(workspace: Workspace) -> bool:
+    session = workspace.session
+    if workspace.state != "open" or session.state != "active" or session.role is None or not access_is_on():
+        return False
+    boundary = Boundary(session.role, only=session.only_repository_id)
+    return Permission.EXEC_RUN in session.permissions and boundary.reaches(workspace.repository, workspace.root)
+
+
+_workspaces = Lookup(lambda key: Workspace.objects.filter(pk=key).select_related("repository", "task", "session__role"))
