@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench soak screenshots
+.PHONY: run test lint bench
 
 run: .venv/.installed
 	@$(BIN)/repomcp up $(if $(REPO),"$(REPO)") $(ARGS)
@@ -17,12 +17,6 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)
-
-soak: .venv/.installed-dev
-	REPOMCP_TEST_PROFILE=soak $(BIN)/python -m pytest -s tests/soak $(ARGS)
-
-screenshots: .venv/.installed-dev
-	$(BIN)/python -m tests.screenshots $(ARGS)
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "repomcp needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

@@ -1,7 +1,7 @@
 """Every tool, in the order in which clients see them."""
 
 from mcpapi.tool import Tool
-from mcpapi.tools import editing, history, reading, repositories, running, searching, workspaces
+from mcpapi.tools import editing, finding, history, reading, repositories, running, searching, symbols, workspaces
 from policies.permissions import Permission
 from sessions.callers import Caller
 
@@ -11,10 +11,12 @@ TOOLS: dict[str, Tool] = {
         repositories.service_info,
         repositories.repository_list,
         workspaces.workspace_open,
+        finding.fast_context,
         reading.read_file,
         reading.read_many,
         searching.glob,
         searching.grep,
+        symbols.symbols,
         reading.read_more,
         history.git_status,
         history.git_diff,

@@ -14,8 +14,8 @@ from pathlib import Path
 from django.conf import settings
 
 from policies.refusal import Code, Refusal
-from repos.edits.locks import wait_for_lock
 from repos.fs.durable import write_durably
+from repos.fs.locking import wait_for_lock
 
 DEFAULT_PORT = 8741
 DEFAULT_ADMIN_PORT = 8742

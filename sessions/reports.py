@@ -1,10 +1,17 @@
 """The report with which a model ends its work."""
 
+import re
+from collections.abc import Collection
+
 from policies.masking import mask
+from policies.paths import is_within
 from policies.refusal import Code, Refusal
 from policies.wakeups import wake
+from repos.index.terms import terms_in
 from sessions.models import Report, Workspace
 from sessions.tasks import unfinished_task
+
+_REPORTS_READ = 30
 
 
 def store_report(*, workspace: Workspace, outcome: str, summary: str) -> tuple[Report, bool]:
@@ -20,3 +27,22 @@ def store_report(*, workspace: Workspace, outcome: str, summary: str) -> tuple[R
         raise Refusal(Code.REQUEST_CONFLICT, f"{problem} Open a new workspace to file another.")
     wake()
     return report, created
+
+
+def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Report, str]]:
+    """The best-matching paragraph of a few reports, from workspaces that could see no more than this one."""
+    alike = Report.objects.filter(
+        workspace__repository=workspace.repository, workspace__policy_digest=workspace.policy_digest
+    )
+    # Another worktree may lie beyond this session's reach.
+    alike = alike.filter(workspace__root=workspace.root).exclude(workspace=workspace)
+    notes = []
+    for report in alike.select_related("workspace")[:_REPORTS_READ]:
+        if is_within(report.workspace.scope, workspace.scope):
+            paragraphs = re.split(r"\n\s*\n|\n(?=\s*[-*] )", report.summary[:20_000])
+            shared, text = max((len(terms_in(each).keys() & set(terms)), each) for each in paragraphs)
+            notes += [(shared, report.pk, report, text)] if shared >= max(min(len(terms), 2), len(terms) / 2, 1) else []
+    return [
+        (report, " ".join(text.split()))
+        for _, _, report, text in sorted(notes, key=lambda note: note[:2], reverse=True)[:2]
+    ]

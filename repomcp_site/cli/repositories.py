@@ -1,6 +1,8 @@
 """Registering checkouts."""
 
 import os
+import sys
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -9,19 +11,27 @@ from policies.audit import CLI
 from policies.loading import load_policy
 from repomcp_site.cli.output import Output, command, group, table
 from repos import registry
+from repos.context.question import Question
+from repos.context.ranking import Ranking
+from repos.context.weights import WEIGHTS
+from repos.index.reader import store_of
+from repos.index.store import Progress
+from repos.index.upkeep import check_integrity, update_index
+from repos.index.view import with_view
 from repos.models import Repository
 
 repo = group("Register checkouts, and switch them on and off.")
 
 
 def describe_repository(repository: Repository) -> dict[str, Any]:
-    facts = [f"policy {repository.policy}", *([] if repository.enabled else ["disabled"])]
+    store = store_of(repository.location)
+    facts = [f"policy {repository.policy}", f"index {store.describe()}", *([] if repository.enabled else ["disabled"])]
     return {
         "name": repository.name,
         "path": repository.path,
         "enabled": repository.enabled,
         "policy": str(repository.policy),
-        "index": "none",
+        "index": store.state(),
         "summary": ", ".join(facts),
     }
 
@@ -71,6 +81,45 @@ def remove(name: str) -> Output:
     repository = registry.get_repository(name)
     registry.remove(repository=repository, actor=CLI)
     return Output({"name": repository.name, "removed": True}, f"Removed {repository.name}. Its checkout is untouched.")
+
+
+@command(repo)
+def index(name: str) -> Output:
+    """Build or update the search index, and return when it is ready."""
+    repository = registry.get_repository(name)
+    check_integrity(registry.open_checkout(repository))
+    while not update_index(registry.open_checkout(repository), patience_s=1, watch=_show_progress):
+        _show_progress(store_of(repository.location).progress())
+    size = store_of(repository.location).size()
+    return Output({**describe_repository(repository), "bytes": size}, f"The index is ready: {size / 1e6:,.1f} MB.")
+
+
+@command(repo)
+def rank(
+    name: str, prompt: Annotated[str, typer.Argument(help="A question, or - to read it from standard input.")]
+) -> Output:
+    """Show the route that fast_context takes for a question, and each file's score by signal."""
+    checkout = registry.open_checkout(registry.get_repository(name))
+    question = Question(sys.stdin.read() if prompt == "-" else prompt)
+    ranking = with_view(checkout, partial(Ranking, checkout, question=question, deadline=float("inf")))
+    route, files = ranking.route(), [each.explained() for each in ranking.candidates]
+    rows = [
+        {"path": each["path"], **{k: f"{v:.1f}" for k, v in {"score": each["score"], **each["signals"]}.items() if v}}
+        for each in files
+    ]
+    columns = ["score", *(name for name in (*WEIGHTS, "kind") if any(name in row for row in rows)), "path"]
+    scores = table(({**dict.fromkeys(columns), **row} for row in rows[:15]), *columns, empty="Nothing matches.").text
+    lines = [
+        f"{step}: {', '.join(map(str, value[:12])) if isinstance(value, list) else value}"
+        for step, value in route.items()
+        if value
+    ]
+    return Output({"route": route, "files": files}, "\n".join([*lines, "", scores]))
+
+
+def _show_progress(progress: Progress) -> None:
+    if sys.stderr.isatty():
+        sys.stderr.write(f"Indexed {progress.done:,} of {progress.total:,} files\033[K\r")
 
 
 def _switch(name: str, *, enabled: bool) -> Output:

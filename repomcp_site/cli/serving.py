@@ -13,6 +13,7 @@ import typer
 from django.db import DatabaseError
 
 from policies.audit import CLI
+from repomcp_site.cleanup import clean_up
 from repomcp_site.cli.output import Output, command, say
 from repomcp_site.cli.repositories import describe_repository
 from repomcp_site.database import prepare_database
@@ -104,6 +105,13 @@ def open_admin(print_only: Annotated[bool, typer.Option("--print", help="Print t
     elif not print_only and _has_browser() and webbrowser.open(link):
         return Output({"url": link}, "Opened the admin in your browser.")
     return Output({"url": link}, link)
+
+
+@command(commands)
+def gc() -> Output:
+    """Trim old job logs, undo history, indexes and unused client registrations. The server does it hourly."""
+    removed = clean_up(CLI)
+    return Output(removed, "Removed " + ", ".join(f"{count:,} {kind}" for kind, count in removed.items()) + ".")
 
 
 class Switch(StrEnum):

@@ -30,6 +30,8 @@ def main() -> None:
     start_housekeeping()
     # What is loaded by now stays for good, so collections need not walk it.
     gc.freeze()
+    # So that a long scan on one thread delays the other calls less.
+    sys.setswitchinterval(0.001)
     serve(application, list(handles.values()))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from repos.edits.locks import wait_for_lock
+from repos.fs.locking import wait_for_lock
 from sessions.jobs.execution import running_here, service_stopping
 
 _STOP_PATIENCE_S = 1.8

@@ -1,9 +1,7 @@
-"""One change at a time in a checkout, across threads and processes. A killed holder lets go."""
+"""One change at a time in a checkout, across threads and processes."""
 
-import fcntl
 import hashlib
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 from django.conf import settings
 
 from policies.refusal import Code, Refusal
+from repos.fs.locking import wait_for_lock
 
 _PATIENCE_S = 30
 
@@ -27,16 +26,3 @@ def edit_lock(root: str) -> Iterator[None]:
         if not wait_for_lock(file.fileno(), _PATIENCE_S):
             raise Refusal(Code.BUSY, "Another change to this checkout is still being applied. Try again.")
         yield
-
-
-def wait_for_lock(handle: int, seconds: float = 0) -> bool:
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.003)
-        else:
-            return True

@@ -11,10 +11,10 @@ _SECOND = 1_000_000_000
 _CLOCK_TICK = 20_000_000
 
 
-def signature(status: os.stat_result) -> int:
+def signature(status: os.stat_result, *, now: int | None = None) -> int:
     """UNSETTLED for a file so fresh that another write could still get the same time stamp."""
     changed = status.st_ctime_ns
-    if abs(time.time_ns() - changed) < (_CLOCK_TICK if changed % _SECOND else 2 * _SECOND):
+    if abs((now or time.time_ns()) - changed) < (_CLOCK_TICK if changed % _SECOND else 2 * _SECOND):
         return UNSETTLED
     return hash((status.st_ino, status.st_size, status.st_mtime_ns, changed)) | 2
 

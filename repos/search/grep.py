@@ -1,19 +1,22 @@
 """Searches a checkout, file by file in path order."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 
 from repos.checkout import Checkout
 from repos.document import Document
 from repos.fs.handles import FileTooLarge
+from repos.index.requirements import requirement
+from repos.index.view import view_of
 from repos.search.globs import Glob
 from repos.search.pattern import Match, Pattern
 from repos.search.ripgrep import files_that_may_match
 
 # Reading this many files here costs less than starting ripgrep.
-_FEW_FILES = 64
+_FEW_FILES = 32
+_MANY_FILES = 300
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,18 @@ class OutOfTime:
 Finding = FileMatches | TooLargeToSearch | OutOfTime
 
 
-def grep(checkout: Checkout, pattern: Pattern, *, glob: Glob | None, start: str, deadline: float) -> Iterator[Finding]:
+def grep(
+    checkout: Checkout,
+    pattern: Pattern,
+    *,
+    glob: Glob | None,
+    start: str,
+    deadline: float,
+    skip: Callable[[str], bool] | None = None,
+) -> Iterator[Finding]:
     """`start` is the first path to look at."""
-    for number, path in enumerate(_candidates(checkout, pattern, glob, start)):
+    candidates = _candidates(checkout, pattern, glob, start)
+    for number, path in enumerate(filterfalse(skip, candidates) if skip else candidates):
         if number and time.monotonic() > deadline:
             yield OutOfTime(path)
             return
@@ -56,16 +68,27 @@ def grep(checkout: Checkout, pattern: Pattern, *, glob: Glob | None, start: str,
 
 def _candidates(checkout: Checkout, pattern: Pattern, glob: Glob | None, start: str) -> Iterator[str]:
     every = (path for path in (glob.select(checkout) if glob else checkout.paths()) if path >= start)
-    first = list(islice(every, _FEW_FILES + 1))
-    narrowed = _narrow(checkout, pattern, glob) if len(first) > _FEW_FILES else None
+    narrowed = _from_index(checkout, pattern)
     if narrowed is None:
-        return chain(first, every)
-    listing = checkout.listing
-    listed = sorted(path for path in narrowed | listing.oversized if path >= start and path in listing.versions)
-    return checkout.visible(filter(glob.matches, listed) if glob else listed)
+        # A common pattern fills its page from the first files, before ripgrep would have started.
+        yield from islice(every, _FEW_FILES)
+        if (start := next(every, "")) and (narrowed := _from_ripgrep(checkout, pattern, glob)) is None:
+            yield from chain([start], every)
+    if narrowed is not None:
+        listing = checkout.listing
+        listed = sorted(path for path in narrowed | listing.oversized if path >= start and path in listing.versions)
+        yield from checkout.visible(filter(glob.matches, listed) if glob else listed)
 
 
-def _narrow(checkout: Checkout, pattern: Pattern, glob: Glob | None) -> set[str] | None:
+def _from_index(checkout: Checkout, pattern: Pattern) -> set[str] | None:
+    if pattern.tree is None or (needed := requirement(pattern.tree)) is None:
+        return None
+    view = view_of(checkout)
+    # Beyond that, ripgrep reads the unindexed files faster than we do.
+    return view.may_hold(needed) if checkout.commit or len(view.unknown) <= _MANY_FILES else None
+
+
+def _from_ripgrep(checkout: Checkout, pattern: Pattern, glob: Glob | None) -> set[str] | None:
     if checkout.commit or pattern.loose is None:
         return None
     folder = (glob.folder if glob else "") or checkout.scope

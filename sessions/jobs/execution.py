@@ -21,7 +21,8 @@ from repos.boundary import Boundary
 from repos.checkout import Checkout
 from repos.edits import journal
 from repos.edits.baseline import Baseline, take_baseline
-from repos.edits.locks import edit_lock, wait_for_lock
+from repos.edits.locks import edit_lock
+from repos.fs.locking import wait_for_lock
 from repos.sandbox.choice import prepare_launch
 from repos.sandbox.confinement import Confinement, Scratch, confine
 from repos.sandbox.copies import make_copy, remove_tree

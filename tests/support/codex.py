@@ -23,7 +23,7 @@ def codex_environment(home, config=""):
     (home / ".codex/config.toml").write_text(config + CONFIG)
     dead = f"http://127.0.0.1:{free_port()}"
     proxies = {"http_proxy": dead, "https_proxy": dead, "all_proxy": dead, "no_proxy": "127.0.0.1,localhost"}
-    path = f"{os.path.dirname(require('codex'))}:{os.environ['PATH']}"
+    path = ":".join([*(os.path.dirname(require(name)) for name in ("codex", "node")), os.environ["PATH"]])
     own = {"PATH": path, "HOME": str(home), "CODEX_HOME": str(home / ".codex"), "BROWSER": "true"}
     return {**own, **proxies, **{name.upper(): value for name, value in proxies.items()}}
 

@@ -1,0 +1,84 @@
+"""The definitions in one file."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tree_sitter
+
+from policies.document import MIB
+from repos.symbols.languages import Language
+
+# Larger files are generated, and parsing one would hold up other calls.
+MAX_PARSED_CHARS = MIB
+CALLABLE = ("function", "method")
+
+_GENERICS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
+_OWNS_METHODS = ("class", "struct", "impl", "trait", "interface", "enum", "record")
+
+
+class Symbol(NamedTuple):
+    """`line` is where its name stands, `first` and `last` its extent, and `owner` the names around it."""
+
+    name: str
+    kind: str
+    line: int
+    first: int
+    last: int
+    owner: str
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.owner}.{self.name}" if self.owner else self.name
+
+
+def outline(language: Language | None, text: str) -> list[Symbol]:
+    if language is None or len(text) > MAX_PARSED_CHARS:
+        return []
+    return symbols_in(language, language.parse(text.encode()))
+
+
+def symbols_in(language: Language, tree: tree_sitter.Tree) -> list[Symbol]:
+    found: dict[int, tuple[tree_sitter.Node, tree_sitter.Node, str, str]] = {}
+    for _, captures in tree_sitter.QueryCursor(language.query).matches(tree.root_node):
+        name, receivers = _declared(captures.pop("name")[0]), captures.pop("owner", ())
+        [(kind, [node, *_])] = captures.items()
+        # A function that is assigned to a variable matches twice.
+        if kind != "variable" or name.start_byte not in found:
+            found[name.start_byte] = (node, name, kind, _plain_name(receivers[0]) if receivers else "")
+    symbols: list[Symbol] = []
+    around: list[tuple[int, Symbol]] = []
+    for node, name, kind, receiver in sorted(found.values(), key=lambda each: (each[0].start_byte, -each[0].end_byte)):
+        while around and (around[-1][0] < node.end_byte or around[-1][1].kind in ("variable", "field", "constant")):
+            around.pop()
+        outer = around[-1][1] if around else None
+        scope, _, own = _plain_name(name).rpartition(".")
+        if own:
+            is_method = kind == "function" and (scope or (outer and outer.kind in _OWNS_METHODS))
+            owner = ".".join(filter(None, (outer and outer.qualified, receiver, scope)))
+            rows = (name.start_point[0] + 1, node.start_point[0] + 1, node.end_point[0] + (node.end_point[1] > 0))
+            symbols.append(Symbol(own[:200], "method" if is_method else kind, *rows, owner[-300:]))
+            around.append((node.end_byte, symbols[-1]))
+    return symbols
+
+
+def enclosing(symbols: Sequence[Symbol], line: int) -> Symbol | None:
+    """The innermost function at a line, or else the innermost definition of any kind."""
+    around = [symbol for symbol in symbols if symbol.first <= line <= symbol.last]
+    return next((symbol for symbol in reversed(around) if symbol.kind in CALLABLE), around[-1] if around else None)
+
+
+def _declared(node: tree_sitter.Node) -> tree_sitter.Node:
+    """In C the name lies inside any number of declarators."""
+    while node.type.endswith("declarator") and node.named_child_count:
+        node = node.child_by_field_name("declarator") or node.named_children[-1]
+    return node
+
+
+def _plain_name(node: tree_sitter.Node) -> str:
+    text = (node.text or b"")[:400].decode(errors="replace")
+    if text.isidentifier():
+        return text
+    while "operator" not in text and _GENERICS.search(text):
+        text = _GENERICS.sub("", text)
+    return "".join(text.replace("::", ".").strip("*&\"' ").split())
