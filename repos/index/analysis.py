@@ -17,6 +17,7 @@ MAX_RANKED_BYTES = 512 * 1024
 _PASSAGE_LINES = 60
 # Counts are rounded down to these steps, which hardly moves a score and makes the index much smaller.
 _STEPS = (1, 2, 3, 4, 6, 9, 14, 24, 48, 120)
+_MOST = _STEPS[-1]
 _ROUNDED = [0, *(max(step for step in _STEPS if step <= count) for count in range(1, _STEPS[-1] + 1))]
 
 
@@ -31,7 +32,7 @@ class Vocabulary:
     @cached_property
     def terms(self) -> dict[str, int]:
         counts = count_terms(self.words) if self.ranked else {}
-        return {term: _ROUNDED[min(count, _STEPS[-1])] for term, count in counts.items()}
+        return {term: _ROUNDED[count] if count < _MOST else _MOST for term, count in counts.items()}
 
     @property
     def length(self) -> int:

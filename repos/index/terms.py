@@ -8,6 +8,7 @@ _WORD_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 _ONLY_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
 _PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+")
 _ENDINGS = re.compile(r"(?<=\w{3})(?:ations?|ings?|ers?|ors?|ed|ies|es|e|y|(?<![su])s)$")
+_LONGEST_ENDING = 10
 _MAX_NAME = 60
 _STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be because been before being but by can could did do does for
@@ -25,11 +26,22 @@ def words(text: bytes) -> list[bytes]:
 def terms_of_word(word: bytes) -> tuple[str, ...]:
     if len(word) > _MAX_NAME or word[:1].isdigit():
         return ()
-    name = word.decode()
-    parts = [part.lower() for part in _PART.findall(name)]
-    stems = [_stem(part) for part in parts if len(part) > 1 and part not in _STOP_WORDS]
-    whole = name.lower().replace("_", "")
-    return (*stems, _stem(whole)) if parts and whole != parts[0] else tuple(stems)
+    stems, parts = list[str](), 0
+    for piece in word.split(b"_"):
+        found, count = _terms_of_piece(piece)
+        stems += found
+        parts += count
+    if parts > 1 or (parts and not word.strip(b"_").isalpha()):
+        whole = word.replace(b"_", b"").lower().decode()
+        stems.append(whole[:-_LONGEST_ENDING] + _stem(whole[-_LONGEST_ENDING:]))
+    return tuple(stems)
+
+
+@lru_cache(maxsize=1 << 17)
+def _terms_of_piece(piece: bytes) -> tuple[list[str], int]:
+    """Its stems, and how many parts it has."""
+    parts = [part.lower() for part in _PART.findall(piece.decode())]
+    return [_stem(part) for part in parts if len(part) > 1 and part not in _STOP_WORDS], len(parts)
 
 
 def count_terms(counted_words: Counter[bytes]) -> dict[str, int]:

@@ -98,7 +98,7 @@ def test_a_revocation_during_a_change_wins(coding, monkeypatch):
 
 def test_a_request_happens_once(coding):
     repo, space = coding()
-    send = lambda **more: space.edit("a.py", "one", "one one", request_id="1", expected_sha256=sha("one\n"), **more)  # noqa: E731
+    send = lambda **more: space.edit("a.py", "one", "one one", request_id="1", expected_sha256=sha("one\n"), **more)
     outcomes = [reply.json for reply in race(8, lambda _: send())]
     assert sorted(each.pop("already_applied") for each in outcomes) == [False] + [True] * 7
     assert outcomes == outcomes[:1] * 8 and (repo / "a.py").read_text() == "one one\n"

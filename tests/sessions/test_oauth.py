@@ -182,7 +182,7 @@ def test_scopes_bound_the_roles_on_offer(server, client):
 
 def test_retried_and_racing_refreshes_sign_nobody_out(server, client, state):
     first = client.sign_in()
-    refresh = lambda _: client.token(grant_type="refresh_token", refresh_token=client.tokens["refresh_token"])  # noqa: E731
+    refresh = lambda _: client.token(grant_type="refresh_token", refresh_token=client.tokens["refresh_token"])
     tokens = [first, *(response.json()["access_token"] for response in race(5, refresh))]
     assert {status_with(server, token) for token in tokens} == {200}
     stored = b"".join(path.read_bytes() for path in state.glob("repomcp.sqlite3*"))

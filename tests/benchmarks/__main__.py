@@ -1,0 +1,49 @@
+"""Measures the product beside what it is compared with, in one run. docs/performance.md has the method."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import django
+
+PARTS = ("calls", "search", "jobs", "audit", "scaling", "linux", "ranking")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--linux", type=Path, help="a checkout of Linux; by default Debian's linux-source is unpacked")
+    parser.add_argument("--questions", type=Path, help="JSON lines with repo, commit, question and answer")
+    parser.add_argument("--clones", type=Path, help="a folder with a clone of each repository that the questions name")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"There is no part {unknown.pop()}.")
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    django.setup()
+    sys.exit(run(options))
+
+
+def run(options):
+    from importlib import import_module
+
+    from django.db import connection
+
+    from repomcp_site.database import prepare_database
+    from tests.benchmarks.measuring import Report
+    from tests.support.state import new_state, using_state
+
+    prepare_database()
+    connection.close()
+    report = Report()
+    for part in options.parts or PARTS:
+        with (
+            tempfile.TemporaryDirectory(prefix="repomcp-bench-") as folder,
+            using_state(new_state(Path(folder, "state"))),
+        ):
+            import_module(f"tests.benchmarks.{part}").measure(report, Path(folder).resolve(), options)
+    return report.conclude()
+
+
+main()

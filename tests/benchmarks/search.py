@@ -1,0 +1,60 @@
+"""On a project of thousands of files."""
+
+import itertools
+import time
+
+from repos.index.reader import store_of
+from repos.location import locate
+from tests.benchmarks.measuring import LeanAgent, await_index, medians, program
+from tests.support.checkouts import real_project
+from tests.support.servers import cli, serving
+
+RARE = "def get_valid_filename"
+BUG_REPORT = """\
+bulk_update() crashes when a field is set to an F() expression and the batch size is zero
+I update a few thousand rows from a management command. With the default batch size everything is saved, but when
+the size comes from a setting that happens to be 0 the whole transaction is rolled back, and nothing says which
+argument was wrong.
+
+    for account in accounts:
+        account.balance = F("balance") + 1
+    Account.objects.using("replica").bulk_update(accounts, ["balance"], batch_size=settings.BATCH)
+
+Traceback (most recent call last):
+  File "/srv/app/billing/management/commands/accrue.py", line 31, in handle
+  File "/srv/env/lib/python3.11/site-packages/django/db/models/manager.py", line 87, in manager_method
+  File "/srv/env/lib/python3.11/site-packages/django/db/models/query.py", line 880, in bulk_update
+ValueError: Batch size must be a positive integer.
+
+QuerySet.bulk_create() accepts None for the same argument, so I expected zero to mean no limit as well. It happens on
+PostgreSQL and on SQLite, with or without atomic requests, and the documentation does not mention the restriction.
+"""
+
+
+def measure(report, folder, options):
+    repo = real_project(folder / "project")
+    rg, status = program("rg", RARE, ".", cwd=repo.path), program("git", "status", cwd=repo.path)
+    cli("repo", "add", repo.path)
+    with serving() as server:
+        space = LeanAgent(server.url).open("project")
+        await_index("project")
+        store = store_of(locate(str(repo.path)))
+        with store.writing(60):
+            store.discard()
+            report.ratio("grep with no index, times rg", lambda: space.grep(pattern=RARE), rg, 30, at_most=1.3)
+        await_index("project")
+        report.ratio("grep, times rg", lambda: space.grep(pattern=RARE), rg, 30, at_most=1.3)
+        define = lambda: space.symbols(operation="definition", symbol="QuerySet.bulk_update")
+        report.ratio("symbols definition, times faster than rg", define, rg, 30, faster=3)
+        numbers = itertools.count()
+        ask = lambda: space.fast_context(prompt=f"{BUG_REPORT} Seen in build{next(numbers)}.")
+        report.ratio("fast_context on a bug report, times rg", ask, rg, 30, at_most=5)
+
+        def save():
+            repo.write({"django/shortcuts.py": f"# {next(numbers)}\n"})
+            time.sleep(0.05)
+
+        _, ours, theirs = medians([save, space.git_status, status], 30)
+        detail = f"[{ours * 1000:.1f} ms against {theirs * 1000:.1f} ms]"
+        report.bar("git_status after a save, times git status", ours / theirs, at_most=1.3, detail=detail)
+        report.ratio("git_status, times git status", space.git_status, status, 30, at_most=1.3)

@@ -1,0 +1,70 @@
+import pytest
+
+from tests.support.agents import Agent, sha
+from tests.support.servers import cli
+
+PADDING = "".join(f"def helper_{number}(value):\n    return value + {number}\n\n" for number in range(150))
+RETRY = 'def retry_upload(blob, attempts):\n    if not attempts:\n        raise OSError("the storage bucket refused every attempt")\n'
+FILES = {
+    "shop/storage.py": PADDING + RETRY,
+    "shop/prices.py": "def round_price(price):\n    return round(price, 2)\n",
+    "web/cart.ts": "export function applyCoupon(cart: Cart) {\n  return cart.discount\n}\n",
+    "tests/test_storage.py": "def test_retry_upload():\n    retry_upload('upload retried', 1)\n",
+    "docs/uploads.md": "Uploads are retried. An upload is retried with retry_upload.\n",
+    ".claude/skills/release/SKILL.md": "---\nname: release\ndescription: Publish a new version\n---\nTag it.\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "first"),
+    [
+        ("where are uploads retried?", "shop/storage.py"),
+        ("applyCoupon", "web/cart.ts"),
+        ("It fails\nI only get: the storage bucket refused every attempt", "shop/storage.py"),
+        (
+            'Traceback (most recent call last):\n  File "/srv/x/shop/prices.py", line 2, in f\nTypeError: no',
+            "shop/prices.py",
+        ),
+        ("TypeError: undefined\n    at f (/app/web/cart.ts:2:10)", "web/cart.ts"),
+        ("which tests cover retry_upload", "tests/test_storage.py"),
+        ("the docs on upload retries", "docs/uploads.md"),
+    ],
+)
+def test_the_right_file_comes_first(reading, prompt, first):
+    assert reading(FILES)[1].fast_context(prompt=prompt).files[0] == first
+
+
+def test_it_shows_the_function_and_not_the_top_of_the_file(reading):
+    repo, space = reading(FILES)
+    lines = space.fast_context(prompt="retry_upload gives up", max_files=1).lines
+    assert sha(FILES["shop/storage.py"])[:16] in lines[0] and "defines retry_upload" in lines[0]
+    assert lines[1] == "451\tdef retry_upload(blob, attempts):" and lines[-1].startswith("-- also: ")
+    explained = cli("repo", "rank", repo.name, "retry_upload gives up")["files"][0]
+    assert explained["path"] == "shop/storage.py" and explained["signals"]["defines"] > 0
+
+
+def test_it_keeps_to_one_page(reading):
+    _, space = reading(
+        {f"{number}.py": PADDING + f"# {number}" for number in range(14)},
+        {"limits": {"page_lines": 40, "page_bytes": 2000}},
+    )
+    reply = space.fast_context(prompt="helper value", max_files=12)
+    assert len(reply.lines) <= 40 and len(reply.text) <= 2000 and len(reply.files) > 3 and not reply.cursor
+
+
+def test_a_skill_is_added_only_where_it_clearly_matches(reading):
+    _, space = reading(FILES)
+    assert "repository text" in space.fast_context(prompt="how do I make a release").ok
+    assert "SKILL" not in space.fast_context(prompt="the new price is rounded wrongly").ok
+
+
+def test_notes_come_only_from_the_same_policy_and_scope(reading):
+    repo, space = reading(FILES)
+    space.finish(
+        outcome="completed", summary_markdown="# Findings\n\nUpload retries ignore the time limit.\n\nPrices are fine."
+    )
+    last_line = lambda **scope: Agent().open(repo.name, **scope).fast_context(prompt="upload retries").lines[-1]
+    assert last_line().endswith("unverified: Upload retries ignore the time limit.")
+    assert "earlier note" not in last_line(scope_prefix="shop")
+    cli("policy", "set", repo.name, "coding")
+    assert "earlier note" not in last_line()

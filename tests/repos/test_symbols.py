@@ -1,0 +1,74 @@
+import re
+import time
+
+import pytest
+
+from tests.support.checkouts import FORGE_TOKEN
+from tests.support.servers import cli
+
+# Each defines Cart.total with a doc comment, calls it in checkout, and names it in a comment and a string.
+SOURCES = {
+    "a.py": 'class Cart:\n    def total(self,\n              tax):\n        """Adds up."""\n        return 0\ndef checkout(c):\n    # total\n    return c.total("total")\n',
+    "a.js": "class Cart {\n  /** Adds up. */\n  total(tax) { return 0 }\n}\nconst checkout = (c) => {\n  // total\n  c.total('total') }\n",
+    "a.ts": "export class Cart<T> {\n  /** Adds up. */\n  total(tax: T): number { return 0 }\n}\nfunction checkout(c: any) {\n  // total\n  c.total('total') }\n",
+    "a.tsx": "class Cart {\n  // Adds up.\n  total(tax) { return <b>total</b> }\n}\nfunction checkout(c) {\n  c.total('total') }\n",
+    "a.go": 'package a\ntype Cart struct{}\n// Adds up.\nfunc (c *Cart) total(tax string) int { return 0 }\nfunc checkout(c Cart) {\n  // total\n  c.total("total") }\n',
+    "a.rs": 'struct Cart<T>(T);\nimpl<T> Cart<T> {\n  /// Adds up.\n  fn total(&self, tax: &str) {}\n}\nfn checkout(c: Cart<u8>) {\n  // total\n  c.total("total") }\n',
+    "A.java": 'class Cart {\n  /** Adds up. */\n  @Override\n  int total(String tax) { return 0; }\n  void checkout() {\n    // total\n    total("total"); }\n}\n',
+    "cart.c": '/* Adds up. */\nstatic char *total(char *tax) { return 0; }\nvoid checkout(void) {\n  // total\n  total("total"); }\n',
+    "a.cpp": 'namespace shop {\n// Adds up.\nint &Cart::total(char *tax) { return x; }\nvoid checkout(Cart c) {\n  // total\n  c.total("total"); }\n}\n',
+    "A.cs": 'class Cart {\n  /// Adds up.\n  int total(string tax) { return 0; }\n  void checkout() {\n    // total\n    total("total"); }\n}\n',
+    "a.rb": "class Cart\n  # Adds up.\n  def total(tax)\n  end\nend\ndef checkout(c)\n  # total\n  c.total('total')\nend\n",
+    "a.php": "<?php\nclass Cart {\n  /** Adds up. */\n  function total($tax) {}\n}\nfunction checkout($c) {\n  // total\n  $c->total('total'); }\n",
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_each_language(reading, name):
+    repo, space = reading({name: SOURCES[name]})
+
+    def answers():
+        asked = [
+            ("outline", None),
+            ("definition", "Cart.total"),
+            ("search", "OTA"),
+            ("references", "total"),
+            ("hover", "Cart::total"),
+        ]
+        return [
+            space.symbols(operation=operation, symbol=symbol, path=None if symbol else name).lines[1:]
+            for operation, symbol in asked
+        ]
+
+    outline, definition, search, references, hover = scanned = answers()
+    assert len(definition) == 1 and "total(" in definition[0] and definition == search
+    assert definition[0] in outline and any("checkout, lines" in row for row in outline)
+    assert [re.search(r"\[(\w+).*?(checkout)?\]$", row).groups() for row in references] == [
+        ("definition", None),
+        ("in", "checkout"),
+    ]
+    assert "Adds up." in str(hover) and "tax" in str(hover) and "checkout" not in str(hover)
+    assert space.symbols(operation="definition", symbol="Basket.total").text.startswith("-- no matches")
+    time.sleep(0.03)
+    cli("repo", "index", repo.name)
+    assert answers() == scanned
+
+
+def test_a_line_picks_the_symbol(reading):
+    _, space = reading({"a.py": SOURCES["a.py"], "notes.txt": "total"})
+    assert space.symbols(operation="definition", path="a.py", line=8).lines[1].startswith("2:")
+    assert (
+        space.symbols(operation="hover").code
+        == space.symbols(operation="outline", path="notes.txt").code
+        == "INVALID_ARGUMENT"
+    )
+
+
+def test_the_policy_and_masking_apply(reading):
+    files = {"a.py": f"KEY = '{FORGE_TOKEN}'\n", "private/b.py": "def hidden(): KEY\n"}
+    _, space = reading(files, {"read": {"include": ["**"], "exclude": ["private"]}})
+    seen = "".join(
+        space.symbols(operation=operation, symbol="KEY").ok for operation in ("definition", "references", "hover")
+    )
+    assert "[secret masked]" in seen and FORGE_TOKEN not in seen and "private" not in seen
+    assert space.symbols(operation="search", symbol="hidden").files == []

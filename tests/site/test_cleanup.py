@@ -1,0 +1,29 @@
+import os
+import time
+from datetime import timedelta
+
+from django.utils import timezone
+
+from sessions.models import Task
+from tests.support.servers import cli
+
+
+def test_gc_keeps_what_can_be_undone_and_removes_the_rest(coding, state):
+    (kept, first), (old, second) = coding({"a.py": "kept\n"}), coding({"a.py": "old\n"})
+    assert first.edit("a.py", "kept", "new kept").ok and second.edit("a.py", "old", "new old").ok
+    time.sleep(0.03)
+    cli("repo", "index", old.name)
+    (state / "indexes/of-a-removed-repository").mkdir()
+    (state / "jobs/of-a-removed-job").mkdir(parents=True)
+    Task.objects.filter(repository=old.record).update(finished_at=timezone.now() - timedelta(days=31))
+    for path in state.glob("journal/*/*"):
+        os.utime(path, (0, 0))
+    assert cli("gc") == {
+        "job logs": 1,
+        "changes": 1,
+        "journal files": 2,
+        "indexes": 1,
+        "client registrations": 0,
+        "audit rows": 0,
+    }
+    assert first.undo().ok and (kept / "a.py").read_text() == "kept\n"
