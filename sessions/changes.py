@@ -17,7 +17,7 @@ from repos.edits.apply import Intent, apply_steps, settle, unsettled_roots
 from repos.edits.draft import Instruction, plan
 from repos.edits.ignore_guard import require_nothing_revealed
 from repos.edits.locks import edit_lock
-from repos.edits.reversal import plan_reversal
+from repos.edits.reversal import in_the_way, plan_reversal
 from repos.edits.steps import Step
 from repos.edits.summary import summarize
 from sessions.jobs.effects import record_running_jobs
@@ -145,17 +145,30 @@ def _apply_for_agent(
 
 
 def _apply(change: Change, steps: list[Step], undone: Sequence[Change], also: Callable[[], None]) -> None:
+    # Taking an undo back makes a change that stands, and can be undone in its turn.
+    change.kind = Change.Kind.UNDO if undone and undone[0].kind != Change.Kind.UNDO else Change.Kind.EDIT
+    first, folders = in_the_way(change.task.root, steps) if undone else ([], [])
+    if first or folders:
+        # Recorded on its own. If the rest then fails, the same undo takes up from here.
+        clearing = Change(id=new_id(), task=change.task, author=change.author, kind=Change.Kind.UNDO)
+        _write(clearing, first, folders, lambda: None)
+
+    def mark_undone() -> None:
+        also()
+        Change.objects.filter(pk__in=[each.pk for each in undone]).update(undone=True)
+
+    cleared, emptied = {step.path for step in first}, [folder for each in undone for folder in each.created_folders]
+    _write(change, [step for step in steps if step.path not in cleared], emptied, mark_undone)
+
+
+def _write(change: Change, steps: list[Step], emptied: list[str], also: Callable[[], None]) -> None:
     def commit(intent: Intent) -> None:
-        # Taking an undo back makes a change that stands, and can be undone in its turn.
-        change.kind = Change.Kind.UNDO if undone and undone[0].kind != Change.Kind.UNDO else Change.Kind.EDIT
         change.steps, change.created_folders = intent.steps, intent.created_folders
         with durable_transaction():
             also()
             change.save()
-            Change.objects.filter(pk__in=[each.pk for each in undone]).update(undone=True)
             wake()
 
-    emptied = [folder for each in undone for folder in each.created_folders]
     root = change.task.root
     apply_steps(
         root=root, change_id=change.id, steps=steps, commit=commit, is_committed=_is_committed, emptied_folders=emptied

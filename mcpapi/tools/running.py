@@ -101,7 +101,7 @@ def verify_project(call: Call, arguments: VerifyProject) -> Result | Wait:
     """Runs the project's tests and linters, and reports failures first. Needs a code workspace."""
     in_copy = not grant_of(call.workspace).exec
     request = request_of(call, arguments, arguments.request_id or secrets.token_hex())
-    job = earlier_job(request) or _same_checks_running(call, arguments)
+    job = earlier_job(request)
     if job is None and not (checks := find_checks(call.checkout, arguments.check)):
         return as_json(_nothing_verified())
     options = {"kind": Job.Kind.VERIFY, "in_copy": in_copy, "timeout_s": _CHECKS_TIMEOUT_S}
@@ -136,15 +136,6 @@ def _submit(call: Call, request: Request, commands: Sequence[Command], **fields:
     call.detail = "; ".join(each.command for each in commands)
     paths = [step["path"] for step in fields.get("trial", {}).get("steps", ())]
     return submit(request=request, commands=commands, record=partial(call.record, paths), **fields)
-
-
-def _same_checks_running(call: Call, arguments: VerifyProject) -> Job | None:
-    """A client that gave up waiting calls again, with no request id."""
-    running = Job.objects.active().filter(workspace=call.workspace, kind=Job.Kind.VERIFY).first()
-    same = running and [each.id for each in find_checks(call.checkout, arguments.check)] == [
-        c["id"] for c in running.commands
-    ]
-    return running if same and not arguments.request_id else None
 
 
 def _nothing_verified() -> dict[str, Any]:

@@ -170,6 +170,10 @@ def _require_fields(change: Instruction) -> None:
         raise Refusal(Code.INVALID_ARGUMENT, f"{change.op} needs {' and '.join(needed)}; old_text can't be empty.")
     if extra := [name for names in _FIELDS.values() for name in names if name not in needed and getattr(change, name)]:
         raise Refusal(Code.INVALID_ARGUMENT, f"{change.op} takes no {extra[0]}. Make that a change of its own.")
+    if change.path.endswith("/") or (change.to or "").endswith("/"):
+        raise Refusal(
+            Code.INVALID_ARGUMENT, "That names a folder. Give the file's whole path; its folders are created."
+        )
     if "\0" in (change.content or "") + (change.new_text or ""):
         raise Refusal(Code.INVALID_ARGUMENT, "The text holds a NUL, which would make the file binary. Write an escape.")
 

@@ -1,13 +1,17 @@
 """Works out the steps that take recorded changes back."""
 
-from collections.abc import Iterable
+import os
+import stat
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from policies.paths import parents
 from policies.refusal import Code, Refusal
 from policies.text import quoted
 from repos.edits import journal
 from repos.edits.draft import read_content
 from repos.edits.steps import Content, Step, recorded_hash
+from repos.fs.handles import NotAPlainFile
 from repos.listing import MAX_READ_BYTES
 
 Record = dict[str, Any]
@@ -20,6 +24,21 @@ def plan_reversal(root: str, newest_first: Iterable[Record]) -> list[Step]:
         by_path.setdefault(record["path"], []).append(record)
     steps = (_reverse(root, path, records) for path, records in by_path.items())
     return [step for step in steps if step.before != step.after]
+
+
+def in_the_way(root: str, steps: Sequence[Step]) -> tuple[list[Step], list[str]]:
+    """Where a file and a folder must swap places: the removals, and the folders, that have to go first."""
+    removals = {step.path: step for step in steps if step.after is None}
+    first: list[Step] = []
+    folders: list[str] = []
+    for path in (step.path for step in steps if step.before is None):
+        first += [removals.pop(folder) for folder in parents(path) if folder in removals]
+        for folder, _, names in os.walk(f"{root}/{path}"):
+            folders.append(folder[len(root) + 1 :])
+            if not all(f"{folders[-1]}/{name}" in removals for name in names):
+                raise _changed_since(path)
+            first += [removals.pop(f"{folders[-1]}/{name}") for name in names]
+    return first, folders
 
 
 def _reverse(root: str, path: str, records: list[Record]) -> Step:
@@ -41,9 +60,12 @@ def _reverse(root: str, path: str, records: list[Record]) -> Step:
 def _current(root: str, path: str) -> Content | None:
     try:
         return read_content(root, path, MAX_READ_BYTES)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    except OSError:
+    except OSError as error:
+        # A job may have put a folder in the file's place, which goes if undoing empties it.
+        if isinstance(error, NotAPlainFile) and stat.S_ISDIR(error.mode):
+            return None
         raise _changed_since(path) from None
 
 

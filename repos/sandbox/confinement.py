@@ -49,7 +49,7 @@ class Confinement:
     hidden_files: list[str] = field(default_factory=list)
     hidden_folders: list[str] = field(default_factory=list)
     caches: list[str] = field(default_factory=list)
-    # Folders that keep their place, because moving one would take a hidden file to where no rule hides it.
+    # Folders that keep their place, because moving one would take a guarded path to where no rule guards it.
     pinned: list[str] = field(default_factory=list)
     replaced: dict[str, str] = field(default_factory=dict)
     dependencies: list[str] = field(default_factory=list)
@@ -99,7 +99,9 @@ def _hide(plan: Confinement, found: Survey, shown: list[str]) -> None:
     plan.hidden_files += [f"{plan.root}/{path}" for path in files]
     plan.hidden_folders += [f"{plan.root}/{path}" for path in folders]
     fixed = [*found.read_only, *found.dependencies]
-    above = {folder for path in (*files, *folders) for folder in parents(path) if seen(folder)}
+    above = {folder for path in (*files, *folders, *fixed) for folder in parents(path) if seen(folder)}
+    # In a copy, only dependency folders are the real ones.
+    above = set() if plan.copy else above
     plan.pinned = [f"{plan.root}/{each}" for each in sorted(above) if not any(is_within(each, one) for one in fixed)]
 
 

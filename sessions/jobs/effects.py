@@ -12,18 +12,27 @@ from repos.edits import journal
 from repos.edits.baseline import Baseline, load_baseline
 from repos.edits.draft import read_content
 from repos.edits.steps import Content, Step
+from repos.fs.birth import born_at
+from repos.fs.handles import NotAPlainFile
 from repos.fs.signature import UNSETTLED
 from repos.listing import MAX_READ_BYTES
 from sessions.models import Change, Job
 from sessions.tasks import branch_of
 from sessions.workspaces import checkout_of
 
+_BRANCH_SWITCHED = "The branch was switched while it ran, so its changes are not all listed, and undo may miss them."
 
-def record_running_jobs(root: str) -> None:
-    """Before another change, so that the journal keeps the order in which things happened to each file."""
+
+def record_running_jobs(root: str, *, foreground_only: bool = False) -> None:
+    """Before another change, so that the journal keeps the order in which things happened to each file.
+
+    Nothing says which of several jobs wrote a file. The foreground one is the likeliest, and then the newest.
+    """
     jobs = Job.objects.filter(workspace__root=root, state=Job.State.RUNNING).exclude(baseline="")
-    for job in jobs.select_related("workspace__repository__policy", "workspace__task", "workspace__session"):
-        record_effects(job)
+    jobs = jobs.select_related("workspace__repository__policy", "workspace__task", "workspace__session")
+    for job in jobs.order_by("background", "-created_at"):
+        if not (foreground_only and job.background):
+            record_effects(job)
 
 
 def record_effects(job: Job, baseline: Baseline | None = None) -> None:
@@ -31,8 +40,11 @@ def record_effects(job: Job, baseline: Baseline | None = None) -> None:
     task = job.workspace.task
     try:
         checkout, baseline = checkout_of(job.workspace), baseline or load_baseline(job.baseline)
-        # After a switch of branch, the differences are the owner's.
-        if task is None or checkout.tree.listing() is baseline.listing or branch_of(task.location) != task.branch:
+        if task is None or checkout.tree.listing() is baseline.listing:
+            return
+        if branch_of(task.location) != task.branch:
+            # The differences are mostly the owner's now.
+            Job.objects.filter(pk=job.pk).update(effects={**_effects_of(job), "warning": _BRANCH_SWITCHED})
             return
         steps, unkept, hidden = _compare(job, checkout, baseline)
     except (Refusal, FileNotFoundError):
@@ -51,7 +63,7 @@ def record_effects(job: Job, baseline: Baseline | None = None) -> None:
         "hidden": hidden,
     }
     with transaction.atomic():
-        effects = Job.objects.values_list("effects", flat=True).get(pk=job.pk)
+        effects = _effects_of(job)
         effects |= {name: sorted({*effects.get(name, ()), *new}) for name, new in found.items()}
         if steps:
             known = {folder for path in baseline.entries for folder in parents(path)}
@@ -76,20 +88,37 @@ def _compare(job: Job, checkout: Checkout, baseline: Baseline) -> tuple[list[Ste
         for path, version in versions.items()
         if path not in entries or not UNSETTLED != version == entries[path][0]
     }
+    kept = {entry.sha256 for entry in entries.values()}
     steps, unkept, hidden = [], [], []
     for path in sorted({*moved, *recorded, *(entries.keys() - versions.keys())}):
         settled = path not in entries or path not in versions or entries[path].signature != UNSETTLED
         if not checkout.admits(path):
             hidden += [path] if settled and path not in recorded else []
-        elif path in versions or not os.path.lexists(f"{checkout.root}/{path}"):
+        elif path in versions or not _is_ignored_now(checkout, path):
             try:
                 step = Step(path, _before(checkout, baseline, recorded, path), _now(checkout, path))
-                steps += [step] if _differs(step) else []
+                if path not in entries and path not in recorded and _was_hidden(job, checkout, step, kept):
+                    unkept.append(path)
+                elif _differs(step):
+                    steps.append(step)
             except (OSError, Refusal):
                 unkept += [path] if settled else []
-        elif not checkout.tree.is_ignored(path):
-            unkept.append(path)
     return steps, unkept, hidden
+
+
+def _effects_of(job: Job) -> dict[str, Any]:
+    effects: dict[str, Any] = Job.objects.values_list("effects", flat=True).get(pk=job.pk)
+    return effects
+
+
+def _is_ignored_now(checkout: Checkout, path: str) -> bool:
+    return os.path.lexists(f"{checkout.root}/{path}") and checkout.tree.is_ignored(path)
+
+
+def _was_hidden(job: Job, checkout: Checkout, step: Step, kept: set[str]) -> bool:
+    """A file that the job only moved or brought into view is the owner's, and undo must not delete it."""
+    is_only_copy = step.after is not None and step.after.sha256 not in kept
+    return is_only_copy and born_at(f"{checkout.root}/{step.path}") < job.created_at.timestamp()
 
 
 def _before(checkout: Checkout, baseline: Baseline, recorded: dict[str, Any], path: str) -> Content | None:
@@ -101,7 +130,7 @@ def _before(checkout: Checkout, baseline: Baseline, recorded: dict[str, Any], pa
 def _now(checkout: Checkout, path: str) -> Content | None:
     try:
         return read_content(checkout.root, path, MAX_READ_BYTES)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, NotAPlainFile):
         return None
 
 

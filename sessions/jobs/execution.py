@@ -29,7 +29,7 @@ from repos.sandbox.copies import make_copy, remove_tree
 from repos.sandbox.process import Ending, Stop, run_to_end
 from sessions.access import access_is_on
 from sessions.changes import exclusive
-from sessions.jobs.effects import record_effects
+from sessions.jobs.effects import record_effects, record_running_jobs
 from sessions.jobs.logs import LogWriter, job_folder
 from sessions.models import Change, Job, Workspace
 from sessions.workspaces import checkout_of
@@ -107,6 +107,8 @@ class _Execution:
             ending = Ending(None, Stop(Job.State.FAILED, 0, reason))
         if self._baseline:
             with edit_lock(job.workspace.root):
+                if job.background:
+                    record_running_jobs(job.workspace.root, foreground_only=True)
                 record_effects(job, self._baseline)
         state, reason = (ending.stop.state, ending.stop.reason) if ending.stop else (Job.State.EXITED, "")
         conclude(job, state, reason=reason, exit_code=ending.exit_code, steps=self._steps)

@@ -62,6 +62,7 @@ def _effects(job: Job) -> dict[str, Any]:
         "outside_write_policy": effects.get("outside_write_policy", [])[:_MAX_PATHS],
         "not_undoable": effects.get("not_undoable", [])[:_MAX_PATHS],
         "hidden_files_changed": len(effects.get("hidden", ())),
+        "warning": effects.get("warning"),
         "change_id": effects.get("change_id"),
     }
     return {"changed_files": changed[:_MAX_PATHS], **{name: value for name, value in extras.items() if value}}

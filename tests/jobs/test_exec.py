@@ -116,6 +116,25 @@ def test_a_jobs_changes_are_listed_and_can_be_undone(running):
     assert space.undo().json["undone"] == job["change_id"] and repo.snapshot() == before
 
 
+def test_undo_leaves_ignored_files_that_a_job_brought_into_view(running):
+    repo, space = running({".gitignore": "/data/*.db\n", "data/keep.txt": "keep\n"})
+    repo.write({"data/app.db": "the owner's\n"})
+    assert space.exec(cmd="mv data store; echo more >> store/app.db", wait_s=45).json["not_undoable"] == [
+        "store/app.db"
+    ]
+    assert space.undo().ok and (repo / "data/keep.txt").exists() and (repo / "store/app.db").exists()
+
+
+def test_undo_swaps_files_and_folders_back(running):
+    repo, space = running({"pkg/sub/f.txt": "f\n", "a.rb": "a\n", "b.rb": "b\n", "c.rb": "c\n"})
+    before = repo.snapshot()
+    space.exec(cmd="rm -r pkg/sub ?.rb; echo x > pkg/sub; mkdir a.rb b.rb; echo y > b.rb/y; ln -s pkg c.rb", wait_s=45)
+    assert "'c.rb' was changed afterwards" in space.undo().text
+    (repo / "c.rb").unlink()
+    cli("task", "undo", repo.name, "work")
+    assert repo.snapshot() == before
+
+
 def test_edits_and_a_background_job_keep_their_order_in_the_journal(running, nap):
     repo, space = running()
     before = repo.snapshot()

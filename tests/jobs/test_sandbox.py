@@ -82,7 +82,7 @@ def test_git_dot_paths_and_dependencies_are_read_only(running, network):
     repo.write({"node_modules/p/a.js": "a\n", ".ruff_cache/old": ""})
     before = repo.snapshot(with_git=True)
     targets = ".git/config .git/hooks/pre-commit .github/ci.yml .github/new.yml .gitignore src/.hidden"
-    cmd = f"for f in {targets} .ruff_cache/new; do echo x >> $f && echo $f; done 2>/dev/null; {_rename('.git', '.github')}"
+    cmd = f"for f in {targets} .ruff_cache/new; do echo x >> $f && echo $f; done 2>/dev/null; {_rename('.git', '.github', 'src')}"
     assert output(space, f"{cmd}; git log --format=%s").split() == [".ruff_cache/new", "First"]
     assert repo.snapshot(with_git=True) == before
     assert ("installed" in output(space, "touch node_modules/new && echo installed")) == network
