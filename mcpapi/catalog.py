@@ -1,7 +1,19 @@
 """Every tool, in the order in which clients see them."""
 
 from mcpapi.tool import Tool
-from mcpapi.tools import editing, finding, history, reading, repositories, running, searching, symbols, workspaces
+from mcpapi.tools import (
+    discovery,
+    editing,
+    finding,
+    forge,
+    history,
+    reading,
+    repositories,
+    running,
+    searching,
+    symbols,
+    workspaces,
+)
 from policies.permissions import Permission
 from sessions.callers import Caller
 
@@ -10,6 +22,12 @@ TOOLS: dict[str, Tool] = {
     for tool in (
         repositories.service_info,
         repositories.repository_list,
+        discovery.repository_roots,
+        discovery.find_checkout,
+        discovery.repository_info,
+        forge.watch_repository,
+        discovery.app_open,
+        discovery.app_refresh,
         workspaces.workspace_open,
         finding.fast_context,
         reading.read_file,
@@ -22,6 +40,7 @@ TOOLS: dict[str, Tool] = {
         history.git_diff,
         history.git_log,
         history.git_blame,
+        forge.forge_report,
         editing.edit_file,
         editing.write_file,
         editing.apply_changes,

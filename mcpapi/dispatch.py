@@ -3,7 +3,7 @@
 import errno
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -31,10 +31,17 @@ _NO_RECORD = Refusal(
 class Dispatch:
     """Its methods block, so they run on a worker thread."""
 
-    def __init__(self, credential: Credential, entrance: Entrance, name: str, given: dict[str, Any]) -> None:
-        self._credential, self._name, self._given = credential, name, given
+    def __init__(
+        self,
+        credential: Credential,
+        entrance: Entrance,
+        name: str,
+        given: dict[str, Any],
+        tools: Mapping[str, Tool] = TOOLS,
+    ) -> None:
+        self._credential, self._name, self._given, self._tools = credential, name, given, tools
         # An unknown name is the client's text, and could be anything.
-        self._call = Call(name if name in TOOLS else "unknown tool", entrance)
+        self._call = Call(name if name in tools else "unknown tool", entrance)
         self._resumable: dict[str, Any] = {}
 
     def start(self) -> Result | Wait:
@@ -58,7 +65,7 @@ class Dispatch:
         call = self._call
         call.caller = authenticate(self._credential)
         call.actor = call.caller.session.actor
-        if (tool := TOOLS.get(self._name)) is None:
+        if (tool := self._tools.get(self._name)) is None:
             known = ", ".join(each.name for each in tools_for(call.caller))
             raise Refusal(Code.NOT_FOUND, f"There is no tool {quoted(self._name)}. Use one of {known}.")
         if tool.permission:

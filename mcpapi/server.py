@@ -1,21 +1,17 @@
 """The MCP SDK's server, with our handlers."""
 
-import asyncio
-import time
-from functools import partial
 from typing import Any
 
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from mcpapi.calls import Result, Wait
+from mcpapi import resources
 from mcpapi.catalog import TOOLS, tools_for
 from mcpapi.dispatch import Dispatch
-from mcpapi.guard import Admission, admission_of
-from mcpapi.pulse import pulse
-from mcpapi.threads import run_for, run_later
+from mcpapi.guard import admission_of
 from mcpapi.tools.repositories import VERSION
+from mcpapi.waiting import carry_out
 
 INSTRUCTIONS = """\
 Access to the owner's Git checkouts, within a policy that hides some paths.
@@ -37,6 +33,9 @@ def build_server() -> Server[Any]:
         get_tool_input_schema=lambda name: TOOLS[name].schema if name in TOOLS else None,
         on_list_tools=_list_tools,
         on_call_tool=_call_tool,
+        on_list_resources=resources.list_resources,
+        on_read_resource=resources.read_resource,
+        on_subscriptions_listen=resources.listen,
     )
 
 
@@ -47,20 +46,6 @@ async def _list_tools(context: Context, params: types.PaginatedRequestParams | N
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
     admission = admission_of(context)
     dispatch = Dispatch(admission.credential, admission.entrance, params.name, params.arguments or {})
-    outcome = await run_for(admission.session_id, dispatch.start)
-    result = await _waited(admission, dispatch, outcome) if isinstance(outcome, Wait) else outcome
+    result = await carry_out(admission, dispatch)
     content: list[types.ContentBlock] = [types.TextContent(text=result.text)]
     return types.CallToolResult(content=content, structured_content=result.structured, is_error=result.refused)
-
-
-async def _waited(admission: Admission, dispatch: Dispatch, wait: Wait) -> Result:
-    deadline = time.monotonic() + wait.seconds
-    while True:
-        mark, left = pulse().mark(), deadline - time.monotonic()
-        if isinstance(result := await run_for(admission.session_id, partial(dispatch.look, wait, left <= 0)), Result):
-            return result
-        try:
-            await pulse().sleep(mark, left)
-        except asyncio.CancelledError:
-            run_later(dispatch.abandon)
-            raise

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
+from policies.text import counted
 from repomcp_site.runtime import Runtime
 from repomcp_site.worker.running import worker_is_running
+from repos.index.reader import store_of
+from repos.models import Repository
 from repos.sandbox.choice import sandbox_problem
 
 
@@ -20,5 +23,14 @@ def health(runtime: Runtime) -> list[Part]:
     broker, problem = "Redis" if settings.REDIS_URL else "the embedded broker", sandbox_problem()
     return [
         Part("Worker", "healthy" if worker_is_running() else "down", f"Runs jobs and asks forges, through {broker}."),
+        _index(),
         Part("Sandbox", "down" if problem else "healthy", problem or "Confines commands and checks."),
     ]
+
+
+def _index() -> Part:
+    stores = {each.name: store_of(each.location) for each in Repository.objects.filter(enabled=True)[:64]}
+    states = {name: store.state() for name, store in stores.items()}
+    building = [f"{name}: {stores[name].describe()}." for name, state in states.items() if state == "building"]
+    ready = f"Ready for {list(states.values()).count('ready')} of {counted(len(states), 'repository', 'repositories')}."
+    return Part("Search index", "building" if building else "healthy", " ".join(building) or ready)

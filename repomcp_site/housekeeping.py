@@ -11,12 +11,13 @@ from policies.refusal import Refusal
 from repomcp_site.cleanup import clean_up
 from repomcp_site.indexing import keep_indexes
 from sessions.jobs.sweeping import sweep_jobs
+from sessions.watches import poll_watched
 
 logger = logging.getLogger(__name__)
 
 
 def start_housekeeping() -> None:
-    for every_s, chore in ((0.5, sweep_jobs), (1, keep_indexes), (3600, clean_up)):
+    for every_s, chore in ((0.5, sweep_jobs), (0.5, poll_watched), (1, keep_indexes), (3600, clean_up)):
         threading.Thread(target=_repeat, args=[every_s, chore], name=chore.__name__, daemon=True).start()
 
 

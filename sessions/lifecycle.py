@@ -62,7 +62,7 @@ def create_link(
 ) -> tuple[Session, str]:
     """The session and its token, which is not stored. With no `ttl_s` it lasts until it is revoked."""
     if ttl_s is not None and not 0 < ttl_s <= _CENTURY_S:
-        raise Refusal(Code.INVALID_ARGUMENT, "A link's lifetime must be a positive number of seconds.")
+        raise Refusal(Code.INVALID_ARGUMENT, "A link's lifetime must be from one second to a hundred years.")
     ends = timezone.now() + timedelta(seconds=ttl_s or _CENTURY_S)
     session = create_session(
         name=name or f"{role.name} link",

@@ -65,7 +65,6 @@ class Opening:
             return self._create(**(self._review() if wish.mode == Workspace.Mode.REVIEW else {"task": self._task()}))
         if grant := self._grant_at_hand():
             return self._spend(grant)
-        self._scope()
         request = request_write(
             caller=self.caller,
             repository=self.repository,
@@ -73,6 +72,7 @@ class Opening:
             task_name=wish.task,
             reason=wish.reason,
             wants_exec=wish.exec,
+            scope=self._scope(),
         )
         return self.follow(request)
 

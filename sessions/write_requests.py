@@ -47,13 +47,20 @@ class Obstacle:
 
 @transaction.atomic
 def request_write(
-    *, caller: Caller, repository: Repository, location: Location, task_name: str, reason: str, wants_exec: bool
+    *,
+    caller: Caller,
+    repository: Repository,
+    location: Location,
+    task_name: str,
+    reason: str,
+    wants_exec: bool,
+    scope: str,
 ) -> Approval:
     """Files the request, or joins the same one while its answer is outstanding."""
     if not _can_become_developer(caller.session):
         caller.require(Permission.CONTENT_WRITE)
     digest = sign(
-        "write request", caller.session.pk, location.root, task_name and tasks.check_name(task_name), wants_exec
+        "write request", caller.session.pk, location.root, task_name and tasks.check_name(task_name), wants_exec, scope
     )
     unanswered = Q(expires_at__gt=timezone.now(), decision__in=["pending", "denied"])
     outstanding = Approval.objects.filter(unanswered | Q(grant__in=Grant.objects.usable()))

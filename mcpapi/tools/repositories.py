@@ -5,13 +5,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from mcpapi import live
 from mcpapi.arguments import Arguments, Name
 from mcpapi.calls import Call, Result, as_json
 from mcpapi.tool import tool
 from policies.document import MAX_REQUEST_BYTES
+from policies.paths import is_within
 from policies.permissions import Permission
 from repos.edits.draft import MAX_CHANGES
-from repos.models import Repository
+from repos.models import CheckoutStatus, Repository, RootFolder
 from sessions.models import Task
 
 VERSION = version("repomcp")
@@ -29,6 +31,7 @@ def service_info(call: Call, arguments: Arguments) -> Result:
             "role": caller.role.name,
             "permissions": [each for each in Permission.values if each in caller.permissions],
             "boundary": caller.boundary.describe(),
+            "websocket": None if call.entrance.tunnelled else live.contract(call.entrance.issuer),
             "limits": {"request_bytes": MAX_REQUEST_BYTES, "max_lines": 2000, "limit": 5000, "changes": MAX_CHANGES},
         }
     )
@@ -46,10 +49,17 @@ def repository_list(call: Call, arguments: RepositoryList) -> Result:
     """The registered repositories that this session reaches, with their tasks and last known status."""
     query = (arguments.query or "").casefold()
     found = [each for each in call.caller.boundary.repositories() if query in each.name.casefold()]
+    if arguments.profile:
+        roots = [each.path for each in RootFolder.objects.all() if each.profile == arguments.profile]
+        found = [each for each in found if any(is_within(each.path, root) for root in roots)]
     if arguments.sort == "recent":
         found.sort(key=lambda each: -each.last_used_at.timestamp() if each.last_used_at else 0)
     tasks = list(Task.objects.filter(finished_at=None))
-    listed = [_describe(call, each, tasks) for each in found[: arguments.limit]]
+    statuses = {each.root: each for each in CheckoutStatus.objects.all()}
+    listed = [
+        {**_describe(call, each, tasks), "status": _cached(call, statuses.get(each.path))}
+        for each in found[: arguments.limit]
+    ]
     return as_json({"repositories": listed, "total": len(found), "truncated": len(listed) < len(found)})
 
 
@@ -62,3 +72,15 @@ def _describe(call: Call, repository: Repository, tasks: list[Task]) -> dict[str
         "writable": bool(repository.policy.parsed.write.include),
         "tasks": [{"name": task.name, "phase": task.phase, "branch": task.branch or None} for task in own],
     }
+
+
+def _cached(call: Call, row: CheckoutStatus | None) -> dict[str, Any] | None:
+    if row is None or not row.local:
+        return None
+    status = {
+        "observed_at": row.observed_at,
+        **{name: row.local[name] for name in ("branch", "clean", "ahead", "behind")},
+    }
+    if Permission.FORGE_READ in call.caller.permissions and (request := row.forge.get("change_request")):
+        status |= {"request": request["number"], "request_state": request["state"], "ci": row.forge["ci"]["state"]}
+    return status

@@ -6,22 +6,27 @@ from typing import Any
 from channels.auth import AuthMiddlewareStack
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.contrib.sessions.models import Session as BrowserSession
+from django.db.models import Max
 from django.utils import timezone
 
 from mcpapi.pulse import pulse
 from mcpapi.threads import run_check
 from policies.audit_search import last_row_id
 from repomcp_site.admin.tags import address
+from repos.models import CheckoutStatus, Repository
 from sessions.models import Approval
 
 
 class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
+    # Wake-ups come through the pulse, so that a socket outlives a Redis that is away.
+    channel_layer_alias = None
     _following: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
         if not self.scope["user"].is_superuser:
             await self.close()
             return
+        self._opened_at = timezone.now()
         await self.accept()
         self._following = asyncio.create_task(self._follow())
 
@@ -55,7 +60,9 @@ class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
         waiting = [
             {"code": each.code, "text": each.headline, "url": address(each)} for each in Approval.objects.waiting()
         ]
-        return {"waiting": waiting, "audit": last_row_id()}
+        shown = Repository.objects.filter(shown_at__gt=self._opened_at).order_by("-shown_at").first()
+        polled = CheckoutStatus.objects.aggregate(last=Max("polled_at"))["last"]
+        return {"waiting": waiting, "audit": last_row_id(), "polled": str(polled), "go": shown and address(shown)}
 
 
 def owner_socket() -> Any:

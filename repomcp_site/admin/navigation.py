@@ -12,6 +12,7 @@ _SIDEBAR = {
     "": [("Home", "home", "index"), ("Approvals", "how_to_reg", "agent_sessions_approval_changelist")],
     "Code": [
         ("Repositories", "folder_code", "repos_repository_changelist"),
+        ("Discovery", "travel_explore", "discovery"),
         ("Tasks", "task_alt", "agent_sessions_task_changelist"),
         ("Jobs", "terminal", "agent_sessions_job_changelist"),
         ("Reports", "description", "agent_sessions_report_changelist"),

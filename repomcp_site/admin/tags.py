@@ -51,6 +51,12 @@ def job_state(job: Job) -> SafeString:
 
 
 @register.filter
+def ci_state(ci: dict[str, Any]) -> SafeString:
+    words = {"success": "passed", "terminal_failure": "failed", "failure_with_running": "failing"}
+    return pill("pending" if ci["state"] == "running" else ci["state"], f"CI {words.get(ci['state'], ci['state'])}")
+
+
+@register.filter
 def address(row: Model) -> str:
     return reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])
 

@@ -2,11 +2,23 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 
-from repomcp_site.admin.pages import approvals, audit, graph, home, jobs, policy, repositories, roles, sessions, tasks
+from repomcp_site.admin.pages import (
+    approvals,
+    audit,
+    discovery,
+    graph,
+    home,
+    jobs,
+    policy,
+    repositories,
+    roles,
+    sessions,
+    tasks,
+)
 from repomcp_site.admin.site import show, signed_out, site
 
 # Importing a module registers its pages.
-PAGES = (home, approvals, repositories, policy, tasks, jobs, graph, sessions, roles, audit)
+PAGES = (home, approvals, repositories, discovery, policy, tasks, jobs, graph, sessions, roles, audit)
 
 urlpatterns = [path(f"{settings.ADMIN_PATH}/", site.urls)]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from repomcp_site.cli import approvals, audit, clients, policies, repositories, serving, tasks
+from repomcp_site.cli import approvals, audit, clients, policies, repositories, roots, serving, tasks
 from repomcp_site.cli.output import say
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ def repomcp(
 app.add_typer(serving.commands)
 for _name, _group in {
     "repo": repositories.repo,
+    "root": roots.root,
     "policy": policies.policy,
     "approval": approvals.approval,
     "session": clients.session,

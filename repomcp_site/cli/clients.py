@@ -8,8 +8,8 @@ from django.db import transaction
 from policies.audit import CLI
 from policies.models import Role
 from policies.roles import get_role
-from repomcp_site.cli.output import Output, command, group, table
-from repomcp_site.runtime import reachable_runtime
+from repomcp_site.cli.output import Output, command, group, say, table
+from repomcp_site.runtime import reachable_runtime, running_server
 from repos import boundary, registry
 from sessions import lifecycle
 from sessions.models import Session
@@ -57,6 +57,8 @@ def link(
 ) -> Output:
     """Make a session for a client that can't sign in. Its secret address is shown once."""
     made, token = lifecycle.create_link(role=get_role(role), ttl_s=ttl, name=name, actor=CLI)
+    if running_server() is None:
+        say("The server is not running, so this address assumes the port that it last had.", aside=True)
     url = reachable_runtime().link_url(token)
     warning = f"Session {made.id}. Whoever has this address has its access; it is not shown again."
     text = f"{warning}\n  URL    {url}\n  Token  {token}"

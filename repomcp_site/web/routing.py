@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.urls import re_path
 
+from mcpapi import live
 from mcpapi.guard import Guard
 from mcpapi.http import Application, Receive, Scope, Send, not_found, send_json
 from mcpapi.transport import Transport
@@ -39,9 +40,9 @@ async def health(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def build_listeners() -> dict[str, Application]:
-    mcp = Guard(Transport())
+    mcp, events = Guard(Transport()), _route(f"^{live.PATH[1:]}$", Guard(live.StatusSocket.as_asgi()))
     return {
-        "agent": Listener(_router(_agent_routes(mcp, OAuthHandler()), [])),
+        "agent": Listener(_router(_agent_routes(mcp, OAuthHandler()), [events])),
         "tunnel": TunnelListener(_router(_agent_routes(mcp, OAuthHandler()), [])),
         "admin": AdminListener(
             _router([_route("", ASGIHandler())], [_route(f"^{settings.ADMIN_PATH}/live/$", owner_socket())])

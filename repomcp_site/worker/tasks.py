@@ -6,6 +6,7 @@ from typing import Any
 from django.db import DatabaseError, InterfaceError, connection
 
 from repomcp_site.worker.app import app
+from repos.forge.polling import poll_forge, poll_repository
 from sessions.jobs.execution import run_job
 
 
@@ -21,5 +22,5 @@ def _register(function: Callable[..., Any]) -> None:
 
 
 def register_tasks() -> None:
-    for function in (run_job,):
+    for function in (run_job, poll_forge, poll_repository):
         _register(function)

@@ -12,6 +12,33 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="CheckoutStatus",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("root", models.TextField(unique=True)),
+                ("git_dir", models.TextField()),
+                ("common_dir", models.TextField()),
+                ("local", models.JSONField(default=dict)),
+                ("forge", models.JSONField(default=dict)),
+                ("observed_at", models.DateTimeField(null=True)),
+                ("polled_at", models.DateTimeField(null=True)),
+                ("claimed_until", models.DateTimeField(null=True)),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("paused_until", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="RootFolder",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("path", models.TextField(unique=True)),
+                ("profile", models.CharField(max_length=64)),
+            ],
+            options={
+                "ordering": ["profile", "path"],
+            },
+        ),
+        migrations.CreateModel(
             name="Repository",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -23,6 +50,7 @@ class Migration(migrations.Migration):
                 ("enabled", models.BooleanField(default=True)),
                 ("epoch", models.PositiveIntegerField(default=1)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("shown_at", models.DateTimeField(blank=True, null=True)),
                 ("last_used_at", models.DateTimeField(blank=True, null=True)),
                 ("policy", models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, to="policies.policy")),
             ],

@@ -13,7 +13,7 @@ from repos.search.globs import Glob
 from repos.search.grep import FileMatches, OutOfTime, grep
 from repos.search.pattern import compile_pattern
 from repos.symbols.languages import language_of
-from repos.symbols.outline import MAX_PARSED_CHARS, Symbol, enclosing, symbols_in
+from repos.symbols.outline import CALLABLE, MAX_PARSED_CHARS, Symbol, enclosing, symbols_in
 
 _SEPARATORS = re.compile(r"::|->|[.#\\/:]")
 _NOT_CODE = re.compile(r"comment|string|heredoc|regex|text|char")
@@ -31,7 +31,7 @@ class Found:
 
 
 def split_name(given: str) -> tuple[list[str], str]:
-    *owners, name = [part for part in _SEPARATORS.split(given.strip().removesuffix("()")) if part] or [""]
+    *owners, name = [part for part in _SEPARATORS.split(re.sub(r"[()*&]", "", given).strip() or given) if part] or [""]
     return owners, name.removeprefix("$")
 
 
@@ -42,7 +42,7 @@ def definitions(checkout: Checkout, view: View, given: str, *, glob: Glob | None
         checkout.visible(path for path in view.defining(name, part=part) if not glob or glob.matches(path))
     )
     others = [] if view.all_parsed else _unparsed_holders(checkout, view, name, glob, part, deadline)
-    found, began = Found([]), time.monotonic()
+    found, began, holders = Found([]), time.monotonic(), list[tuple[str, list[Symbol]]]()
     for number, path in enumerate([*indexed, *others]):
         now = time.monotonic()
         if now > deadline or (number >= len(indexed) and found.files and now - began > _PATIENCE_S):
@@ -53,8 +53,13 @@ def definitions(checkout: Checkout, view: View, given: str, *, glob: Glob | None
         except OSError:
             continue
         named = (each for each in symbols if (name.lower() in each.name.lower() if part else each.name == name))
-        if matching := [each for each in named if _is_owned_by(each, path, owners)]:
+        holders.append((path, list(named)))
+        if matching := [each for each in holders[-1][1] if _is_owned_by(each, path, owners)]:
             found.files.append((path, matching))
+    if not found.files and not part:
+        # A package or namespace need not show in the path, and may export what another module defines.
+        loose = ((path, [each for each in named if _may_be_exported(each, owners)]) for path, named in holders)
+        found.files = [(path, named) for path, named in loose if named]
     found.files.sort(
         key=lambda file: (min(_closeness(each, name) for each in file[1]), role_of(file[0]) != "source", file[0])
     )
@@ -132,6 +137,12 @@ def _is_owned_by(symbol: Symbol, path: str, owners: list[str]) -> bool:
     """The qualifiers must come, in order, among its folders, its file's name and the definitions around it."""
     around = iter([*path.rpartition(".")[0].lower().split("/"), *symbol.owner.lower().split(".")])
     return all(owner.lower() in around for owner in owners)
+
+
+def _may_be_exported(symbol: Symbol, owners: list[str]) -> bool:
+    if symbol.owner:
+        return owners[-1:] == symbol.owner.split(".")[-1:]
+    return symbol.kind not in CALLABLE or not any(owner[0].isupper() for owner in owners[-1:])
 
 
 def _closeness(symbol: Symbol, name: str) -> tuple[bool, bool, bool]:

@@ -217,6 +217,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Watch",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=sessions.models.ids.new_id, max_length=12, primary_key=True, serialize=False
+                    ),
+                ),
+                ("name", models.CharField(blank=True, max_length=100)),
+                ("interval_s", models.PositiveIntegerField()),
+                ("watched_until", models.DateTimeField(db_index=True, null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Workspace",
             fields=[
                 ("root", models.TextField()),

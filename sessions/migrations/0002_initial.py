@@ -84,6 +84,16 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="agent_sessions.task"),
         ),
         migrations.AddField(
+            model_name="watch",
+            name="session",
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="agent_sessions.session"),
+        ),
+        migrations.AddField(
+            model_name="watch",
+            name="status",
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="repos.checkoutstatus"),
+        ),
+        migrations.AddField(
             model_name="workspace",
             name="grant",
             field=models.OneToOneField(
@@ -158,6 +168,10 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(
                 condition=models.Q(("exec", True), ("sandbox", True), _connector="OR"), name="host_shell_needs_exec"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="watch",
+            constraint=models.UniqueConstraint(fields=("session", "status"), name="one_watch_a_checkout"),
         ),
         migrations.AddConstraint(
             model_name="workspace",

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from policies.audit import Actor
 from policies.models import Role
-from repos.models import Repository
+from repos.models import CheckoutStatus, Repository
 from sessions.models.ids import new_id
 
 
@@ -133,3 +133,18 @@ class Approval(models.Model):
         if self.repository is None:
             return f"“{self.client}” (unverified) asks to connect"
         return f"{self.client} asks to write{' and run commands' * self.wants_exec} in {self.repository.name}"
+
+
+class Watch(models.Model):
+    """A session's interest in one checkout's status. The forge is polled only while a stream keeps it up."""
+
+    id = models.CharField(primary_key=True, max_length=12, default=new_id)
+    session = models.ForeignKey(Session, on_delete=models.CASCADE)
+    status = models.ForeignKey(CheckoutStatus, on_delete=models.CASCADE)
+    # The repository's, if it is registered.
+    name = models.CharField(max_length=100, blank=True)
+    interval_s = models.PositiveIntegerField()
+    watched_until = models.DateTimeField(null=True, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["session", "status"], name="one_watch_a_checkout")]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import django
 
-PARTS = ("calls", "search", "jobs", "audit", "scaling", "linux", "ranking")
+PARTS = ("calls", "search", "jobs", "discovery", "audit", "scaling", "linux", "ranking")
 
 
 def main():

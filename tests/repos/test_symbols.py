@@ -64,6 +64,12 @@ def test_a_line_picks_the_symbol(reading):
     )
 
 
+def test_a_package_may_qualify_what_it_exports(reading):
+    _, space = reading({"src/_shop/carts.py": SOURCES["a.py"], "a.go": SOURCES["a.go"]})
+    for name in ("shop.checkout", "shop.Cart.total", "(*Cart).total"):
+        assert len(space.symbols(operation="definition", symbol=name).files) == 2
+
+
 def test_the_policy_and_masking_apply(reading):
     files = {"a.py": f"KEY = '{FORGE_TOKEN}'\n", "private/b.py": "def hidden(): KEY\n"}
     _, space = reading(files, {"read": {"include": ["**"], "exclude": ["private"]}})

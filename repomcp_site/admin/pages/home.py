@@ -13,6 +13,7 @@ from policies.audit_search import REFUSED, AuditFilter, rows_by_hour
 from repomcp_site.admin.site import action, given, page, show
 from repomcp_site.health import health
 from repomcp_site.runtime import last_runtime
+from repos.forge.polling import refresh_stale
 from repos.models import Repository
 from sessions.access import access_is_on, set_access
 from sessions.models import Approval, Job, Session, Workspace
@@ -37,7 +38,7 @@ def home(request: HttpRequest) -> HttpResponse:
         approved_by_cli=list(approved_by_cli.select_related("repository")[:_ROWS]),
         sessions=_some(Session.objects.active().select_related("role")),
         workspaces=_some(Workspace.objects.live().select_related("session", "repository", "task", "grant")),
-        repositories=_some(repositories),
+        repositories=_with_status(_some(repositories)),
         jobs=_some(Job.objects.active().select_related("workspace__repository")),
         health=health(runtime),
         refusals=AuditFilter(outcome=REFUSED).page(_ROWS).events,
@@ -55,6 +56,11 @@ def access(request: HttpRequest) -> str:
 def _some(rows: Any) -> dict[str, Any]:
     total = rows.count()
     return {"rows": list(rows[:_ROWS]), "total": total, "more": max(total - _ROWS, 0)}
+
+
+def _with_status(repositories: dict[str, Any]) -> dict[str, Any]:
+    statuses = refresh_stale(repositories["rows"])
+    return {**repositories, "with_status": [(each, statuses.get(each.path)) for each in repositories["rows"]]}
 
 
 def _activity() -> dict[str, Any]:

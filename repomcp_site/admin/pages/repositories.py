@@ -11,6 +11,8 @@ from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import action, given, given_number, show, site
 from repomcp_site.admin.tags import pill, when
 from repos import registry
+from repos.forge.polling import refresh_stale
+from repos.index.reader import store_of
 from repos.models import Repository
 from sessions.models import Task, Workspace
 
@@ -37,8 +39,16 @@ class RepositoryAdmin(ReadOnlyAdmin):
             Workspace.objects.live().filter(repository=row).select_related("session", "repository", "task", "grant")
         )
         tasks, events = Task.objects.filter(repository=row)[:10], AuditFilter(repository=row.name).page(10).events
+        state = {"status": refresh_stale([row]).get(row.path), "index": store_of(row.location).describe()}
         return show(
-            request, "repository", row.name, repository=row, tasks=tasks, workspaces=workspaces[:20], events=events
+            request,
+            "repository",
+            row.name,
+            repository=row,
+            tasks=tasks,
+            workspaces=workspaces[:20],
+            events=events,
+            **state,
         )
 
 

@@ -1,0 +1,137 @@
+"""Finding checkouts, and saying which need attention."""
+
+from typing import Any
+
+from django.utils import timezone
+from pydantic import Field
+
+from mcpapi.arguments import Arguments, Name, Path
+from mcpapi.calls import Call, Result, as_json
+from mcpapi.tool import Effect, tool
+from policies.paths import is_within
+from policies.permissions import Permission
+from policies.refusal import Code, Refusal
+from policies.wakeups import wake
+from repos import attention
+from repos.discovery import Scan, identities_of, scan_roots
+from repos.forge.polling import ask_for_poll, note_local
+from repos.location import Location, worktrees
+from repos.models import Repository, RootFolder
+from repos.registry import mark_used
+from repos.remotes import parse_wanted, remotes_in
+from sessions.callers import Caller
+from sessions.watches import find_target
+
+_COUNTS = ("staged", "unstaged", "untracked", "conflicted", "ahead", "behind")
+
+
+@tool("List root folders", Permission.ROOTS_READ)
+def repository_roots(call: Call, arguments: Arguments) -> Result:
+    """The folders in which the owner keeps checkouts, by profile, with counts."""
+    profiles: dict[str, list[dict[str, Any]]] = {}
+    for scan, found in _scans(call.caller):
+        root = {"path": scan.root.path, "repositories": len(found), "truncated": bool(scan.cut)}
+        extras = {"cut_by": scan.cut, "missing": scan.missing}
+        profiles.setdefault(scan.root.profile, []).append(
+            {**root, **{name: value for name, value in extras.items() if value}}
+        )
+    listed = [{"name": name, "roots": roots} for name, roots in profiles.items()]
+    return as_json(
+        {"profiles": listed, "truncated": any(root["truncated"] for roots in profiles.values() for root in roots)}
+    )
+
+
+class FindCheckout(Arguments):
+    repository: Name = Field(description="owner/name, host/owner/name or a remote URL.")
+    max_results: int = Field(20, ge=1, le=500)
+
+
+@tool("Find a checkout", Permission.CHECKOUT_LOCATE)
+def find_checkout(call: Call, arguments: FindCheckout) -> Result:
+    """Where a project is checked out on this machine."""
+    if (wanted := parse_wanted(arguments.repository)) is None:
+        raise Refusal(Code.INVALID_ARGUMENT, "That names no project. Give owner/name, host/owner/name or a remote URL.")
+    scans, registered = _scans(call.caller), call.caller.boundary.repositories()
+    names = {each.common_dir: each.name for each in registered} | {each.path: each.name for each in registered}
+    checkouts = []
+    for location in dict.fromkeys(
+        [*(each.location for each in registered), *(each for _, found in scans for each in found)]
+    ):
+        matching = [
+            (name, found) for name, found in identities_of(location).items() if found and found.is_meant_by(wanted)
+        ]
+        for remote, identity in matching[:1]:
+            known = names.get(location.root) or names.get(location.common_dir)
+            checkouts.append(
+                {"path": location.root, "registered_as": known, "remote": remote, "identity": identity.as_json()}
+            )
+    cut = len(checkouts) > arguments.max_results or any(scan.cut for scan, _ in scans)
+    return as_json({"checkouts": checkouts[: arguments.max_results], "truncated": cut})
+
+
+class OfRepository(Arguments):
+    repository: Path = Field(description="A name or a path.")
+
+
+class RepositoryInfo(OfRepository):
+    max_worktrees: int = Field(10, ge=0, le=500)
+
+
+@tool("Repository status", Permission.METADATA_READ)
+def repository_info(call: Call, arguments: RepositoryInfo) -> Result:
+    """Remotes, branch and change counts, with the worktrees that most need attention."""
+    target = find_target(call.caller, arguments.repository)
+    location, call.repository = target.location, target.name
+    location.verify()
+    described = attention.describe_worktrees(
+        [each for each in worktrees(location) if target.reaches(call.caller, each.location.root)]
+    )
+    own, remotes = described[0], remotes_in(attention.git_at(location).config())
+    main = remotes.get("origin") or next(filter(None, remotes.values()), None)
+    return as_json(
+        {
+            "name": target.name or None,
+            "path": location.root,
+            "remotes": [{"name": name, **(found.as_json() if found else {})} for name, found in remotes.items()],
+            "provider": main and main.provider,
+            "default_branch": attention.default_branch(location),
+            "branch": own.get("branch"),
+            "counts": {name: own.get(name) for name in _COUNTS},
+            "worktrees": attention.most_in_need(described)[: arguments.max_worktrees],
+            "summary": attention.summary_of(described),
+        }
+    )
+
+
+@tool("Show in the admin", Permission.APP_NAVIGATE, Effect.ADDS)
+def app_open(call: Call, arguments: OfRepository) -> Result:
+    """Moves the owner's admin tab, if one is open, to a registered repository."""
+    repository = call.caller.repository(arguments.repository)
+    call.repository = repository.name
+    call.record()
+    Repository.objects.filter(pk=repository.pk).update(shown_at=timezone.now())
+    mark_used(repository)
+    wake()
+    return as_json({"repository": repository.name, "requested": True})
+
+
+@tool("Rescan a repository", Permission.APP_NAVIGATE, Effect.ADDS)
+def app_refresh(call: Call, arguments: OfRepository) -> Result:
+    """Reads a repository's status again, here and at its forge, for the admin and repository_list."""
+    target = find_target(call.caller, arguments.repository)
+    call.repository = target.name
+    ask_for_poll(note_local(target.location, attention.local_status(target.location)), timezone.now())
+    return as_json({"repository": target.name or target.location.root, "refreshed": True})
+
+
+def _scans(caller: Caller) -> list[tuple[Scan, list[Location]]]:
+    """Each root that the session reaches, with the checkouts in it that it may know of."""
+    roots = []
+    for root in RootFolder.objects.all():
+        inside = [path for path in caller.role.roots if is_within(path, root.path)]
+        paths = (
+            [root.path] if caller.boundary.reaches_folder(root.path) else filter(caller.boundary.reaches_folder, inside)
+        )
+        roots += [RootFolder(path=path, profile=root.profile) for path in paths]
+    disabled = set(Repository.objects.filter(enabled=False).values_list("common_dir", flat=True))
+    return [(scan, [each for each in scan.checkouts if each.common_dir not in disabled]) for scan in scan_roots(roots)]

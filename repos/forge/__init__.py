@@ -1,0 +1,1 @@
+"""Pull requests and CI, through the owner's own gh and glab."""
