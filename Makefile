@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench screenshots
 
 run: .venv/.installed
 	@$(BIN)/repomcp up $(if $(REPO),"$(REPO)") $(ARGS)
@@ -17,6 +17,9 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+screenshots: .venv/.installed-dev
+	$(BIN)/python -m tests.screenshots $(ARGS)
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "repomcp needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

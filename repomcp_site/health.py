@@ -25,6 +25,7 @@ def health(runtime: Runtime) -> list[Part]:
         Part("Worker", "healthy" if worker_is_running() else "down", f"Runs jobs and asks forges, through {broker}."),
         _index(),
         Part("Sandbox", "down" if problem else "healthy", problem or "Confines commands and checks."),
+        Part("Tunnel", runtime.tunnel_state or "none", runtime.tunnel_url or "Only this machine can connect."),
     ]
 
 

@@ -20,6 +20,7 @@ _FILE = re.compile(
 )
 _DOTTED = re.compile(r"\b[A-Za-z_]\w{0,60}(?:(?:\.|::)[A-Za-z_]\w{0,60}){1,10}", re.ASCII)
 _FRAME = re.compile(r'File "|^\s*at |:\d+|^\S+ in \w')
+_OPTION = re.compile(r"--[a-z][a-z-]+|\b[a-z]+(?:-[a-z]+)+")
 _PROSE = re.compile(r"[A-Za-z']+(?: [A-Za-z']+){3,}")
 _ASKS_FOR = {
     "test": re.compile(
@@ -110,6 +111,11 @@ class Question:
         telling = [phrase for phrase in dict.fromkeys(every) if len(terms_in(phrase)) >= 2]
         quoted = "\n".join(line for line in self.text.split("\n") if re.search(r"""["`:]|^\s""", line))
         return sorted(telling, key=lambda phrase: phrase not in quoted)[:_MAX_PHRASES]
+
+    @cached_property
+    def options(self) -> list[str]:
+        """Flags and hyphenated names in the title, which code holds as they are written."""
+        return _OPTION.findall(self.title)[:10]
 
     @cached_property
     def asks_for(self) -> set[str]:

@@ -13,6 +13,7 @@ import re2
 from policies.patterns import re2_options
 from repos.checkout import Checkout
 from repos.context import clues
+from repos.context.churn import churn
 from repos.context.clues import Scores
 from repos.context.corpus import Matches, corpus_of, saturation
 from repos.context.question import Question
@@ -101,7 +102,7 @@ class Ranking:
     def _scaled(self, scores: Mapping[str, float]) -> Scores:
         """Against the best file of a kind that is wanted, so that a changelog's score does not flatten the rest."""
         top = max((score for path, score in scores.items() if self._prior(path) >= 0), default=0)
-        top = top or max(scores.values(), default=1)
+        top = top or max(scores.values(), default=0) or 1
         return {path: min(score / top, 1.2) for path, score in scores.items()}
 
     def _indexed_definers(self) -> Scores:
@@ -118,7 +119,7 @@ class Ranking:
         for candidate in self.candidates:
             with suppress(OSError):
                 candidate.structure = self._view.structure(self._checkout, candidate.path)
-                candidate.passages = self._passage_scores(candidate.structure)
+                candidate.passages = self._passage_scores(candidate.structure, self.question.terms)
         by_path = {each.path: each for each in self.candidates}
         defines, in_title = self._definitions()
         late = {
@@ -127,16 +128,25 @@ class Ranking:
             ),
             "defines": self._scaled(defines),
             "defines title": in_title,
-            "message": self._phrases(),
+            "message": self._holding(self.question.phrases, enough=3),
+            "option": self._holding(self.question.options, enough=1),
+            "function title": self._scaled(
+                {path: self._best_for_title(each) for path, each in by_path.items() if each.passages}
+            ),
+            "churn": {path: churn(self._checkout, path) for path in by_path},
             "size": {path: math.log(self.matches.lengths[path]) / 10 for path in by_path},
         }
         for path, candidate in by_path.items():
             candidate.signals |= {name: scores.get(path, 0) for name, scores in late.items()}
 
-    def _passage_scores(self, structure: Structure) -> dict[int, float]:
+    def _best_for_title(self, candidate: Candidate) -> float:
+        title = dict.fromkeys(self.question.title_terms.keys() & self.question.terms.keys(), 1.0)
+        return max(self._passage_scores(candidate.structure, title).values(), default=0) if candidate.structure else 0
+
+    def _passage_scores(self, structure: Structure, weights: Mapping[str, float]) -> dict[int, float]:
         scores: dict[int, float] = defaultdict(float)
         damping = [saturation(length, _USUAL_PASSAGE_TERMS) for _, _, length in structure.passages]
-        for term, weight in self.question.terms.items():
+        for term, weight in weights.items():
             if (worth := weight * self.matches.rarity[term]) > 1:
                 for number, count in structure.counts(term):
                     scores[number] += worth * count / (count + damping[number])
@@ -162,10 +172,10 @@ class Ranking:
         whole = terms_of_word(name.encode())[-1:]
         return self.matches.rarity.get(whole[0], 2) if whole else 0.1
 
-    def _phrases(self) -> Scores:
-        if not (phrases := self.question.phrases):
+    def _holding(self, phrases: list[str], *, enough: int) -> Scores:
+        if not phrases:
             return {}
-        any_phrase = re2.compile("|".join(phrases).encode(), re2_options(never_capture=True))
+        any_phrase = re2.compile("|".join(sorted(phrases)).encode(), re2_options(never_capture=True))
         held: dict[str, set[str]] = {}
         for each in self.candidates:
             with suppress(OSError):
@@ -174,4 +184,4 @@ class Ranking:
                     text = self._checkout.document(each.path, data).text
                     held[each.path] = {phrase for phrase in phrases if phrase in text}
         holders = Counter(phrase for found in held.values() for phrase in found)
-        return {path: min(sum(1 / holders[phrase] for phrase in found) / 3, 1) for path, found in held.items()}
+        return {path: min(sum(1 / holders[phrase] for phrase in found) / enough, 1) for path, found in held.items()}

@@ -10,7 +10,7 @@ _OTHER_CODE = (
 )
 _ROLES = {
     "vendored": r"(^|/)(vendor(ed)?|third[_-]?party|externals?|node_modules)/|\.min\.\w+$|[._](pb2?|generated|lock)\b",
-    "test": r"(^|/)(tests?|testing/(?=.*test)|__tests__|specs?|testdata|fixtures|e2e)/?(?<=/)"
+    "test": r"^testing/|(^|/)(tests?|__tests__|specs?|testdata|fixtures|e2e)/"
     r"|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._-](test|spec)s?\.\w+$|[a-z]Tests?\.\w+$|\.Tests?/",
     "doc": r"(^|/)(docs?|[dD]ocumentation|changelogs?|examples?|samples?|demos?|bench(marks?|es)?|\w+_bench)/"
     r"|\.(md|mdx|rst|txt|adoc|ipynb|po)$|(^|/)(README|CHANGE|LICEN[SC]E|NEWS|AUTHORS)[^/]*$",

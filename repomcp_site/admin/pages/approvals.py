@@ -25,11 +25,11 @@ from sessions.oauth.entrance import LOCAL_AUDIENCE
 class ApprovalAdmin(ReadOnlyAdmin):
     route = "approvals"
     hint = "A request appears here when a client asks to connect, or a model asks to write."
-    list_display = ["code", "request", "status", "answered_in", "asked"]
+    list_display = ["code", "asks", "status", "answered_in", "asked"]
     list_select_related = ["repository"]
     search_fields = ["code", "client"]
 
-    def request(self, row: Approval) -> str:
+    def asks(self, row: Approval) -> str:
         return row.headline
 
     def status(self, row: Approval) -> str:

@@ -20,6 +20,7 @@ class JobAdmin(ReadOnlyAdmin):
     hint = "A job appears when a model runs a command or the project's checks."
     list_display = ["command", "status", "by", "checkout", "started", "stop"]
     list_select_related = ["workspace__session", "workspace__repository"]
+    search_fields = ["id", "commands", "workspace__repository__name"]
     list_filter = ["state"]
 
     def command(self, row: Job) -> str:

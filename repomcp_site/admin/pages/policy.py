@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from typing import Any
 
 from django.db import transaction
@@ -91,4 +92,6 @@ def _sample(paths: list[str]) -> dict[str, Any]:
 
 
 def _as_text(policy: PolicyDocument) -> str:
-    return json.dumps(policy.as_json(), indent=2, ensure_ascii=False)
+    text = json.dumps(policy.as_json(), indent=2, ensure_ascii=False)
+    # A list of one pattern stays on its key's line.
+    return re.sub(r'\[\n\s*("[^\n]*")\n\s*\]', r"[\1]", text)

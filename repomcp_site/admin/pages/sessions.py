@@ -61,6 +61,7 @@ class WorkspaceAdmin(ReadOnlyAdmin):
     list_display = ["held_by", "checkout", "mode", "for_task", "status", "opened", "revoke"]
     list_display_links = None
     list_select_related = ["session", "repository", "task"]
+    search_fields = ["session__name", "repository__name"]
     list_filter = ["mode"]
 
     def held_by(self, row: Workspace) -> str:
