@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
+from django.utils import timezone
+
 from policies import audit
-from repos.forge.polling import snapshot_of
+from repos.forge.polling import ask_for_poll, snapshot_of
 from sessions.callers import Credential, authenticate
-from sessions.watches import authorized_watch, keep_watching
+from sessions.watches import Gone, authorized_watch, keep_watching
 
 Snapshot = dict[str, Any]
+
+GONE = "gone"
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,23 @@ class Follower:
     credential: Credential
     # What was last sent for each resource.
     sent: dict[str, Snapshot | None] = field(default_factory=dict)
+    asked_at: datetime = field(default_factory=timezone.now)
 
     def news(self) -> list[Event]:
         """It blocks. It raises a Refusal once the session may no longer follow all of this."""
         caller, events = authenticate(self.credential), list[Event]()
         for uri, before in list(self.sent.items()):
-            watch = authorized_watch(caller, uri)
+            try:
+                watch = authorized_watch(caller, uri)
+            except Gone:
+                self.sent.pop(uri, None)
+                events.append(Event(uri, GONE, {}))
+                continue
             keep_watching(watch)
+            # The first snapshot must not be one that was left over from an earlier watcher.
+            if before is None and (watch.status.polled_at is None or watch.status.polled_at < self.asked_at):
+                ask_for_poll(watch.status, self.asked_at)
+                continue
             now = snapshot_of(watch.status)
             if watch.status.polled_at and (kinds := list(_kinds(before, now))) and uri in self.sent:
                 audit.record(

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any, Literal
 
 from channels.generic.websocket import AsyncWebsocketConsumer
+from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
 from mcpapi.calls import compact_json
-from mcpapi.following import Follower
+from mcpapi.following import GONE, Follower
 from mcpapi.guard import Admission
 from mcpapi.pulse import pulse
 from mcpapi.threads import run_for
@@ -60,7 +61,8 @@ class StatusSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
             return
         self.open_now.add(self)
         self._follower, self._sequence = Follower(self._admission.credential), itertools.count(1)
-        self._names: dict[str, str] = {}
+        # By resource: each way in which the client has named it.
+        self._names: dict[str, list[str]] = {}
         await self.accept(SUBPROTOCOL)
         await self._say("hello", protocol=SUBPROTOCOL, limits=LIMITS)
         self._following = asyncio.create_task(self._follow())
@@ -77,7 +79,7 @@ class StatusSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
                 await self._say("pong")
             else:
                 await run_for(self._admission.session_id, partial(self._change, request))
-                await self._say("subscribed", repositories=list(self._names.values()))
+                await self._say("subscribed", repositories=[spellings[0] for spellings in self._names.values()])
         except ValidationError:
             advice = (
                 "Send JSON with a type of subscribe, unsubscribe or ping, a repository, and an interval_s of 5 to 300."
@@ -88,11 +90,12 @@ class StatusSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
 
     def _change(self, request: Request) -> None:
         named = [*filter(None, [request.repository]), *request.repositories]
-        if request.type == "unsubscribe":
-            for uri in [uri for uri, name in self._names.items() if name in named or not named]:
-                del self._names[uri], self._follower.sent[uri]
-            return
         caller = authenticate(self._admission.credential)
+        if request.type == "unsubscribe":
+            for uri in [uri for uri, spellings in self._names.items() if set(named) & set(spellings) or not named]:
+                self._forget(uri)
+            return
+        self._follower.asked_at = timezone.now()
         record = partial(audit.record, actor=caller.session.actor, tool="status subscribe")
         for name in named or [""]:
             try:
@@ -105,14 +108,23 @@ class StatusSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
                 record(outcome=refusal.code)
                 raise
             record(repository=watch.name)
-            self._names[uri], self._follower.sent[uri] = name, None
+            self._names[uri] = [*dict.fromkeys([*self._names.get(uri, ()), name])][-8:]
+            self._follower.sent[uri] = None
+
+    def _forget(self, uri: str) -> None:
+        self._names.pop(uri, None)
+        self._follower.sent.pop(uri, None)
 
     async def _follow(self) -> None:
         try:
             while True:
                 mark = pulse().mark()
                 for event in await run_for(self._admission.session_id, self._follower.news):
-                    about = {"repository": self._names.get(event.uri), "resource_uri": event.uri}
+                    about = {"repository": self._names.get(event.uri, [""])[0], "resource_uri": event.uri}
+                    if event.kind == GONE:
+                        self._forget(event.uri)
+                        await self._say("error", code=Code.NOT_FOUND, message="That checkout is gone.", **about)
+                        continue
                     await self._say(
                         "event", sequence=next(self._sequence), kind=event.kind, **about, snapshot=event.snapshot
                     )

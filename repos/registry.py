@@ -111,7 +111,7 @@ def find_worktree(repository: Repository, given: str) -> Location:
     else:
         found = [each for each in present if os.path.basename(each.root) == given]
         found = found or [each for each in present if current_branch(Git(each)) == given]
-    if len(found) != 1 or not is_servable(found[0].root):
+    if len(found) != 1 or not is_servable(found[0].root) or _is_anothers(repository, found[0]):
         problem = f"{repository.name} has no worktree {quoted(given)}."
         raise Refusal(Code.NOT_FOUND, f"{problem} Give one's path, as repository_info lists it, or its branch.")
     return found[0]
@@ -155,6 +155,8 @@ def open_checkout(repository: Repository, location: Location | None = None, *, s
     """`location` is one of the repository's worktrees; by default the registered one."""
     location = location or repository.location
     location.verify()
+    if _is_anothers(repository, location):
+        raise Refusal(Code.FORBIDDEN, "This worktree is now registered on its own. Open it under its own name.")
     spellings = (repository.given_path,) if location.root == repository.path else ()
     rules = rules_for(repository.policy.parsed, location)
     return Checkout(working_tree(location), rules, scope=scope, spellings=spellings)
@@ -169,6 +171,11 @@ def rules_for(policy: PolicyDocument, location: Location) -> Rules:
 @lru_cache(maxsize=32)
 def _compiled(policy: PolicyDocument, protected: tuple[str, ...]) -> Rules:
     return Rules(policy, protected=protected)
+
+
+def _is_anothers(repository: Repository, location: Location) -> bool:
+    """A worktree that is registered on its own has its own policy and switch."""
+    return location.root != repository.path and Repository.objects.filter(path=location.root).exists()
 
 
 def _default_name(path: str) -> str:

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 _HOST = re.compile(r"[a-z0-9](?:[a-z0-9._-]{0,250}[a-z0-9])?")
 _SEGMENT = re.compile(r"[\w~][\w.~+-]{0,200}|\.\w[\w.+-]{0,200}")
+# As people name a second account in their SSH configuration.
+_SSH_ALIAS = re.compile(r"(github|gitlab)(?:\.com)?[-_][\w-]+")
+_PAGE = re.compile(r"(/[^/]+/[^/]+)/(?:-|pull|tree|blob|issues|commit)/.*")
 _SSH_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
 _SCHEMES = ("https", "http", "ssh", "git", "git+ssh", "ssh+git", "git+https")
 
@@ -47,10 +50,13 @@ def parse_remote(url: str) -> Identity | None:
     scheme, separator, rest = url.strip().partition("://")
     if separator and scheme.lower() not in _SCHEMES:
         return None
-    rest = (rest if separator else scheme).rpartition("@")[2]
+    credentials, _, rest = (rest if separator else scheme).rpartition("@")
+    if re.search(r"[/?#]", credentials):
+        return None
     place, divider, path = rest.partition("/" if separator else ":")
     host, _, port = place.lower().partition(":")
     host = _SSH_HOSTS.get(host, host.removeprefix("www."))
+    host = f"{alias[1]}.com" if (alias := _SSH_ALIAS.fullmatch(host)) else host
     project = _project_path(path)
     return (
         Identity(host, project)
@@ -61,6 +67,7 @@ def parse_remote(url: str) -> Identity | None:
 
 def parse_wanted(text: str) -> Identity | None:
     """A remote, owner/name, or host/owner/name."""
+    text = _PAGE.sub(r"\1", text.strip().removeprefix("www."))
     if remote := parse_remote(re.sub(r"^([\w.-]+:\d+/.+/)", r"https://\1", text.strip())):
         return remote
     path = _project_path(text.strip())

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 from django.db.models import Min
 from django.utils import timezone
@@ -12,7 +13,7 @@ from policies.permissions import Permission
 from policies.refusal import Code, Refusal
 from policies.text import one_line
 from repos.forge.polling import ask_for_poll, status_row
-from repos.location import Location, enclosing_checkout
+from repos.location import Location, enclosing_checkout, locate
 from repos.models import CheckoutStatus, Repository, RootFolder
 from repos.registry import find_repository, find_worktree
 from sessions.callers import Caller, no_such_repository
@@ -26,6 +27,10 @@ LONGEST_INTERVAL_S = 300
 _LEASE = timedelta(seconds=4)
 
 
+class Gone(Refusal):
+    """The checkout was removed, which is no revocation."""
+
+
 @dataclass(frozen=True)
 class Target:
     location: Location
@@ -36,9 +41,14 @@ class Target:
     def name(self) -> str:
         return self.repository.name if self.repository else ""
 
+    @cached_property
+    def _registered(self) -> dict[str, Repository]:
+        return {each.path: each for each in Repository.objects.filter(common_dir=self.location.common_dir)}
+
     def reaches(self, caller: Caller, root: str) -> bool:
         if self.repository:
-            return caller.boundary.reaches(self.repository, root)
+            owner = self._registered.get(root, self.repository)
+            return owner.enabled and caller.boundary.reaches(owner, root)
         return caller.boundary.reaches_folder(root) and any(
             is_within(root, each.path) for each in RootFolder.objects.all()
         )
@@ -74,6 +84,8 @@ def authorized_watch(caller: Caller, uri: str) -> Watch:
     _require_permissions(caller)
     watches = Watch.objects.filter(session=caller.session).select_related("status")
     watch = watches.filter(pk=one_line(uri.removeprefix(URI_PREFIX))).first()
+    if watch and locate(watch.status.root) != watch.status.location:
+        raise Gone(Code.NOT_FOUND, "That checkout is gone. Watch another.")
     if watch is None or find_target(caller, watch.status.root).location != watch.status.location:
         raise Refusal(Code.NOT_FOUND, "This session has no such resource. Get one from watch_repository.")
     return watch

@@ -133,5 +133,11 @@ def _scans(caller: Caller) -> list[tuple[Scan, list[Location]]]:
             [root.path] if caller.boundary.reaches_folder(root.path) else filter(caller.boundary.reaches_folder, inside)
         )
         roots += [RootFolder(path=path, profile=root.profile) for path in paths]
-    disabled = set(Repository.objects.filter(enabled=False).values_list("common_dir", flat=True))
-    return [(scan, [each for each in scan.checkouts if each.common_dir not in disabled]) for scan in scan_roots(roots)]
+    registered = list(Repository.objects.order_by("-id"))
+    owners = {each.common_dir: each for each in registered} | {each.path: each for each in registered}
+
+    def may_know(location: Location) -> bool:
+        owner = owners.get(location.root) or owners.get(location.common_dir)
+        return owner is None or (owner.enabled and caller.boundary.reaches(owner, location.root))
+
+    return [(scan, list(filter(may_know, scan.checkouts))) for scan in scan_roots(roots)]

@@ -1,6 +1,5 @@
 """Pull requests and CI."""
 
-import time
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
@@ -21,14 +20,14 @@ from repos.attention import local_status
 from repos.checkout import Checkout
 from repos.forge.lookup import Forge, find_request, route_of
 from repos.forge.polling import ask_for_poll, note_local, snapshot_of
+from repos.forge.program import forge_deadline
 from repos.forge.reporting import comment_lines, telling_part
 from repos.forge.vocabulary import ChangeRequest, CheckRun, ForgeError, ci_summary
 from sessions import watches
 from sessions.models import Watch
 
 _FORGE_WAIT_S = 20
-# Each request to the forge may take 15 s more.
-_LOGS_UNTIL_S = 15
+_REPORT_S = 40
 
 
 class WatchRepository(OfRepository):
@@ -66,12 +65,13 @@ class ForgeReport(InWorkspace):
 def forge_report(call: Call, arguments: ForgeReport) -> Result:
     """The failing CI jobs, with the telling part of each log, and the unresolved review comments."""
     call.caller.require(Permission.FORGE_READ)
-    try:
-        forge, request = find_request(route_of(call.checkout.git), arguments.number)
-    except ForgeError as error:
-        raise Refusal(Code.UNAVAILABLE, f"{error.reason} The local tools still work.") from None
-    sections = _sections(call, forge, request) if request else ()
-    return paginate(call, sections, empty="this branch has no pull or merge request; give number for another")
+    with forge_deadline(call.started + _REPORT_S):
+        try:
+            forge, request = find_request(route_of(call.checkout.git), arguments.number)
+        except ForgeError as error:
+            raise Refusal(Code.UNAVAILABLE, f"{error.reason} The local tools still work.") from None
+        sections = _sections(call, forge, request) if request else ()
+        return paginate(call, sections, empty="this branch has no pull or merge request; give number for another")
 
 
 def _sections(call: Call, forge: Forge, request: ChangeRequest) -> Iterator[Section]:
@@ -91,8 +91,8 @@ def _sections(call: Call, forge: Forge, request: ChangeRequest) -> Iterator[Sect
 
 
 def _job(call: Call, forge: Forge, request: ChangeRequest, check: CheckRun) -> tuple[str, list[str]]:
-    if not check.job_id or time.monotonic() - call.started > _LOGS_UNTIL_S:
-        rows = ["-- there was no time for its log" if check.job_id else "-- its log is with another service"]
+    if not check.job_id:
+        rows = ["-- its log is not with the forge"]
     else:
         try:
             rows = telling_part(call.checkout, forge.log(request, check))

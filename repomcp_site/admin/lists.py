@@ -28,6 +28,9 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
         title = str(self.opts.verbose_name_plural).capitalize()
         return super().changelist_view(request, {"title": title, **self.list_context(request)})
 
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        return lookup.removesuffix("__exact") in self.list_filter
+
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
         return {}
 

@@ -1,22 +1,22 @@
 """The signals' weights. `python -m tests.benchmarks.fit_ranking` fits them; docs/performance.md has the method."""
 
 WEIGHTS = {
-    "text": 1.4,
-    "title": 2.2,
+    "text": 1.2,
+    "title": 1.4,
     "path words": 1.8,
-    "file name": 0.0,
-    "named": 1.8,
+    "file name": -0.5,
+    "named": 1.9,
     "traceback": 1.6,
     "module": 0.3,
-    "tests": 0.3,
-    "function": 1.9,
-    "function title": 0.5,
+    "tests": 0.2,
     "defines": 0.9,
-    "defines title": 1.6,
-    "message": 1.2,
-    "option": 1.0,
-    "churn": 1.0,
-    "size": 1.2,
+    "function": 1.5,
+    "defines title": 1.4,
+    "message": 1.3,
+    "option": 1.4,
+    "function title": 1.7,
+    "churn": 1.3,
+    "size": 0.5,
 }
 # Set, not fitted: the answer to every question in the sample is a source file.
 ROLE_WEIGHTS = {"source": 0.0, "asked for": 3.0, "data": -3.5, "vendored": -4.0, "test": -5.5, "doc": -5.5}

@@ -45,6 +45,11 @@ class GitLab:
         parsed = parse_request(found, approvals)
         if pipeline := number(found, "head_pipeline", "id"):
             parsed.checks = parse_jobs(self._pages(f"pipelines/{pipeline}/jobs", parsed.pipeline_project))
+        # A child pipeline or a broken configuration shows in no job.
+        overall = _JOB_STATES.get(text(found, "head_pipeline", "status"))
+        if overall in ("failed", "running", "pending") and all(check.state != overall for check in parsed.checks):
+            explained = overall == "running" and any(check.state == "pending" for check in parsed.checks)
+            parsed.checks += [] if explained else [CheckRun("pipeline", overall)]
         return parsed
 
     def log(self, request: ChangeRequest, check: CheckRun) -> str:

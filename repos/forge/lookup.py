@@ -36,7 +36,7 @@ def route_of(git: Git) -> Route | None:
 
 def find_request(route: Route | None, number: int | None = None) -> tuple[Forge, ChangeRequest | None]:
     if route is None:
-        raise ForgeError("This checkout has no remote on a forge.")
+        raise ForgeError("This checkout has no remote on a forge.", local=True)
     forges = [_forge_of(project) for project in route.projects]
     if number:
         return forges[0], forges[0].get(number)
@@ -48,5 +48,7 @@ def find_request(route: Route | None, number: int | None = None) -> tuple[Forge,
 
 def _forge_of(project: Identity) -> Forge:
     if project.provider not in ("github", "gitlab"):
-        raise ForgeError(f"Live status is for GitHub and GitLab, and {project.host} is not known to be either.")
+        raise ForgeError(
+            f"Live status is for GitHub and GitLab, and {project.host} is not known to be either.", local=True
+        )
     return GitHub(project) if project.provider == "github" else GitLab(project)

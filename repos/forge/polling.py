@@ -1,5 +1,6 @@
 """One row of status for each checkout, however many watch it. The worker fills it in."""
 
+import time
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,6 +14,7 @@ from policies.refusal import Refusal
 from policies.wakeups import wake
 from repos.attention import git_at, local_status
 from repos.forge.lookup import find_request, route_of
+from repos.forge.program import forge_deadline
 from repos.forge.vocabulary import ForgeError, without_request
 from repos.location import Location
 from repos.models import CheckoutStatus, Repository
@@ -61,7 +63,10 @@ def poll_forge(row_id: int, since: str) -> None:
         row = rows.get()
         row = note_local(row.location, local_status(row.location))
         if not (row.forge and row.paused_until and row.paused_until > began):
-            learned = _ask_forge(row)
+            with forge_deadline(time.monotonic() + _CLAIM.total_seconds() / 2):
+                learned = _ask_forge(row)
+            if row.local["branch"] != local_status(row.location)["branch"]:
+                learned = {"forge": {}}
     except Refusal:
         learned = {"forge": _unavailable(None, "The checkout can't be read.")}
     finally:
@@ -91,6 +96,8 @@ def _ask_forge(row: CheckoutStatus) -> dict[str, Any]:
             _LONGEST_PAUSE_S,
         )
         failed = _unavailable(route.source.as_json() if route else None, error.reason)
+        if error.local:
+            return {"forge": failed, "failures": 0, "paused_until": None}
         return {
             "forge": failed,
             "failures": row.failures + 1,

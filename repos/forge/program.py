@@ -4,6 +4,10 @@ import json
 import os
 import re
 import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from policies.document import MIB
@@ -25,15 +29,28 @@ _UNBOUND_TOKENS = (
     "OAUTH_TOKEN",
 )
 
+_deadline = ContextVar("forge deadline", default=float("inf"))
+
+
+@contextmanager
+def forge_deadline(deadline: float) -> Iterator[None]:
+    """However many requests are made in here, they end by then."""
+    token = _deadline.set(deadline)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
 
 def run_forge(name: str, host: str, *arguments: str) -> str:
     if (program := shutil.which(name)) is None:
-        raise ForgeError(f"{name} is not installed.")
+        raise ForgeError(f"{name} is not installed.", local=True)
+    timeout_s = min(TIMEOUT_S, _deadline.get() - time.monotonic())
     trusted = host in ("github.com", "gitlab.com", *named_hosts())
     dropped = ("GH_FORCE_TTY", "CLICOLOR_FORCE", *(() if trusted else _UNBOUND_TOKENS))
     environment = {key: value for key, value in {**os.environ, **_QUIET}.items() if key not in dropped}
     try:
-        finished = run_program([program, *arguments], environment=environment, timeout_s=TIMEOUT_S, limit=64 * MIB)
+        finished = run_program([program, *arguments], environment=environment, timeout_s=timeout_s, limit=64 * MIB)
     except Refusal as refusal:
         raise ForgeError(f"{name} {'timed out' if refusal.code == Code.TIMEOUT else 'gave too much output'}.") from None
     except OSError:

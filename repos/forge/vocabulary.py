@@ -13,9 +13,11 @@ _MAX_REVIEWS = 20
 class ForgeError(Exception):
     """In our own words: a program's errors can hold tokens and addresses."""
 
-    def __init__(self, reason: str, *, rate_limited: bool = False) -> None:
+    def __init__(self, reason: str, *, rate_limited: bool = False, local: bool = False) -> None:
         super().__init__(reason)
         self.reason, self.rate_limited = reason, rate_limited
+        # The forge was never asked, so there is nothing to back off from.
+        self.local = local
 
 
 @dataclass(frozen=True)

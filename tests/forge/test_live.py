@@ -76,6 +76,17 @@ def test_a_ci_change_reaches_both_kinds_of_subscriber_until_revoked(server, forg
     listening.result(60)
 
 
+def test_a_removed_checkout_leaves_the_socket_open(server, project):
+    repo = project()
+    with socket_for(server, server.agent("forge-status")) as socket:
+        socket.send(json.dumps({"type": "subscribe", "repository": repo.name}))
+        next_of(socket, kind="snapshot")
+        (repo / ".git").rename(repo / "was-git")
+        assert next_of(socket, type="error")["repository"] == repo.name
+        socket.send('{"type": "ping"}')
+        assert next_of(socket, type="pong")
+
+
 def test_sockets_are_authorized_and_bounded(server, state):
     agent = server.agent("forge-status")
     with ExitStack() as stack:

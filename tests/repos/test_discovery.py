@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repos import discovery
-from repos.remotes import parse_remote
+from repos.remotes import parse_remote, parse_wanted
 from tests.support.agents import Agent
 from tests.support.checkouts import Repo
 from tests.support.servers import cli
@@ -98,6 +98,23 @@ def test_the_worktrees_most_in_need_come_first(project, tmp_path):
         5,
         3,
     )
+
+
+def test_a_worktree_that_is_registered_on_its_own_keeps_its_own_switch(project, tmp_path):
+    repo, agent = project(), Agent()
+    repo.git("worktree", "add", "-q", tmp_path / "side")
+    space = agent.open(repo.name, worktree="side")
+    cli("repo", "disable", cli("repo", "add", tmp_path / "side")["name"])
+    assert (
+        space.read_file(path="a.py").refused
+        and agent.call("workspace_open", repository=repo.name, worktree="side").refused
+    )
+    assert agent.call("repository_info", repository=repo.name).json["summary"]["total"] == 1
+
+
+def test_aliases_pages_and_queries():
+    assert parse_remote("git@github.com-work:o/c.git") == parse_wanted("https://www.github.com/o/c/pull/3")
+    assert parse_remote("https://host.example/o/c.git?token=ab@secret/tail") is None
 
 
 def test_recent_means_last_opened(project):
