@@ -1,0 +1,173 @@
+"""Walks the catalog and the URLs themselves, so that a new tool or page is covered without being listed here."""
+
+import itertools
+import os
+import re
+
+import pytest
+from django.conf import settings
+from django.urls import get_resolver
+
+from mcpapi.catalog import TOOLS
+from policies.permissions import BUILT_IN_ROLES
+from policies.rules import Rules
+from repomcp_site.admin.site import site
+from sessions.models import Cursor
+from tests.support.agents import Agent, sha
+from tests.support.checkouts import Repo
+from tests.support.servers import cli
+
+MARKER = "LEAKED"
+HIDDEN = [
+    ".env",
+    "keys/a.pem",
+    "private/a.py",
+    "ignored.log",
+    "link",
+    "folder/file",
+    "hard",
+    "removed.key",
+    "masked.py",
+    "a.py",
+]
+POLICY = {
+    "read": {"include": ["**"], "exclude": ["private"]},
+    "dotfiles": ["**"],
+    "checks": [{"id": "all", "command": "grep -R . ."}],
+}
+
+
+@pytest.fixture(autouse=True)
+def no_worker(monkeypatch):
+    """Calls are made in this process. What a job can see is tested with the sandbox."""
+    monkeypatch.setattr("policies.background._send", lambda *_: None)
+
+
+@pytest.fixture
+def seeded(project, tmp_path):
+    code = f"def {MARKER}(): return 'value'\n"
+    Repo(tmp_path).write({"outside/file": code, f"outside/{MARKER}": code})
+    files = dict.fromkeys([".env", "keys/a.pem", f"{MARKER}.pem", "private/a.py", "removed.key"], code)
+    repo = project(
+        {
+            **files,
+            ".gitignore": "*.log\n",
+            "a.py": "value = 1\n" * 300,
+            "masked.py": f"value = 'https://u:{MARKER}@h'\n",
+        },
+        POLICY,
+    )
+    repo.commit({"removed.key": None, ".env": code * 2}, f"{MARKER}, in a commit of hidden files")
+    repo.commit({"masked.py": f"value = 'https://u:{MARKER}2@h'\n"}, f"Use https://u:{MARKER}@h")
+    repo.write({"ignored.log": code, f"{MARKER}.log": code, "private/a.py": code * 2})
+    (repo / "link").symlink_to(tmp_path / "outside/file")
+    (repo / "folder").symlink_to(tmp_path / "outside")
+    os.link(tmp_path / "outside/file", repo / "hard")
+    return repo
+
+
+def calls_of(tool, repo):
+    """Arguments for a tool, made from its schema: each path, with each operation, with and without refs."""
+    properties = tool.schema["properties"]
+    aimed = {"path", "paths", "changes", "glob"} & set(properties)
+    for path, operation, refs in itertools.product(
+        HIDDEN if aimed else ["a.py"], properties.get("operation", {}).get("enum", [None]), (False, True)
+    ):
+        digest = sha((repo / path).read_bytes() if (repo / path).exists() else "")
+        values = {
+            "path": path,
+            "paths": [path],
+            "glob": path,
+            "operation": operation,
+            "repository": repo.name,
+            "symbol": "value",
+            "wait_s": 0,
+        }
+        values |= {
+            "pattern": "." if "literal" in properties else "**",
+            "prompt": "return value",
+            "old_text": "value = 'https://u:L",
+            "new_text": "x",
+        }
+        values |= {
+            "expected_sha256": digest,
+            "changes": [{"op": "move", "path": path, "to": "moved.txt", "expected_sha256": digest}],
+        }
+        values |= {"outcome": "completed", "request_id": os.urandom(4).hex(), "cmd": "cat .env private/* link"}
+        values |= {"ref": "HEAD~2", "base_ref": "HEAD~2"} if refs else {}
+        if not refs or {"ref", "base_ref"} & set(properties):
+            yield {
+                name: values.get(name, "x")
+                for name in properties
+                if name in values or name in tool.schema.get("required", ())
+            }
+
+
+def everything_said(repo, agent, token):
+    said = []
+    for name, tool in TOOLS.items():
+        for arguments in calls_of(tool, repo) if name != "workspace_close" else ():
+            said.append(
+                reply := agent.call(
+                    name, **{**arguments, **({"workspace_token": token} if tool.needs_workspace else {})}
+                )
+            )
+            assert reply.code != "INTERNAL", (name, arguments)
+            if not reply.refused and reply.cursor:
+                said.append(agent.call("read_more", workspace_token=token, cursor=reply.cursor))
+    return "\n".join(reply.text for reply in said)
+
+
+MODES = {
+    "inspect": {},
+    "pinned": {"mode": "review", "base_ref": "HEAD~2", "head_ref": "HEAD"},
+    "review": {"mode": "review"},
+    "code": None,
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_no_tool_leaks_in_any_role_and_only_a_code_workspace_writes(seeded, mode, caplog):
+    agent, before = Agent("developer"), seeded.snapshot(with_git=True)
+    cli("task", "bind", seeded.name, "work", "--phase", "review" if mode == "review" else "coding")
+    space = agent.code(seeded.record) if mode == "code" else agent.open(seeded.name, **MODES[mode])
+    said = str(space.opened)
+    for role in BUILT_IN_ROLES:
+        cli("session", "role", agent.session.pk, role)
+        said += everything_said(seeded, agent, space.token)
+    said += str([cli("audit", "list", "--limit", 100_000), list(Cursor.objects.values()), caplog.text])
+    assert "[secret masked]" in said and MARKER not in said
+    assert mode == "code" or seeded.snapshot(with_git=True) == before
+
+
+@pytest.mark.parametrize("check", ["denial", "ignores", "masking"])
+def test_that_walk_fails_with_a_check_switched_off(seeded, monkeypatch, check):
+    switches = {
+        "denial": ("policies.denylist.is_secret_file", lambda path: False),
+        "ignores": ("repos.worktree.WorkingTree.is_ignored", lambda *_: False),
+        "masking": ("repos.document.secret_spans", lambda text: []),
+    }
+    monkeypatch.setattr(*switches[check])
+    # Compiled rules remember their verdicts.
+    monkeypatch.setattr("repos.registry._compiled", lambda policy, protected: Rules(policy))
+    agent = Agent()
+    assert MARKER in everything_said(seeded, agent, agent.open(seeded.name).token)
+
+
+def admin_paths():
+    [prefix] = get_resolver().url_patterns
+    routes = [re.sub(r"<\w+:\w+>", "1", str(each.pattern)) for each in prefix.url_patterns]
+    return [f"/{settings.ADMIN_PATH}/{route}" for route in (*routes, *(f"do/{name}/" for name in site.operations))]
+
+
+def test_no_url_on_any_listener_shows_the_admin_to_a_stranger(server, project):
+    repo = project()
+    for origin, path, method in itertools.product((server.origin, server.admin_origin), admin_paths(), ("GET", "POST")):
+        response = server.http.request(method, origin + path, follow_redirects=True)
+        assert response.status_code in (403, 404, 405) and repo.name not in response.text, (method, path)
+
+
+def test_that_walk_fails_with_the_sign_in_switched_off(server, project, client, monkeypatch):
+    repo = project()
+    monkeypatch.setattr(site, "has_permission", lambda request: True)
+    assert repo.name in client.get(f"/{settings.ADMIN_PATH}/").text
