@@ -12,6 +12,7 @@ from repos.index.terms import terms_in
 Scores = dict[str, float]
 
 _TESTS_HEARD = 5
+_BARE_TRACEBACK = 5
 
 
 def path_words(corpus: Corpus, weights: Mapping[str, float]) -> Scores:
@@ -49,13 +50,15 @@ def named_files(corpus: Corpus, question: Question) -> tuple[Scores, Scores]:
     """Files that the text names, and files in its traceback, the innermost of ours highest."""
     named: Scores = {}
     framed: Scores = {}
+    # With nothing else to go by, the frames must outweigh chance matches on words such as "error".
+    strength = _BARE_TRACEBACK if question.is_bare_traceback else 1
     for mention in question.mentions:
         paths, depth = files_meant(corpus, mention), len(framed)
         for path in paths:
             if mention.depth is None:
                 named[path] = max(named.get(path, 0), 1 / len(paths))
             else:
-                framed.setdefault(path, 1 / len(paths) / math.sqrt(1 + depth))
+                framed.setdefault(path, strength / len(paths) / math.sqrt(1 + depth))
     return named, framed
 
 

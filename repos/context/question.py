@@ -99,6 +99,11 @@ class Question:
         return [*framed[:60], *(Mention(parts, line) for parts, line in plain[:60])]
 
     @cached_property
+    def is_bare_traceback(self) -> bool:
+        prose = [line for line in self.text.split("\n") if line[:1].strip() and not _FRAME.search(line[:1000])]
+        return len(prose) <= 2 and any(mention.depth is not None for mention in self.mentions)
+
+    @cached_property
     def dotted(self) -> list[tuple[str, ...]]:
         found = dict.fromkeys(_DOTTED.findall(self.text))
         return [tuple(re.split(r"\.|::", name.lower())) for name in list(found)[:80]]
