@@ -4,6 +4,7 @@ import fcntl
 import gc
 import os
 import time
+import warnings
 from pathlib import Path
 
 from django.conf import settings
@@ -24,7 +25,8 @@ def work() -> None:
     # With a receiver here, Celery leaves our logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_shutting_down.connect(lambda **_: service_stopping.set(), weak=False)
-    os.environ["C_FORCE_ROOT"] = "1"
+    # The worker runs as the owner, whoever that is, and Celery's advice names an option that we lack.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")
     gc.freeze()
     with _lock_path().open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
