@@ -87,6 +87,8 @@ def action(function: Action) -> Action:
 
 
 def show(request: HttpRequest, template: str, title: str, **context: Any) -> HttpResponse:
+    # A background refresh shows no messages, so it must not use up those that the next page is due.
+    context |= {"messages": ()} if "X-Live" in request.headers else {}
     return render(request, f"owner/{template}.html", {**site.each_context(request), "title": title, **context})
 
 

@@ -175,7 +175,9 @@ def test_an_action_needs_a_post_with_its_token_and_there_is_no_stock_form(server
         ):
             assert owner.post(path, data=token).status_code in (404, 405)
         assert AuditEvent.objects.filter(via="admin").count() == before
-        assert owner.post("do/session-revoke/", data=token).status_code == 200
+        owner.post("do/session-revoke/", data=token, follow_redirects=False)
+        owner.get("", headers={"x-live": "1"})
+        assert "There is no session" in owner.get("").text
         assert AuditEvent.objects.filter(via="admin").first().outcome == "NOT_FOUND"
 
 
