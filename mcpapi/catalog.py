@@ -9,6 +9,7 @@ from mcpapi.tools import (
     history,
     reading,
     repositories,
+    research,
     running,
     searching,
     symbols,
@@ -52,6 +53,8 @@ TOOLS: dict[str, Tool] = {
         running.exec_cancel,
         workspaces.finish,
         workspaces.workspace_close,
+        research.search,
+        research.fetch,
     )
 }
 

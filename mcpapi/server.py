@@ -6,7 +6,7 @@ import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from mcpapi import resources
+from mcpapi import prompts, resources
 from mcpapi.catalog import TOOLS, tools_for
 from mcpapi.dispatch import Dispatch
 from mcpapi.guard import admission_of
@@ -33,6 +33,8 @@ def build_server() -> Server[Any]:
         get_tool_input_schema=lambda name: TOOLS[name].schema if name in TOOLS else None,
         on_list_tools=_list_tools,
         on_call_tool=_call_tool,
+        on_list_prompts=prompts.list_prompts,
+        on_get_prompt=prompts.get_prompt,
         on_list_resources=resources.list_resources,
         on_read_resource=resources.read_resource,
         on_subscriptions_listen=resources.listen,

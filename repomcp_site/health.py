@@ -6,6 +6,7 @@ from django.conf import settings
 
 from policies.text import counted
 from repomcp_site.runtime import Runtime
+from repomcp_site.tunnels.program import tunnel_file
 from repomcp_site.worker.running import worker_is_running
 from repos.index.reader import store_of
 from repos.models import Repository
@@ -25,8 +26,16 @@ def health(runtime: Runtime) -> list[Part]:
         Part("Worker", "healthy" if worker_is_running() else "down", f"Runs jobs and asks forges, through {broker}."),
         _index(),
         Part("Sandbox", "down" if problem else "healthy", problem or "Confines commands and checks."),
-        Part("Tunnel", runtime.tunnel_state or "none", runtime.tunnel_url or "Only this machine can connect."),
+        tunnel_health(runtime),
     ]
+
+
+def tunnel_health(runtime: Runtime) -> Part:
+    if runtime.tunnel == "none":
+        return Part("Tunnel", "none", "Only this machine can connect.")
+    if runtime.tunnel == "own":
+        return Part("Tunnel", "your own", f"Point {runtime.public_origin} at http://127.0.0.1:{runtime.tunnel_port}.")
+    return Part("Tunnel", runtime.tunnel_state, runtime.working_tunnel_url or f"See {tunnel_file('tunnel.log')}.")
 
 
 def _index() -> Part:

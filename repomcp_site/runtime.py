@@ -27,8 +27,10 @@ class Runtime:
     port: int = DEFAULT_PORT
     admin_port: int = DEFAULT_ADMIN_PORT
     ready: bool = False
+    # One of none, cloudflare, openai and own.
     tunnel: str = "none"
     tunnel_port: int = 0
+    # One of starting, healthy and down.
     tunnel_state: str = ""
     # The origin at which the tunnel listener is reached from outside.
     public_origin: str = ""
@@ -36,11 +38,22 @@ class Runtime:
     tunnel_url: str = ""
 
     @property
-    def mcp_url(self) -> str:
-        return f"http://127.0.0.1:{self.port}/mcp"
+    def origin(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
 
-    def link_url(self, token: str) -> str:
-        return f"{self.public_origin or f'http://127.0.0.1:{self.port}'}/t/{token}/mcp"
+    @property
+    def mcp_url(self) -> str:
+        return f"{self.origin}/mcp"
+
+    @property
+    def working_tunnel_url(self) -> str | None:
+        return self.tunnel_url if self.tunnel_state == "healthy" else None
+
+    def link_urls(self, token: str) -> dict[str, str]:
+        """OpenAI's tunnel passes no path on, so there the token must go in a header."""
+        local = f"{self.origin}/t/{token}/mcp"
+        url = f"{self.public_origin}/t/{token}/mcp" if self.public_origin else self.tunnel_url or local
+        return {"url": url, "local_url": local}
 
     def connect_commands(self) -> dict[str, str]:
         return {

@@ -11,7 +11,7 @@ from oauth2_provider.models import AccessToken, RefreshToken, set_token_value
 from policies import audit
 from policies.models import Role
 from policies.refusal import Code, Refusal
-from policies.signing import new_token
+from policies.signing import new_token, token_hash
 from policies.text import one_line, quoted
 from policies.wakeups import wake
 from repos.models import Repository
@@ -77,6 +77,11 @@ def create_link(
     stored.save()
     audit.record(actor=actor, tool="session link", detail=f"{session.id} {session.name}, role {role.name}")
     return session, token
+
+
+def active_link(token: str) -> Session | None:
+    held = Session.objects.active().filter(user__oauth2_provider_accesstoken__token_checksum=token_hash(token))
+    return held.select_related("role").first()
 
 
 def get_session(id_or_name: str) -> Session:

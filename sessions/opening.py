@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
@@ -21,6 +20,7 @@ from sessions import approvals, tasks
 from sessions.callers import Caller, no_such_repository
 from sessions.grants import claim_grant, invalid_grant
 from sessions.models import Approval, Grant, Task, Workspace
+from sessions.workspaces import workspace_expiry
 from sessions.write_requests import request_write
 
 # Models reuse ids such as "1", so a repeat counts as a retry only for this long.
@@ -195,6 +195,6 @@ class Opening:
             scope=self._scope(fields.get("head", "")),
             request_hash=self._request_hash,
             arguments_digest=self._arguments_digest,
-            expires_at=timezone.now() + timedelta(hours=settings.WORKSPACE_HOURS),
+            expires_at=workspace_expiry(),
             **fields,
         )

@@ -4,7 +4,9 @@ import hashlib
 import hmac
 import json
 import re
+from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -17,6 +19,7 @@ from policies.text import one_line, quoted
 from policies.wakeups import wake
 from repos.checkout import Checkout
 from repos.git.refs import resolve_commit
+from repos.models import Repository
 from repos.registry import open_checkout
 from sessions.callers import Caller
 from sessions.models import Workspace
@@ -52,6 +55,24 @@ def find_workspace(caller: Caller, token: str) -> Workspace:
     ):
         return workspace
     raise _invalid("This is not one of this session's workspace tokens.")
+
+
+def implicit_workspace(caller: Caller, repository: Repository) -> Workspace:
+    """For the tools that take no token. It is the session's own, and the owner sees it like any other."""
+    identity = {"session": caller.session, "repository": repository, "arguments_digest": "implicit"}
+    return Workspace.objects.live().filter(**identity).first() or Workspace.objects.create(
+        **identity,
+        root=repository.location.root,
+        git_dir=repository.location.git_dir,
+        mode=Workspace.Mode.INSPECT,
+        repository_epoch=repository.epoch,
+        policy_digest=repository.policy.digest,
+        expires_at=workspace_expiry(),
+    )
+
+
+def workspace_expiry() -> datetime:
+    return timezone.now() + timedelta(hours=settings.WORKSPACE_HOURS)
 
 
 def require_open(caller: Caller, workspace: Workspace) -> None:

@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from repomcp_site.cli import approvals, audit, clients, policies, repositories, roots, serving, tasks
+from repomcp_site.cli import (
+    approvals,
+    audit,
+    clients,
+    policies,
+    repositories,
+    roots,
+    service,
+    serving,
+    setting_up,
+    tasks,
+    up,
+)
 from repomcp_site.cli.output import say
 
 app = typer.Typer(
@@ -28,7 +40,8 @@ def repomcp(
     """Narrow, auditable, revocable access to your Git checkouts for AI clients."""
 
 
-app.add_typer(serving.commands)
+for _commands in (up.commands, serving.commands, setting_up.commands):
+    app.add_typer(_commands)
 for _name, _group in {
     "repo": repositories.repo,
     "root": roots.root,
@@ -40,5 +53,7 @@ for _name, _group in {
     "grant": tasks.grant,
     "workspace": tasks.workspace,
     "audit": audit.audit,
+    "service": service.service,
+    "skills": setting_up.skills,
 }.items():
     app.add_typer(_group, name=_name)

@@ -59,10 +59,11 @@ def link(
     made, token = lifecycle.create_link(role=get_role(role), ttl_s=ttl, name=name, actor=CLI)
     if running_server() is None:
         say("The server is not running, so this address assumes the port that it last had.", aside=True)
-    url = reachable_runtime().link_url(token)
+    urls = reachable_runtime().link_urls(token)
     warning = f"Session {made.id}. Whoever has this address has its access; it is not shown again."
-    text = f"{warning}\n  URL    {url}\n  Token  {token}"
-    return Output({"id": made.id, "url": url, "token": token, "expires_at": made.expires_at}, text)
+    text = f"{warning}\n  URL    {urls['url']}\n  Token  {token}"
+    text += f"\n  Local  {urls['local_url']}" * (urls["url"] != urls["local_url"])
+    return Output({"id": made.id, **urls, "token": token, "expires_at": made.expires_at}, text)
 
 
 @command(role, "list")

@@ -29,13 +29,16 @@ def group(help_text: str) -> typer.Typer:
     return typer.Typer(help=help_text, no_args_is_help=True)
 
 
-def command(parent: typer.Typer, name: str = "") -> Callable[[Callable[..., Output]], Callable[..., Output]]:
+def command(
+    parent: typer.Typer, name: str = "", *, needs_database: bool = True
+) -> Callable[[Callable[..., Output]], Callable[..., Output]]:
     """Adds --json, and makes the database ready first."""
 
     def register(function: Callable[..., Output]) -> Callable[..., Output]:
         @wraps(function)
         def run(*, as_json: bool, **arguments: Any) -> None:
-            prepare_database()
+            if needs_database:
+                prepare_database()
             output = function(**arguments)
             say(json.dumps(output.data, cls=DjangoJSONEncoder) if as_json else output.text)
             if output.exit_code:

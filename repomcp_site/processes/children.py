@@ -6,10 +6,9 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO
 
 from django.conf import settings
 
@@ -33,10 +32,10 @@ def own_environment() -> dict[str, str]:
 @dataclass
 class Child:
     name: str
-    command: Sequence[str]
+    # Asked at each start.
+    command: Callable[[], Sequence[str]]
     environment: Mapping[str, str] = field(default_factory=own_environment, repr=False)
     handles: Sequence[int] = ()
-    output: IO[bytes] | None = None
     starts: int = 0
     process: "subprocess.Popen[bytes] | None" = None
     _started_at: float = 0
@@ -49,7 +48,7 @@ class Child:
 
     def keep_running(self) -> None:
         if self.process and not self.alive:
-            logger.warning("The %s ended with status %s. Starting it again.", self.name, self.process.returncode)
+            logger.warning("%s ended with status %s. Starting it again.", self.name, self.process.returncode)
             self.wait(0)
             steady = time.monotonic() - self._started_at > _STEADY_S
             self._pause_s = 0 if steady else min(2 * self._pause_s + 0.1, _LONGEST_PAUSE_S)
@@ -74,10 +73,9 @@ class Child:
     def _start(self) -> None:
         self.starts, self._started_at = self.starts + 1, time.monotonic()
         self.process = subprocess.Popen(
-            self.command,
+            self.command(),
             stdin=subprocess.PIPE,
-            stdout=self.output or sys.stderr,
-            stderr=self.output,
+            stdout=sys.stderr,
             env=self.environment,
             cwd=settings.STATE_DIR,
             pass_fds=self.handles,

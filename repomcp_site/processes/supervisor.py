@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from policies.refusal import Code, Refusal
 from repomcp_site.processes.children import Child, own_module
@@ -41,9 +42,10 @@ class Supervisor:
     def running(self) -> Iterator[None]:
         """Returns once the web process answers."""
         handles = {name: listener.fileno() for name, listener in self._sockets.items()}
-        arguments = (f"{name}={handle}" for name, handle in handles.items())
-        web = Child("web process", own_module("repomcp_site.web", *arguments), handles=list(handles.values()))
-        self.children += [web, Child("worker", own_module("repomcp_site.worker"))]
+        arguments = [f"{name}={handle}" for name, handle in handles.items()]
+        serve = partial(own_module, "repomcp_site.web", *arguments)
+        web = Child("The web process", serve, handles=list(handles.values()))
+        self.children += [web, Child("The worker", partial(own_module, "repomcp_site.worker"))]
         with ExitStack() as stack:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 stack.callback(signal.signal, number, signal.signal(number, lambda *_: self._stopping.set()))

@@ -45,8 +45,9 @@ class TunnelListener(Listener):
             known = host.removesuffix(":443") in names
             return Entrance(runtime.public_origin, runtime.tunnel_url, tunnelled=True) if known else None
         if runtime.tunnel == "openai" and (local := super().entrance(scope, host)):
-            aliases = (*local.aliases, runtime.tunnel_url)
-            return Entrance(local.issuer, runtime.tunnel_url, aliases, tunnelled=True)
+            # OpenAI names the resource after the tunnel, on a host that it does not publish.
+            path = urlsplit(runtime.tunnel_url).path
+            return Entrance(local.issuer, runtime.tunnel_url, local.aliases, tunnelled=True, relayed_path=path)
         return None
 
 

@@ -1,7 +1,7 @@
 """What each listener serves."""
 
 import asyncio
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.conf import settings
@@ -14,6 +14,7 @@ from mcpapi.http import Application, Receive, Scope, Send, not_found, send_json
 from mcpapi.transport import Transport
 from repomcp_site.admin.live import owner_socket
 from repomcp_site.web.listeners import AdminListener, Listener, TunnelListener
+from repomcp_site.web.rate_limits import StrangerLimits
 
 # Each request to Django takes a thread, and anyone may send these.
 _OAUTH_REQUESTS_AT_ONCE = 4
@@ -41,16 +42,20 @@ async def health(scope: Scope, receive: Receive, send: Send) -> None:
 
 def build_listeners() -> dict[str, Application]:
     mcp, events = Guard(Transport()), _route(f"^{live.PATH[1:]}$", Guard(live.StatusSocket.as_asgi()))
+    limits = StrangerLimits()
+    public = _agent_routes(
+        limits.on_failure(mcp), limits.before(cast(Application, OAuthHandler())), limits.before(health)
+    )
     return {
-        "agent": Listener(_router(_agent_routes(mcp, OAuthHandler()), [events])),
-        "tunnel": TunnelListener(_router(_agent_routes(mcp, OAuthHandler()), [])),
+        "agent": Listener(_router(_agent_routes(mcp, OAuthHandler(), health), [events])),
+        "tunnel": TunnelListener(_router(public, [])),
         "admin": AdminListener(
             _router([_route("", ASGIHandler())], [_route(f"^{settings.ADMIN_PATH}/live/$", owner_socket())])
         ),
     }
 
 
-def _agent_routes(mcp: Application, oauth: Any) -> list[Any]:
+def _agent_routes(mcp: Application, oauth: Any, health: Application) -> list[Any]:
     return [
         _route(r"^mcp/?$", mcp),
         _route(r"^t/(?P<token>[\w-]+)/mcp/?$", mcp),

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from repos.index.terms import terms_in, terms_of_word, words
+from repos.index.terms import terms_in, words
 
 _MAX_CHARS = 16_000
 _MAX_TERMS = 80
@@ -134,4 +134,5 @@ class Question:
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return {term: word.decode() for word in reversed(words(self.text.encode())) for term in terms_of_word(word)}
+        spelled = [word.decode() for word in dict.fromkeys(words(self.text.encode()))]
+        return {term: word for word in reversed(spelled) for term in terms_in(word)}

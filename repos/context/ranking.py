@@ -15,12 +15,12 @@ from repos.checkout import Checkout
 from repos.context import clues
 from repos.context.churn import churn
 from repos.context.clues import Scores
-from repos.context.corpus import Matches, corpus_of, saturation
+from repos.context.corpus import Matches, corpus_of, path_terms, saturation
 from repos.context.question import Question
 from repos.context.roles import role_of
 from repos.context.weights import ROLE_WEIGHTS, WEIGHTS
 from repos.index.analysis import Structure
-from repos.index.terms import terms_of_word
+from repos.index.terms import terms_in
 from repos.index.view import View
 
 _EXAMINED = 30
@@ -67,6 +67,14 @@ class Ranking:
             "traceback": ["/".join(each.parts) for each in question.mentions if each.depth is not None],
             "asks for": sorted(question.asks_for),
         }
+
+    def coverage(self, candidate: Candidate) -> float:
+        """The share of the question's terms that the file or its path holds."""
+        terms, in_path = self.question.terms, path_terms(candidate.path)
+        held = (
+            weight for term, weight in terms.items() if candidate.path in self.matches.counts[term] or term in in_path
+        )
+        return sum(held) / (sum(terms.values()) or 1)
 
     def _shortlist(self) -> list[Candidate]:
         question, corpus = self.question, self.corpus
@@ -169,7 +177,7 @@ class Ranking:
         return anywhere, in_title
 
     def _rarity_of(self, name: str) -> float:
-        whole = terms_of_word(name.encode())[-1:]
+        whole = list(terms_in(name))[-1:]
         return self.matches.rarity.get(whole[0], 2) if whole else 0.1
 
     def _holding(self, phrases: list[str], *, enough: int) -> Scores:

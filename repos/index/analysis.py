@@ -26,12 +26,13 @@ class Vocabulary:
         text = document.searchable
         # Where case is ignored, these two match s and k.
         text = text if text.isascii() else text.replace("\u017f", "s").replace("\u212a", "k")
-        self.words = Counter(words(text.encode()))
+        self._text = text.encode()
+        self.words = Counter(words(self._text))
         self.ranked = len(document.data) <= MAX_RANKED_BYTES
 
     @cached_property
     def terms(self) -> dict[str, int]:
-        counts = count_terms(self.words) if self.ranked else {}
+        counts = count_terms(self._text, self.words) if self.ranked else {}
         return {term: _ROUNDED[count] if count < _MOST else _MOST for term, count in counts.items()}
 
     @property

@@ -1,5 +1,6 @@
 """Adds files to an index. Needs no Django, so a large batch can run in a small process of its own."""
 
+import gc
 import hashlib
 import json
 import os
@@ -30,6 +31,7 @@ _BATCH_BYTES = 12 * MIB
 _BATCH_FILES = 1000
 # Trigrams of one word lie in one slice, so slicing keeps a huge file from matching every search.
 _SLICE_WORDS = 1500
+_RELEASE_SPACE = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,12 @@ class _Builder:
             if writing:
                 writing.result()
         if len(self._added) > _BATCH_FILES:
-            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._compact()
+
+    def _compact(self) -> None:
+        """A query's cost grows with the number of segments, so a large build leaves one."""
+        for table in ("terms", "grams"):
+            self._connection.executescript(f"INSERT INTO {table} ({table}) VALUES ('optimize'); {_RELEASE_SPACE}")
 
     def _batches(self, reader: sqlite3.Connection) -> Iterator[_Rows]:
         rows, objects, order = _Rows(), Objects(self._git), self._order
@@ -134,8 +141,10 @@ class _Builder:
         vocabulary, parsed = Vocabulary(document), self._order.parse and bool(key[1])
         rows.size += len(data)
         rows.contents.append((content, *key, vocabulary.length, bool(document.secrets), parsed))
-        rows.terms.append((content, " ".join([f"{term}_{count}" for term, count in vocabulary.terms.items()])))
         words = list(vocabulary.words)
+        counted = " ".join([f"{term}_{count}" for term, count in vocabulary.terms.items()])
+        plain = b" ".join([word for word in words if word.isalpha()]).decode()
+        rows.terms.append((content, f"{counted} {plain}"))
         step = max(_SLICE_WORDS, (len(words) >> SLICE_BITS) + 1)
         for number, start in enumerate(range(0, len(words), step)):
             rows.grams.append((content << SLICE_BITS | number, b" ".join(words[start : start + step]).lower().decode()))
@@ -166,6 +175,8 @@ def _insert_at_once(connection: sqlite3.Connection, table: str, columns: str, ro
 
 if __name__ == "__main__":
     os.nice(10)
+    # Nothing here makes cycles, and each collection would walk the caches.
+    gc.disable()
     sys.setswitchinterval(0.0005)
     try:
         build(Order(**json.load(sys.stdin)))

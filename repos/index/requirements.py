@@ -9,6 +9,7 @@ from repos.search.syntax import Choice, Edge, Node, OneOf, Repeat, Sequence
 
 _MAX_SPELLINGS = 16
 _PIECE = re.compile(r"[a-z0-9_]{3,}")
+_WHOLE_WORD = re.compile(r"(?<= )[a-z]+(?= )")
 _FOLDED = {"\u017f": "s", "\u212a": "k"}
 
 
@@ -20,7 +21,14 @@ class Group:
     parts: tuple["Requirement", ...]
 
 
-Requirement: TypeAlias = Group | str
+@dataclass(frozen=True)
+class Words:
+    """Each is a whole word of letters, which tells a phrase from its trigrams: `fault` is not in `default`."""
+
+    words: tuple[str, ...]
+
+
+Requirement: TypeAlias = Group | Words | str
 
 
 def requirement(node: Node) -> Requirement | None:
@@ -78,7 +86,12 @@ def _in_sequence(parts: tuple[Node, ...]) -> Requirement | None:
 
 
 def _one_of(spellings: set[str]) -> Requirement | None:
-    return _group([_group(_PIECE.findall(text), every=True) for text in sorted(spellings)], every=False)
+    return _group(list(map(_in_text, sorted(spellings))), every=False)
+
+
+def _in_text(text: str) -> Requirement | None:
+    words = tuple(dict.fromkeys(_WHOLE_WORD.findall(text)))
+    return _group([Words(words) if words else None, *_PIECE.findall(_WHOLE_WORD.sub("", text))], every=True)
 
 
 def _group(parts: list[Requirement | None], *, every: bool) -> Requirement | None:

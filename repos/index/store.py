@@ -12,11 +12,12 @@ from repos.fs.durable import write_durably
 from repos.fs.locking import wait_for_lock
 
 # Raise it when the schema or the analysis changes. An index of another format is built again.
-FORMAT = 1
+FORMAT = 2
 # A row of `grams` is one slice of a content's vocabulary, numbered in this many bits.
 SLICE_BITS = 12
 
 _SCHEMA = """
+PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 CREATE TABLE contents (
     id INTEGER PRIMARY KEY, blob TEXT NOT NULL, language TEXT NOT NULL,
@@ -32,11 +33,14 @@ CREATE TABLE definitions (name TEXT NOT NULL, content INTEGER NOT NULL, PRIMARY 
 CREATE VIRTUAL TABLE grams USING fts5(
     text, tokenize = 'trigram case_sensitive 1', content = '', detail = none, columnsize = 0
 );
+-- A row holds each term as term_count, for ranking, and each word of letters as it is, for phrases.
 CREATE VIRTUAL TABLE terms USING fts5(
     text, tokenize = "ascii tokenchars '_'", content = '', detail = none, columnsize = 0
 );
 CREATE VIRTUAL TABLE postings USING fts5vocab(terms, instance);
 INSERT INTO grams (grams, rank) VALUES ('hashsize', 16777216);
+INSERT INTO grams (grams, rank) VALUES ('automerge', 12);
+INSERT INTO terms (terms, rank) VALUES ('automerge', 12);
 INSERT INTO terms (terms, rank) VALUES ('hashsize', 16777216);
 """
 

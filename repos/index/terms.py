@@ -1,15 +1,21 @@
 """Splits code and questions into the same terms: whole names, and the stems of their parts."""
 
 import re
+import string
 from collections import Counter
 from functools import lru_cache
 
-_WORD_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-_ONLY_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
+from Stemmer import Stemmer
+
+_ONLY_WORDS = bytes(byte if chr(byte) in f"{string.ascii_letters}{string.digits}_" else 32 for byte in range(256))
+_ONLY_PIECES = _ONLY_WORDS.replace(b"_", b" ")
 _PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+")
-_ENDINGS = re.compile(r"(?<=\w{3})(?:ations?|ings?|ers?|ors?|ed|ies|es|e|y|(?<![su])s)$")
-_LONGEST_ENDING = 10
+_ENGLISH = Stemmer("english", 0)
+# In code a printer and printing are one subject, which an English stemmer keeps apart.
+_LEFT_ENDING = re.compile(r"(?<=\w{3})(?:er|or|e|i)$")
 _MAX_NAME = 60
+_UNDERSCORE, _LAST_DIGIT = b"_9"
+_PIECES_KEPT = 1 << 17
 _STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be because been before being but by can could did do does for
     from had has have he here how i if in into is it its just me more my no not now of on one only or other our out
@@ -22,41 +28,48 @@ def words(text: bytes) -> list[bytes]:
     return text.translate(_ONLY_WORDS).split()
 
 
-@lru_cache(maxsize=1 << 16)
-def terms_of_word(word: bytes) -> tuple[str, ...]:
-    if len(word) > _MAX_NAME or word[:1].isdigit():
-        return ()
-    stems, parts = list[str](), 0
-    for piece in word.split(b"_"):
-        found, count = _terms_of_piece(piece)
-        stems += found
-        parts += count
-    if parts > 1 or (parts and not word.strip(b"_").isalpha()):
-        whole = word.replace(b"_", b"").lower().decode()
-        stems.append(whole[:-_LONGEST_ENDING] + _stem(whole[-_LONGEST_ENDING:]))
-    return tuple(stems)
-
-
-@lru_cache(maxsize=1 << 17)
-def _terms_of_piece(piece: bytes) -> tuple[list[str], int]:
-    """Its stems, and how many parts it has."""
-    parts = [part.lower() for part in _PART.findall(piece.decode())]
-    return [_stem(part) for part in parts if len(part) > 1 and part not in _STOP_WORDS], len(parts)
-
-
-def count_terms(counted_words: Counter[bytes]) -> dict[str, int]:
+def count_terms(text: bytes, counted_words: Counter[bytes]) -> dict[str, int]:
+    """Pieces between underscores repeat far more than words do, so they are what is analysed and remembered."""
     counts: dict[str, int] = {}
-    for word, count in counted_words.items():
-        for term in terms_of_word(word):
-            counts[term] = counts.get(term, 0) + count
+    for piece, count in Counter(text.translate(_ONLY_PIECES).split()).items():
+        if piece[0] > _LAST_DIGIT:
+            for term in _pieces[piece]:
+                counts[term] = counts.get(term, 0) + count
+    joined = [word for word in counted_words if _UNDERSCORE in word.strip(b"_") and len(word) <= _MAX_NAME]
+    wholes = b" ".join(joined).replace(b"_", b"").lower().decode().split()
+    for whole, word in zip(wholes, joined, strict=True):
+        counts[whole] = counts.get(whole, 0) + counted_words[word]
     return counts
 
 
 def terms_in(text: str) -> dict[str, int]:
-    return count_terms(Counter(words(text.encode(errors="replace"))))
+    """For one name, its whole comes last."""
+    data = text.encode(errors="replace")
+    return count_terms(data, Counter(words(data)))
+
+
+class _Pieces(dict[bytes, tuple[str, ...]]):
+    """Lighter than an lru_cache, which a large build feels."""
+
+    def __missing__(self, piece: bytes) -> tuple[str, ...]:
+        if len(self) > _PIECES_KEPT:
+            self.clear()
+        return self.setdefault(piece, _terms_of_piece(piece))
+
+
+_pieces = _Pieces()
+
+
+def _terms_of_piece(piece: bytes) -> tuple[str, ...]:
+    if len(piece) > _MAX_NAME:
+        return ()
+    name = piece.decode()
+    parts = [part.lower() for part in _PART.findall(name)]
+    stems = [_stem(part) for part in parts if len(part) > 1 and part not in _STOP_WORDS]
+    return (*stems, name.lower()) if len(parts) > 1 or not name.isalpha() else tuple(stems)
 
 
 @lru_cache(maxsize=1 << 16)
 def _stem(word: str) -> str:
-    stem = _ENDINGS.sub("", word, count=1)
+    stem = _LEFT_ENDING.sub("", _ENGLISH.stemWord(word))
     return stem[:-1] if len(stem) > 3 and stem[-1] == stem[-2] else stem

@@ -1,5 +1,6 @@
 """What the index knows about one listing. Files that it has not seen as they are now are `unknown`, and get read."""
 
+import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
@@ -9,15 +10,13 @@ from repos.checkout import Checkout
 from repos.document import Document
 from repos.index.analysis import Structure
 from repos.index.builder import language_key
+from repos.index.narrowing import Narrowing
 from repos.index.reader import Reader, Unreadable, reader_of
 from repos.index.requirements import Requirement
-from repos.index.store import SLICE_BITS
 
 T = TypeVar("T")
 
 _VIEWS_KEPT = 6
-_MAX_TRIGRAMS = 24
-_MAX_QUERIES = 200
 
 
 class View:
@@ -49,8 +48,10 @@ class View:
 
     def may_hold(self, needed: Requirement) -> set[str] | None:
         try:
-            contents = self._holding(needed, {})
-        except (Unreadable, OverflowError):
+            contents = Narrowing(self.reader).holding(needed)
+        except Unreadable:
+            return None
+        if contents is None:
             return None
         # The index holds masked text only.
         contents |= set() if self._masks else self.reader.with_secrets
@@ -65,9 +66,9 @@ class View:
 
     def postings(self, term: str) -> list[tuple[int, list[int]]]:
         """For each count, the contents that hold the term that often."""
-        sql = "SELECT term, group_concat(doc) FROM postings WHERE term > ? AND term < ? GROUP BY term"
+        sql = "SELECT term, json_group_array(doc) FROM postings WHERE term > ? AND term < ? GROUP BY term"
         rows = self.reader.query(sql, f"{term}_", f"{term}_a")
-        return [(int(token.rpartition("_")[2]), list(map(int, contents.split(",")))) for token, contents in rows]
+        return [(int(token.rpartition("_")[2]), json.loads(contents)) for token, contents in rows]
 
     def is_parsed(self, path: str) -> bool:
         return (content := self.content_of(path)) is not None and content not in self.reader.unparsed
@@ -81,26 +82,6 @@ class View:
         content = self.content_of(path)
         stored = _stored_structure(self.reader, content) if content is not None else None
         return stored or _structure_of(path, checkout.listed_bytes(path))
-
-    def _holding(self, needed: Requirement, seen: dict[str, set[int]]) -> set[int]:
-        if isinstance(needed, str):
-            if len(seen) > _MAX_QUERIES:
-                raise OverflowError
-            return set(seen[needed] if needed in seen else seen.setdefault(needed, self._with_piece(needed)))
-        if not needed.every:
-            return set().union(*(self._holding(part, seen) for part in needed.parts))
-        # Long pieces narrow most. Once few files are left, reading them is quicker than asking on.
-        first, *rest = sorted(needed.parts, key=lambda part: -len(part) if isinstance(part, str) else -4)
-        found = self._holding(first, seen)
-        for part in rest:
-            found = found & self._holding(part, seen) if len(found) > 8 else found
-        return found
-
-    def _with_piece(self, piece: str) -> set[int]:
-        trigrams = list(dict.fromkeys(piece[start : start + 3] for start in range(len(piece) - 2)))
-        every = " ".join(f'"{trigram}"' for trigram in trigrams[:: len(trigrams) // _MAX_TRIGRAMS + 1])
-        rows = self.reader.query(f"SELECT group_concat(rowid >> {SLICE_BITS}) FROM grams WHERE grams MATCH ?", every)
-        return {int(content) for (contents,) in rows if contents for content in contents.split(",")}
 
     def _of_commit(self) -> tuple[dict[str, int], dict[int, tuple[str, ...]]]:
         ids = {

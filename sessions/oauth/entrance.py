@@ -18,6 +18,8 @@ class Entrance:
     # Other origins and resources that mean this server.
     aliases: tuple[str, ...] = ()
     tunnelled: bool = False
+    # Any HTTPS resource that ends in this path means this server too.
+    relayed_path: str = ""
 
     @property
     def resource(self) -> str:
@@ -25,7 +27,9 @@ class Entrance:
 
     def is_named_by(self, resource: str) -> bool:
         names = (self.issuer, *self.aliases)
-        return not resource or resource.lower().rstrip("/").removesuffix("/mcp") in map(str.lower, names)
+        plain = resource.lower().rstrip("/")
+        relayed = bool(self.relayed_path) and plain.startswith("https://") and plain.endswith(self.relayed_path)
+        return not resource or relayed or plain.removesuffix("/mcp") in map(str.lower, names)
 
 
 def entrance_of(request: HttpRequest) -> Entrance:

@@ -125,7 +125,7 @@ def session_role(request: HttpRequest) -> str:
 def session_link(request: HttpRequest) -> HttpResponse:
     role, ttl_s = get_role(given(request, "role")), given_number(request, "hours") * 3600
     session, token = lifecycle.create_link(role=role, name=given(request, "name"), ttl_s=ttl_s, actor=ADMIN)
-    secrets = {"Address": last_runtime().link_url(token), "Or as a bearer token": token}
+    secrets = {"Address": last_runtime().link_urls(token)["url"], "Or as a bearer token": token}
     about = f"Whoever has this acts as the session {session.name}, until it expires or you revoke it."
     return show(request, "shown_once", "New link session", secrets=secrets, about=about, subject=session)
 

@@ -1,0 +1,1 @@
+"""Runs the server at login, under the system's own manager of services."""

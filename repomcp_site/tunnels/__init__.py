@@ -1,0 +1,1 @@
+"""Ways in from outside this machine. Each leads to the tunnel listener."""
