@@ -11,13 +11,15 @@ from policies.refusal import Refusal
 from repomcp_site.cleanup import clean_up
 from repomcp_site.indexing import keep_indexes
 from sessions.jobs.sweeping import sweep_jobs
+from sessions.runs.access import withdraw_overdue_access
 from sessions.watches import poll_watched
 
 logger = logging.getLogger(__name__)
 
 
 def start_housekeeping() -> None:
-    for every_s, chore in ((0.5, sweep_jobs), (0.5, poll_watched), (1, keep_indexes), (3600, clean_up)):
+    often = ((0.5, sweep_jobs), (0.5, poll_watched), (1, keep_indexes))
+    for every_s, chore in (*often, (5, withdraw_overdue_access), (3600, clean_up)):
         threading.Thread(target=_repeat, args=[every_s, chore], name=chore.__name__, daemon=True).start()
 
 

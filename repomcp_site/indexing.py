@@ -8,7 +8,7 @@ from django.db.models import F
 
 from policies.refusal import Refusal
 from repos.checkout import Checkout
-from repos.context.churn import changes_by_path
+from repos.context.history import history_of
 from repos.index.reader import Unreadable, store_of
 from repos.index.upkeep import update_index
 from repos.location import Location
@@ -45,7 +45,7 @@ def _update(checkout: Checkout) -> float:
     pause = 0 if watched else _SWEEP_SHARE * (time.monotonic() - began)
     update_index(checkout)
     # So that no call has to wait for it.
-    changes_by_path(checkout)
+    history_of(checkout)
     return pause
 
 

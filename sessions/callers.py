@@ -55,12 +55,12 @@ class Caller:
     def boundary(self) -> Boundary:
         return Boundary(self.role, only=self.session.only_repository_id)
 
-    def require(self, permission: Permission) -> None:
+    def require(self, permission: Permission, *, has_grant: bool = False) -> None:
         if permission not in self.scopes:
             raise Refusal(Code.FORBIDDEN, f"This session's scopes lack {permission}. It must sign in anew to get it.")
         if permission not in self.permissions:
             remedy = "The owner can change the session's role in the admin."
-            if permission == Permission.CONTENT_WRITE and self.role.name == "code-reader":
+            if permission == Permission.CONTENT_WRITE and self.role.name == "code-reader" and not has_grant:
                 remedy = "Ask for write access with workspace_open, mode code."
             raise Refusal(Code.FORBIDDEN, f"The role {self.role.name} lacks {permission}. {remedy}")
 

@@ -155,7 +155,7 @@ class Opening:
 
     @transaction.atomic
     def _spend(self, grant: Grant) -> Workspace:
-        self.caller.require(Permission.CONTENT_WRITE)
+        self.caller.require(Permission.CONTENT_WRITE, has_grant=bool(grant.request_hash))
         task = grant.task
         # An approval may just have changed the policy.
         self.repository = self.caller.repository(self.repository.name)

@@ -16,7 +16,7 @@ def leaf_commands():
 
     def walk(name, command):
         children = getattr(command, "commands", {})
-        yield from [(name, command)] if not children or command.invoke_without_command else []
+        yield from [(name, command)] if name and (not children or command.invoke_without_command) else []
         for child_name, child in children.items():
             yield from walk(f"{name} {child_name}".strip(), child)
 
@@ -26,7 +26,7 @@ def leaf_commands():
 def commands_page():
     rows = ["", "| Command | Does |", "|---|---|"]
     for name, command in leaf_commands().items():
-        shown = [each for each in command.params if each.name != "as_json"]
+        shown = [each for each in command.params if each.name != "as_json" and not getattr(each, "hidden", False)]
         words = [
             each.opts[0] if each.param_type_name == "option" else (each.metavar or each.name.upper()) for each in shown
         ]

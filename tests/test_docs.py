@@ -4,7 +4,7 @@ from policies.loading import parse_policy
 from tests.reference import DOCS, current_pages
 
 CLONE = DOCS.parent
-PAGES = [CLONE / "README.md", *DOCS.glob("*.md")]
+PAGES = [*CLONE.glob("*.md"), *DOCS.glob("*.md")]
 
 
 def test_the_generated_pages_are_current():
@@ -22,9 +22,7 @@ def test_every_setting_is_documented():
     read = {
         name for path in sources for name in re.findall(r'(?:get|whole_number)\(\s*"(REPOMCP_\w+)"', path.read_text())
     }
-    assert read - {"REPOMCP_DATABASE_URL"} == set(
-        re.findall(r"^\| `(REPOMCP_\w+)`", (DOCS / "commands.md").read_text(), re.MULTILINE)
-    )
+    assert read == set(re.findall(r"^\| `(REPOMCP_\w+)`", (DOCS / "commands.md").read_text(), re.MULTILINE))
 
 
 def test_links_lead_somewhere():
@@ -33,7 +31,10 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-                assert anchor in [each.lower().replace(" ", "-") for each in headings], (page.name, anchor)
+                assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (
+                    page.name,
+                    anchor,
+                )
 
 
 def test_the_example_policy_loads():

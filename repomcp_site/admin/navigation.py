@@ -15,6 +15,7 @@ _SIDEBAR = {
         ("Discovery", "travel_explore", "discovery"),
         ("Tasks", "task_alt", "agent_sessions_task_changelist"),
         ("Jobs", "terminal", "agent_sessions_job_changelist"),
+        ("Runs", "send", "agent_sessions_run_changelist"),
         ("Reports", "description", "agent_sessions_report_changelist"),
     ],
     "Authority": [

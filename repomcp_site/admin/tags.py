@@ -18,9 +18,10 @@ from sessions.models import Job
 register = template.Library()
 
 _TONES = {
-    "good": "ok active open ready approved on ship completed success running coding enabled healthy writable passed",
+    "good": "ok active open ready approved on ship completed success running coding enabled healthy writable"
+    " passed done",
     "bad": "denied revoked off no-ship failed lost timed_out terminal_failure failure_with_running conflict down",
-    "warn": "pending queued building review cli changes_requested starting",
+    "warn": "pending queued building review cli changes_requested starting waiting",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 _LINE_KINDS = {"+": "added", "-": "removed", "@": "hunk"}

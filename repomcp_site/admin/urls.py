@@ -12,13 +12,14 @@ from repomcp_site.admin.pages import (
     policy,
     repositories,
     roles,
+    runs,
     sessions,
     tasks,
 )
 from repomcp_site.admin.site import show, signed_out, site
 
 # Importing a module registers its pages.
-PAGES = (home, approvals, repositories, discovery, policy, tasks, jobs, graph, sessions, roles, audit)
+PAGES = (home, approvals, repositories, discovery, policy, tasks, jobs, runs, graph, sessions, roles, audit)
 
 urlpatterns = [path(f"{settings.ADMIN_PATH}/", site.urls)]
 

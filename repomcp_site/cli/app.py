@@ -9,6 +9,7 @@ from repomcp_site.cli import (
     approvals,
     audit,
     clients,
+    go,
     policies,
     repositories,
     roots,
@@ -53,6 +54,7 @@ for _name, _group in {
     "grant": tasks.grant,
     "workspace": tasks.workspace,
     "audit": audit.audit,
+    "go": go.go,
     "service": service.service,
     "skills": setting_up.skills,
 }.items():

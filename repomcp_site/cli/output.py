@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from policies.text import many_lines, one_line
 from repomcp_site.database import prepare_database
 
-_JSON_FLAG = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def command(
                 raise typer.Exit(output.exit_code)
 
         signature = inspect.signature(function)
-        flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_JSON_FLAG)
+        flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=JsonFlag)
         run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), flag])  # type: ignore[attr-defined]
-        run.__annotations__ = {**function.__annotations__, "as_json": _JSON_FLAG}
+        run.__annotations__ = {**function.__annotations__, "as_json": JsonFlag}
         parent.command(name or function.__name__.replace("_", "-"))(run)
         return function
 

@@ -18,7 +18,7 @@ def _broker() -> dict[str, Any]:
     folder = settings.STATE_DIR / "queue"
     folder.mkdir(mode=0o700, exist_ok=True)
     return {
-        "broker_url": "filesystem://",
+        "broker_url": "filesystem://localhost",
         "broker_transport": "repomcp_site.worker.folder_transport:Transport",
         "broker_transport_options": dict.fromkeys(("data_folder_in", "data_folder_out", "control_folder"), str(folder)),
     }

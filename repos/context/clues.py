@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from repos.context.corpus import Corpus, path_terms, rarity
 from repos.context.question import Mention, Question
 from repos.context.roles import role_of, stem_of, subject_of_test
-from repos.index.terms import terms_in
 
 Scores = dict[str, float]
 
 _TESTS_HEARD = 5
 _BARE_TRACEBACK = 5
+_TELLING_PATH = 6
 
 
 def path_words(corpus: Corpus, weights: Mapping[str, float]) -> Scores:
@@ -21,17 +21,7 @@ def path_words(corpus: Corpus, weights: Mapping[str, float]) -> Scores:
         holders = corpus.by_path_term.get(term, ())
         for path in holders:
             scores[path] += weight * rarity(len(holders), corpus.size) / (3 + len(path_terms(path)))
-    return scores
-
-
-def name_in_title(corpus: Corpus, question: Question) -> Scores:
-    """How much of a file's own name the title holds."""
-    scores: Scores = {}
-    for path in {path for term in question.title_terms for path in corpus.by_path_term.get(term, ())}:
-        worth = {term: rarity(len(corpus.by_path_term.get(term, ())), corpus.size) for term in terms_in(stem_of(path))}
-        if said := sum(value for term, value in worth.items() if term in question.title_terms):
-            scores[path] = said * said / sum(worth.values())
-    return scores
+    return {path: math.tanh(score / _TELLING_PATH) for path, score in scores.items()}
 
 
 def files_meant(corpus: Corpus, mention: Mention) -> list[str]:

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from repos.checkout import Checkout
-from repos.context.roles import stem_of
+from repos.context.roles import role_of, stem_of
 from repos.document import Document
 from repos.index.analysis import MAX_RANKED_BYTES, Vocabulary
 from repos.index.terms import terms_in
 from repos.index.view import View
 
+_FEW_FILES = 20
 _SATURATION = 1.4
 _LENGTH_EFFECT = 0.6
 
@@ -33,6 +34,10 @@ class Corpus:
             for term in path_terms(path):
                 self.by_path_term[term].append(path)
         self.size = sum(map(len, self.by_stem.values()))
+        sources = [path for path in self.lengths if role_of(path) == "source"]
+        in_paths = Counter(term for path in sources for term in path_terms(path))
+        # Such as the project's own name, which every report uses.
+        self.everywhere = {term for term, count in in_paths.items() if count > max(len(sources) / 2, _FEW_FILES)}
 
     def holders(self, term: str) -> dict[str, int]:
         paths = self._paths

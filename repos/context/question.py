@@ -14,6 +14,8 @@ _MAX_PHRASES = 150
 _PHRASE_WORDS = 4
 
 _NAME = re.compile(r"[A-Za-z_]\w{1,60}", re.ASCII)
+# What the question's own example defines is not the project's.
+_OWN_NAME = re.compile(r"\b(?:def|class|function|func|fn|let|var|const) (\w{1,60})|^[ >.]{0,20}(\w{1,60}) ?:?= ", re.M)
 _LOOKS_LIKE_CODE = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]")
 _FILE = re.compile(
     r"(?<![\w./\\-])([\w./\\-]{1,300}\.[A-Za-z]{1,5})\b(?:\"?,? line (\d{1,7})|:(\d{1,7})|\((\d{1,7}))?", re.ASCII
@@ -31,6 +33,14 @@ _ASKS_FOR = {
     "data": re.compile(r"\b(ci|workflow|dockerfile|makefile|dependencies|stylesheet|css|html|ya?ml|toml)\b", re.I),
 }
 _SHORT_CHARS = 200
+# Rare in code, so they would count for much, yet they fit any report.
+_COMPLAINT = terms_in(
+    """able actual appear behavior behaviour bug cause correct correctly current currently describe didn doesn don
+    example expected fail failure feature fine fix following happen however inconsistent inconsistency incorrect instead
+    isn issue lead like longer look maybe minimal please probably problem properly reproduce seem something still step
+    sure thanks think try unable unexpected use using want way work wrong"""
+)
+_COMPLAINT_WORTH = 0.3
 
 
 @dataclass(frozen=True)
@@ -53,14 +63,15 @@ class Question:
             self.title = self.text.rpartition("\n")[2][:300]
 
     @cached_property
-    def title_terms(self) -> dict[str, int]:
-        return terms_in(self.title)
+    def title_terms(self) -> dict[str, float]:
+        return {term: _worth(term) for term in terms_in(self.title)}
 
     @cached_property
     def terms(self) -> dict[str, float]:
         """With their weights. Long ones come first among equals, being the more likely to be rare."""
         weights = {
-            term: 1 + math.log(count) + 2 * (term in self.title_terms) for term, count in terms_in(self.text).items()
+            term: _worth(term) * (1 + math.log(count) + 2 * (term in self.title_terms))
+            for term, count in terms_in(self.text).items()
         }
         return dict(sorted(weights.items(), key=lambda item: (-item[1], -len(item[0])))[:_MAX_TERMS])
 
@@ -81,6 +92,9 @@ class Question:
             )
             if marked or found.start() < len(self.title) or (found[0][0].isupper() and before == " "):
                 weights[found[0]] = weights.get(found[0], 0) + (1 if marked else 0.3)
+        for name in {name for found in _OWN_NAME.findall(self.text) for name in found}:
+            if name not in self.title:
+                weights.pop(name, None)
         ranked = sorted(weights.items(), key=lambda item: (item[0] not in self.title, -item[1]))[:_MAX_NAMES]
         return {name: min(weight, 1) + 0.3 * math.log(max(weight, 1)) for name, weight in ranked}
 
@@ -136,3 +150,7 @@ class Question:
     def _spellings(self) -> dict[str, str]:
         spelled = [word.decode() for word in dict.fromkeys(words(self.text.encode()))]
         return {term: word for word in reversed(spelled) for term in terms_in(word)}
+
+
+def _worth(term: str) -> float:
+    return _COMPLAINT_WORTH if term in _COMPLAINT else 1

@@ -13,9 +13,9 @@ import re2
 from policies.patterns import re2_options
 from repos.checkout import Checkout
 from repos.context import clues
-from repos.context.churn import churn
 from repos.context.clues import Scores
 from repos.context.corpus import Matches, corpus_of, path_terms, saturation
+from repos.context.history import history_of
 from repos.context.question import Question
 from repos.context.roles import role_of
 from repos.context.weights import ROLE_WEIGHTS, WEIGHTS
@@ -25,7 +25,10 @@ from repos.index.view import View
 
 _EXAMINED = 30
 _USUAL_PASSAGE_TERMS = 120
+_USUAL_DEFINITIONS = 50
+_TELLING_NAMES = 4
 _MAX_DEFINERS = 12
+_EVERYWHERE = 0.1
 
 
 @dataclass
@@ -51,7 +54,16 @@ class Ranking:
     def __init__(self, checkout: Checkout, view: View, question: Question, deadline: float) -> None:
         self.question, self._checkout, self._view = question, checkout, view
         self.corpus = corpus_of(checkout, view)
+        self._terms, self._title = (
+            {
+                term: weight * (_EVERYWHERE if term in self.corpus.everywhere else 1)
+                for term, weight in terms.items()
+                if term in question.terms
+            }
+            for terms in (question.terms, question.title_terms)
+        )
         self.matches = Matches(checkout, self.corpus, question.terms, deadline)
+        self._history = history_of(checkout)
         self.candidates = self._shortlist()
         self._examine()
         self.candidates.sort(key=lambda each: (-each.score, each.path))
@@ -78,16 +90,18 @@ class Ranking:
 
     def _shortlist(self) -> list[Candidate]:
         question, corpus = self.question, self.corpus
-        text = self.matches.scores(question.terms)
+        text = self.matches.scores(self._terms)
         named, framed = clues.named_files(corpus, question)
         relative: dict[str, Mapping[str, float]] = {
             "text": text,
-            "title": self.matches.scores(dict.fromkeys(question.title_terms, 1)),
-            "path words": clues.path_words(corpus, question.terms),
-            "file name": clues.name_in_title(corpus, question),
+            "title": self.matches.scores(self._title),
+            "commits": {
+                path: score for path, score in self._history.scores(self._terms).items() if path in self.matches.lengths
+            },
         }
         absolute = {"named": named, "traceback": framed, "module": clues.named_modules(corpus, question)}
         absolute |= {
+            "path words": clues.path_words(corpus, self._terms),
             "tests": clues.tested_by_matches(corpus, text.most_common(200)),
             "defines": self._indexed_definers(),
         }
@@ -127,29 +141,49 @@ class Ranking:
         for candidate in self.candidates:
             with suppress(OSError):
                 candidate.structure = self._view.structure(self._checkout, candidate.path)
-                candidate.passages = self._passage_scores(candidate.structure, self.question.terms)
+                candidate.passages = self._passage_scores(candidate.structure, self._terms)
         by_path = {each.path: each for each in self.candidates}
         defines, in_title = self._definitions()
         late = {
             "function": self._scaled(
                 {path: max(each.passages.values(), default=0) for path, each in by_path.items() if each.passages}
             ),
-            "defines": self._scaled(defines),
+            "defines": defines,
             "defines title": in_title,
             "message": self._holding(self.question.phrases, enough=3),
             "option": self._holding(self.question.options, enough=1),
             "function title": self._scaled(
                 {path: self._best_for_title(each) for path, each in by_path.items() if each.passages}
             ),
-            "churn": {path: churn(self._checkout, path) for path in by_path},
-            "size": {path: math.log(self.matches.lengths[path]) / 10 for path in by_path},
+            "churn": {path: self._history.churn(path) for path in by_path},
+            "functions": self._scaled(
+                {path: sum(nlargest(3, each.passages.values())) for path, each in by_path.items()}
+            ),
+            "names": self._scaled({path: self._names_score(each) for path, each in by_path.items()}),
         }
         for path, candidate in by_path.items():
             candidate.signals |= {name: scores.get(path, 0) for name, scores in late.items()}
 
+    def _names_score(self, candidate: Candidate) -> float:
+        """BM25, with the names that a file defines as its text."""
+        if candidate.structure is None:
+            return 0
+        counts, damping = (
+            candidate.structure.name_terms,
+            saturation(len(candidate.structure.symbols), _USUAL_DEFINITIONS),
+        )
+        shared = counts.keys() & self._terms.keys()
+        return sum(
+            self._terms[term] * self.matches.rarity[term] * counts[term] / (counts[term] + damping)
+            for term in sorted(shared)
+        )
+
     def _best_for_title(self, candidate: Candidate) -> float:
-        title = dict.fromkeys(self.question.title_terms.keys() & self.question.terms.keys(), 1.0)
-        return max(self._passage_scores(candidate.structure, title).values(), default=0) if candidate.structure else 0
+        return (
+            max(self._passage_scores(candidate.structure, self._title).values(), default=0)
+            if candidate.structure
+            else 0
+        )
 
     def _passage_scores(self, structure: Structure, weights: Mapping[str, float]) -> dict[int, float]:
         scores: dict[int, float] = defaultdict(float)
@@ -172,7 +206,7 @@ class Ranking:
             worth = {name: names[name] * self._rarity_of(name) / max(definers[name], 1) for name in each.defines}
             each.defines.sort(key=lambda name: -worth[name])
             if worth:
-                anywhere[each.path] = math.sqrt(sum(worth.values()))
+                anywhere[each.path] = math.tanh(math.sqrt(sum(worth.values())) / _TELLING_NAMES)
                 in_title[each.path] = min(sum(value for name, value in worth.items() if name in question.title) / 4, 1)
         return anywhere, in_title
 

@@ -9,7 +9,8 @@ _OTHER_CODE = (
     "kt kts swift scala sh bash zsh lua pl pm ex exs erl hs ml clj dart vue svelte sql m mm r jl zig pyx s groovy"
 )
 _ROLES = {
-    "vendored": r"(^|/)(vendor(ed)?|third[_-]?party|externals?|node_modules)/|\.min\.\w+$|[._](pb2?|generated|lock)\b",
+    "vendored": r"(^|/)(vendor(ed)?|third[_-]?party|externals?|node_modules)/|\.min\.\w+$|-\d+\.\d+[\d.]*\.js$"
+    r"|[._](pb2?|generated|lock)\b",
     "test": r"^testing/|(^|/)(tests?|__tests__|specs?|testdata|fixtures|e2e)/"
     r"|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._-](test|spec)s?\.\w+$|[a-z]Tests?\.\w+$|\.Tests?/",
     "doc": r"(^|/)(docs?|[dD]ocumentation|changelogs?|examples?|samples?|demos?|bench(marks?|es)?|\w+_bench)/"

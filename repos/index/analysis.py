@@ -76,6 +76,10 @@ class Structure:
     def symbols(self) -> list[Symbol]:
         return [Symbol(*fields) for fields in json.loads(self.symbols_json)]
 
+    @cached_property
+    def name_terms(self) -> dict[str, int]:
+        return terms_in(" ".join(symbol.name for symbol in self.symbols))
+
     def counts(self, term: str) -> list[tuple[int, int]]:
         """How often the term is in each passage that has it."""
         if (start := self.postings.find(f"\n{term} ")) == -1:

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from policies.refusal import Refusal
 from policies.wakeups import wake
 from repos.boundary import Boundary
 from repos.checkout import Checkout
+from repos.checks import Command
 from repos.edits import journal
 from repos.edits.baseline import Baseline, take_baseline
 from repos.edits.locks import edit_lock
@@ -49,9 +51,18 @@ def run_job(job_id: str) -> None:
         if ours and Job.objects.filter(pk=job_id, state=Job.State.QUEUED).update(state=Job.State.RUNNING):
             running_here.add(job_id)
             try:
-                _Execution(Job.objects.select_related(*WITH_AUTHORITY).get(pk=job_id)).run()
+                _Execution(Job.objects.select_related(*WITH_AUTHORITY).get(pk=job_id), service_stopping).run()
             finally:
                 running_here.discard(job_id)
+
+
+def run_here(*, commands: Sequence[Command], stopping: threading.Event, **fields: Any) -> Job:
+    """The owner's own job, in this process."""
+    job = Job(commands=list(map(asdict, commands)), state=Job.State.RUNNING, background=True, **fields)
+    with held(job.pk):
+        job.save(force_insert=True)
+        _Execution(job, stopping).run()
+    return Job.objects.get(pk=job.pk)
 
 
 @contextmanager
@@ -89,8 +100,8 @@ def conclude(job: Job, state: str, *, reason: str = "", **values: Any) -> None:
 
 
 class _Execution:
-    def __init__(self, job: Job) -> None:
-        self._job, self._log = job, LogWriter(job_folder(job.pk))
+    def __init__(self, job: Job, stopping: threading.Event) -> None:
+        self._job, self._stopping, self._log = job, stopping, LogWriter(job_folder(job.pk))
         self._steps: list[dict[str, Any]] = []
         self._baseline: Baseline | None = None
         self._deadline = time.monotonic() + job.timeout_s
@@ -151,7 +162,7 @@ class _Execution:
 
     def _should_stop(self) -> Stop | None:
         now = time.monotonic()
-        if service_stopping.is_set():
+        if self._stopping.is_set():
             return Stop(Job.State.CANCELLED, _REVOCATION_GRACE_S, "The service stopped.")
         if now >= self._next_look:
             self._next_look, self._stop = now + _LOOK_EVERY_S, _reason_to_stop(self._job) or self._stop
@@ -163,7 +174,7 @@ class _Execution:
 def _reason_to_stop(job: Job) -> Stop | None:
     try:
         workspace = _workspaces(job.workspace_id)
-        if workspace is None or not _may_run(workspace):
+        if workspace is None or not (job.kind == Job.Kind.AFTER_RUN or _may_run(workspace)):
             return Stop(Job.State.CANCELLED, _REVOCATION_GRACE_S, "Its workspace or session ended, or lost the right.")
         if Job.objects.filter(pk=job.pk, cancel_requested=True).exists():
             return Stop(Job.State.CANCELLED, _CANCEL_GRACE_S)

@@ -110,7 +110,12 @@ class Migration(migrations.Migration):
                 (
                     "kind",
                     models.CharField(
-                        choices=[("exec", "Command"), ("verify", "Checks"), ("isolated", "Checks on a trial change")],
+                        choices=[
+                            ("exec", "Command"),
+                            ("verify", "Checks"),
+                            ("isolated", "Checks on a trial change"),
+                            ("run", "Checks after a run"),
+                        ],
                         max_length=8,
                     ),
                 ),
@@ -169,6 +174,58 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Run",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=sessions.models.ids.new_id, max_length=12, primary_key=True, serialize=False
+                    ),
+                ),
+                ("request_id", models.CharField(max_length=200, unique=True)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("review", "Review"), ("architecture", "Architecture"), ("code", "Code")],
+                        max_length=16,
+                    ),
+                ),
+                ("driver", models.CharField(max_length=16)),
+                ("arguments", models.JSONField()),
+                (
+                    "phase",
+                    models.CharField(
+                        choices=[
+                            ("preparing", "Preparing"),
+                            ("sending", "Sending"),
+                            ("waiting", "Waiting"),
+                            ("revoking", "Revoking"),
+                            ("checking", "Checking"),
+                            ("closing", "Closing"),
+                            ("done", "Done"),
+                            ("failed", "Failed"),
+                        ],
+                        default="preparing",
+                        max_length=10,
+                    ),
+                ),
+                ("root", models.TextField(blank=True)),
+                ("opening", models.JSONField(default=dict)),
+                ("handle", models.JSONField(default=dict)),
+                ("verdict", models.CharField(blank=True, max_length=16)),
+                ("checks", models.JSONField(default=list)),
+                ("tree_changed", models.BooleanField(blank=True, null=True)),
+                ("failure_code", models.CharField(blank=True, max_length=32)),
+                ("failure", models.TextField(blank=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("sent_at", models.DateTimeField(blank=True, null=True)),
+                ("access_until", models.DateTimeField(blank=True, db_index=True, null=True)),
+            ],
+            options={
+                "ordering": ["-created_at"],
             },
         ),
         migrations.CreateModel(

@@ -29,6 +29,18 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="run",
+            name="report",
+            field=models.ForeignKey(
+                blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to="agent_sessions.report"
+            ),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="repository",
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, to="repos.repository"),
+        ),
+        migrations.AddField(
             model_name="session",
             name="only_repository",
             field=models.ForeignKey(
@@ -45,6 +57,13 @@ class Migration(migrations.Migration):
             name="user",
             field=models.OneToOneField(
                 on_delete=django.db.models.deletion.PROTECT, related_name="agent_session", to=settings.AUTH_USER_MODEL
+            ),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="link",
+            field=models.ForeignKey(
+                blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to="agent_sessions.session"
             ),
         ),
         migrations.AddField(
@@ -65,6 +84,13 @@ class Migration(migrations.Migration):
             model_name="task",
             name="repository",
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="repos.repository"),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="task",
+            field=models.ForeignKey(
+                blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to="agent_sessions.task"
+            ),
         ),
         migrations.AddField(
             model_name="report",
@@ -161,6 +187,13 @@ class Migration(migrations.Migration):
             model_name="task",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("finished_at", None)), fields=("repository", "name"), name="task_names"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="run",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("sent_at", None), models.Q(("phase", "preparing"), _negated=True), _connector="OR"),
+                name="sent_is_never_prepared_again",
             ),
         ),
         migrations.AddConstraint(

@@ -1,6 +1,20 @@
 from sessions.models.clients import Approval, Session, Watch
 from sessions.models.jobs import Job
 from sessions.models.records import Change, Cursor, Replay, Report
+from sessions.models.runs import Run
 from sessions.models.work import Grant, Task, Workspace
 
-__all__ = ["Approval", "Change", "Cursor", "Grant", "Job", "Replay", "Report", "Session", "Task", "Watch", "Workspace"]
+__all__ = [
+    "Approval",
+    "Change",
+    "Cursor",
+    "Grant",
+    "Job",
+    "Replay",
+    "Report",
+    "Run",
+    "Session",
+    "Task",
+    "Watch",
+    "Workspace",
+]

@@ -20,6 +20,7 @@ class Job(models.Model):
         EXEC = "exec", "Command"
         VERIFY = "verify", "Checks"
         ISOLATED = "isolated", "Checks on a trial change"
+        AFTER_RUN = "run", "Checks after a run"
 
     class State(models.TextChoices):
         QUEUED = "queued"

@@ -1,0 +1,1 @@
+"""Gets a prompt to another model, and waits for its report."""

@@ -1,0 +1,101 @@
+from pathlib import Path
+from typing import Any, Self
+
+from django.conf import settings
+from django.db import models
+
+from policies.signing import token_hash
+from repos.models import Repository
+from sessions.models.clients import Session
+from sessions.models.ids import new_id
+from sessions.models.records import Report
+from sessions.models.work import Task
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def unresolved(self) -> Self:
+        return self.filter(sent_at__isnull=False).exclude(phase__in=(Run.Phase.DONE, Run.Phase.FAILED))
+
+
+class Run(models.Model):
+    """One job handed to another model by `go`. It outlives its repository, so that its id is never sent again."""
+
+    class Kind(models.TextChoices):
+        REVIEW = "review"
+        ARCHITECTURE = "architecture"
+        CODE = "code"
+
+    class Phase(models.TextChoices):
+        PREPARING = "preparing"
+        SENDING = "sending"
+        WAITING = "waiting"
+        REVOKING = "revoking"
+        CHECKING = "checking"
+        CLOSING = "closing"
+        DONE = "done"
+        FAILED = "failed"
+
+    id = models.CharField(primary_key=True, max_length=12, default=new_id)
+    request_id = models.CharField(max_length=200, unique=True)
+    kind = models.CharField(max_length=16, choices=Kind)
+    driver = models.CharField(max_length=16)
+    # As they were given, so that the same id can be told from a different request.
+    arguments = models.JSONField()
+    phase = models.CharField(max_length=10, choices=Phase, default=Phase.PREPARING)
+    repository = models.ForeignKey(Repository, null=True, on_delete=models.SET_NULL)
+    root = models.TextField(blank=True)
+    task = models.ForeignKey(Task, null=True, blank=True, on_delete=models.SET_NULL)
+    # The arguments of workspace_open, whose random request_id ties a workspace to this run.
+    opening = models.JSONField(default=dict)
+    link = models.ForeignKey(Session, null=True, blank=True, on_delete=models.SET_NULL)
+    # What the driver needs to find its process or its tab again.
+    handle = models.JSONField(default=dict)
+    report = models.ForeignKey(Report, null=True, blank=True, on_delete=models.SET_NULL)
+    verdict = models.CharField(max_length=16, blank=True)
+    checks = models.JSONField(default=list)
+    tree_changed = models.BooleanField(null=True, blank=True)
+    failure_code = models.CharField(max_length=32, blank=True)
+    failure = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    # Set before the prompt leaves.
+    sent_at = models.DateTimeField(null=True, blank=True)
+    # While it is set, the run may hold access.
+    access_until = models.DateTimeField(null=True, blank=True, db_index=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        constraints = [
+            models.CheckConstraint(
+                name="sent_is_never_prepared_again", condition=models.Q(sent_at=None) | ~models.Q(phase="preparing")
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.request_id
+
+    @property
+    def folder(self) -> Path:
+        return Path(settings.STATE_DIR) / "runs" / self.id
+
+    @property
+    def output_file(self) -> Path:
+        return self.folder / "report.md"
+
+    @property
+    def request_hash(self) -> str:
+        return token_hash(self.opening.get("request_id", ""))
+
+    @property
+    def is_over(self) -> bool:
+        return self.phase in (self.Phase.DONE, self.Phase.FAILED)
+
+    @property
+    def outcome(self) -> str | None:
+        return self.verdict or ("no-ship" if self.kind == self.Kind.REVIEW else None)
+
+    def update(self, **values: Any) -> None:
+        Run.objects.filter(pk=self.pk).update(**values)
+        for name, value in values.items():
+            setattr(self, name, value)

@@ -1,0 +1,140 @@
+"""In a real Chromium, against a stand-in for ChatGPT's page."""
+
+import html
+import json
+import signal
+import subprocess
+from collections import defaultdict
+from pathlib import Path
+
+import httpx2
+import pytest
+from typer.testing import CliRunner
+
+from repomcp_site.cli.app import app
+from repomcp_site.go.chatgpt import page as page_module
+from repomcp_site.go.chatgpt.devtools import running_chrome
+from sessions.models import Run
+from tests.support.agents import CLIENT_OPTIONS
+from tests.support.browser import LOOPBACK_ONLY, QUIET, chromium_path
+from tests.support.go import Go, do_the_job, live_access, opening_in, request
+from tests.support.programs import accepts, eventually, free_port
+from tests.support.servers import cli
+from tests.support.stand_ins import http_stand_in
+
+PAGE = Path(__file__).with_name("chatgpt.html").read_text()
+
+
+@pytest.fixture(scope="module")
+def chrome(tmp_path_factory):
+    home, port = tmp_path_factory.mktemp("chrome"), free_port()
+    options = ["--headless", "--no-sandbox", f"--remote-debugging-port={port}", f"--user-data-dir={home}", *QUIET]
+    command, quiet = [chromium_path(), *options, LOOPBACK_ONLY, "about:blank"], subprocess.DEVNULL
+    with subprocess.Popen(
+        command, env={"HOME": str(home), "PATH": "/usr/bin:/bin"}, stdout=quiet, stderr=quiet
+    ) as process:
+        try:
+            eventually(lambda: accepts(port), 60)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def site(server, state, chrome, monkeypatch):
+    def respond(http):
+        if http.command == "POST":
+            site.told[http.path[1:]].append(json.loads(http.body))
+            return 200, {"path": f"/c/{len(site.told['send'])}"}
+        chats = {f"/c/{number}": each["prompt"] for number, each in enumerate(site.told["send"], 1)}
+        chat = html.escape(chats.get(http.path, "One of the owner's own"))
+        return 200, site.page.replace(
+            "<!-- chat -->", f'<p data-message-author-role="user">{chat}</p>' * ("/c/" in http.path)
+        )
+
+    with http_stand_in(respond) as site:
+        site.page, site.told = PAGE, defaultdict(list)
+        listed = lambda: httpx2.get(f"{chrome}/json", **CLIENT_OPTIONS).json()
+        site.tabs = lambda: [each["url"] for each in listed() if each["url"].startswith(site.url)]
+        monkeypatch.setenv("REPOMCP_CHROME_URL", chrome)
+        monkeypatch.setenv("REPOMCP_CHATGPT_URL", site.url)
+        yield site
+    Run.objects.all().delete()
+
+
+@pytest.fixture
+def go(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    repo = project()
+
+    def run(name, *extra):
+        arguments = [*request(name, repo, "architecture", tmp_path), "--driver", "chatgpt", "--timeout", "0", *extra]
+        done = CliRunner().invoke(app, ["go", *map(str, arguments)], catch_exceptions=False)
+        return done.exit_code, json.loads(done.stdout)["failure_code"]
+
+    return run
+
+
+@pytest.mark.parametrize("moment", [None, "before sending", "before waiting"])
+def test_a_job_is_sent_once_and_its_chat_is_put_away(site, server, project, tmp_path, moment):
+    repo = project(policy="coding")
+    arguments = [*request("chat", repo, "code", tmp_path, "One\n\ntwo"), "--driver", "chatgpt", "--effort", "thinking"]
+    assert not moment or Go(*arguments, killed_at=moment).end()[0] == -9
+    running = Go(*arguments, "--resume").wait_until_waiting()
+    [sent] = site.told["send"]
+    assert (sent["connector"], sent["effort"]) == ("repomcp", "Thinking") and "two" in sent["prompt"]
+    do_the_job(server.agent("developer"), opening_in(sent["prompt"]))
+    assert running.end()[0] == 0 and not live_access(repo)
+    assert (len(site.told["send"]), site.told["archive"], site.told["delete"]) == (1, [{"path": "/c/1"}], [])
+    eventually(lambda: not site.tabs())
+
+
+@pytest.mark.parametrize(
+    ("code", "old", "new"),
+    [
+        ("UI_LOGIN", "<main>", '<button data-testid="login-button">Log in</button><main>'),
+        ("UI_CHALLENGE", "<main>", '<div id="challenge-stage">Are you human?</div><main>'),
+        ("UI_COMPOSER", 'id="prompt-textarea"', ""),
+        ("UI_CONNECTOR", ", 'repomcp']", "]"),
+        ("UI_EFFORT", "this.innerText = ", ""),
+        ("UI_SEND", 'data-testid="send-button"', ""),
+    ],
+)
+def test_a_page_that_does_not_match_fails_before_sending(site, go, monkeypatch, code, old, new):
+    real = page_module.Page.require
+
+    def impatient(page, look, expected, problem):
+        """Only the step that is meant to fail is cut short."""
+        monkeypatch.setattr(page_module, "PATIENCE_S", 1.5 if expected == code else 30)
+        return real(page, look, expected, problem)
+
+    monkeypatch.setattr(page_module.Page, "require", impatient)
+    site.page = PAGE.replace(old, new)
+    assert go("odd", "--effort", "Thinking") == (1, code) and site.told["send"] == []
+    assert code not in ("UI_LOGIN", "UI_CHALLENGE") or site.told["click"] == []
+    eventually(lambda: not site.tabs())
+
+
+def test_one_run_at_a_time_and_few_an_hour(site, go, settings):
+    settings.CHATGPT_SENDS_AN_HOUR = 1
+    assert (go("first"), go("second")) == ((3, "TIMEOUT"), (1, "BUSY"))
+    with running_chrome() as chrome:
+        chrome.call(
+            "Page.navigate", chrome.attach(Run.objects.get(request_id="first").handle["tab"]), url=f"{site.url}/c/mine"
+        )
+    cli("go", "cancel", "first")
+    eventually(lambda: site.tabs() == [f"{site.url}/c/mine"])
+    assert site.told["archive"] == [{"path": "/c/1"}]
+    assert go("second") == (1, "RATE_LIMITED") and len(site.told["send"]) == 1
+
+
+def test_the_probe_looks_and_touches_nothing(site, monkeypatch, tmp_path):
+    assert cli("go", "probe")["ok"]
+    site.page = PAGE.replace("composer-plus-btn", "renamed")
+    assert cli("go", "probe")["failure_code"] == "UI_CONNECTOR"
+    (tmp_path / "own.toml").write_text('tools_menu = "[data-testid=renamed]"')
+    monkeypatch.setenv("REPOMCP_CHATGPT_SELECTORS", str(tmp_path / "own.toml"))
+    assert cli("go", "probe")["ok"] and not any(site.told.values())
+    eventually(lambda: not site.tabs())
+    monkeypatch.setenv("REPOMCP_CHROME_URL", site.url)
+    assert cli("go", "probe")["failure_code"] == "CHROME_UNREACHABLE"

@@ -1,0 +1,104 @@
+"""Runs `go` as its caller does, and plays the model."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from repomcp_site.runtime import command_line
+from sessions.models import Grant, Session, Workspace
+from tests.support.agents import Space
+from tests.support.programs import eventually
+from tests.support.servers import user_environment
+
+# The real command, killed at the instant when a phase has been saved, or is about to be.
+_KILLED_AT = """
+import os, signal, sys, django
+os.environ["DJANGO_SETTINGS_MODULE"] = "repomcp_site.settings"
+django.setup()
+from django.db import transaction
+from repomcp_site.cli.main import main
+from sessions.models import Run
+
+moment, _, phase = sys.argv.pop(1).partition(" ")
+die, real = lambda: os.kill(os.getpid(), signal.SIGKILL), Run.update
+
+def update(run, **values):
+    if values.get("phase") == phase and moment == "before":
+        die()
+    real(run, **values)
+    if values.get("phase") == phase:
+        transaction.on_commit(die)
+
+Run.update = update
+main()
+"""
+
+
+class Go:
+    def __init__(self, *arguments, killed_at=None, environment=None):
+        self._said = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        start = [sys.executable, "-P", "-c", _KILLED_AT, killed_at] if killed_at else command_line()
+        self.process = subprocess.Popen(
+            [*start, "go", *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=self._said,
+            env={**(environment or user_environment()), "REPOMCP_HOME": os.environ["REPOMCP_HOME"]},
+        )
+
+    @property
+    def said(self):
+        return Path(self._said.name).read_text()
+
+    def wait_until_waiting(self):
+        eventually(lambda: "Waiting up to" in self.said or self.process.poll() is not None, 60)
+        assert "Waiting up to" in self.said, self.said
+        return self
+
+    def end(self):
+        """The exit status, and the one line of output."""
+        output, _ = self.process.communicate(timeout=120)
+        assert "Traceback" not in self.said and output.count(b"\n") <= 1, self.said
+        return self.process.returncode, output and json.loads(output)
+
+
+def request(request_id, repo, kind, folder, text="Look at it."):
+    (folder / "prompt.md").write_text(text)
+    return [
+        "--request-id",
+        request_id,
+        "--repository",
+        repo.name,
+        "--kind",
+        kind,
+        "--prompt-file",
+        folder / "prompt.md",
+    ]
+
+
+def opening_in(prompt):
+    [line] = re.findall(r'^\{"repository".*\}$', prompt, re.MULTILINE)
+    return json.loads(line)
+
+
+def do_the_job(agent, opening, summary="All is well."):
+    space = Space(agent, agent.call("workspace_open", **opening).json)
+    if opening["mode"] == "code":
+        assert space.edit("a.py", "one", "two").ok
+    assert space.finish(outcome="ship" if opening["mode"] == "review" else "completed", summary_markdown=summary).ok
+    return space
+
+
+def live_access(repo):
+    links = Session.objects.active().filter(only_repository=repo.record)
+    writers = Workspace.objects.live().filter(repository=repo.record, mode="code")
+    return [*Grant.objects.usable().filter(task__repository=repo.record), *links, *writers]
+
+
+def on_a_branch(repo):
+    repo.git("switch", "-qc", "feature")
+    return repo.commit({"b.py": "added = True\n"})
