@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DATABASE_TESTS := tests/sessions tests/mcpapi tests/jobs/test_exec.py tests/policies/test_audit.py tests/go/test_manual.py \
+	tests/site/test_admin.py tests/site/test_cleanup.py tests/site/test_commands.py tests/site/test_upgrades.py \
+	tests/forge/test_live.py tests/test_bad_input.py
 
-.PHONY: run test lint bench screenshots
+.PHONY: run test test-postgres lint bench soak screenshots
 
 run: .venv/.installed
 	@$(BIN)/repomcp up $(if $(REPO),"$(REPO)") $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
+
+test-postgres: .venv/.installed-dev
+	REPOMCP_TEST_DATABASE=postgresql $(BIN)/python -m pytest -n auto --dist loadfile $(DATABASE_TESTS) $(ARGS)
+
+soak: .venv/.installed-dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -48,11 +48,18 @@ async def list_resources(context: Context, params: types.PaginatedRequestParams 
     return types.ListResourcesResult(resources=await run_for(admission.session_id, partial(_listed, admission.caller)))
 
 
+async def list_templates(
+    context: Context, params: types.PaginatedRequestParams | None
+) -> types.ListResourceTemplatesResult:
+    """None, because only watch_repository can name a resource."""
+    return types.ListResourceTemplatesResult(resource_templates=[])
+
+
 async def read_resource(context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
     admission, tools = admission_of(context), {resource_read.name: resource_read}
     dispatch = Dispatch(admission.credential, admission.entrance, resource_read.name, {"uri": params.uri}, tools)
     if (result := await carry_out(admission, dispatch)).refused:
-        raise MCPError(types.INVALID_PARAMS, result.text)
+        raise MCPError(types.INVALID_PARAMS, result.text, {"uri": params.uri})
     return types.ReadResourceResult(
         contents=[types.TextResourceContents(uri=params.uri, mime_type=_JSON, text=result.text)]
     )

@@ -36,6 +36,7 @@ def build_server() -> Server[Any]:
         on_list_prompts=prompts.list_prompts,
         on_get_prompt=prompts.get_prompt,
         on_list_resources=resources.list_resources,
+        on_list_resource_templates=resources.list_templates,
         on_read_resource=resources.read_resource,
         on_subscriptions_listen=resources.listen,
     )

@@ -86,7 +86,9 @@ def claim_grant(grant: Grant) -> None:
 
 def invalid_grant() -> Refusal:
     problem = "This grant is unknown, used, expired, revoked or for another task."
-    return Refusal(Code.GRANT_INVALID, f"{problem} Call workspace_open without write_grant to ask the owner.")
+    return Refusal(
+        Code.GRANT_INVALID, f"{problem} Call workspace_open without write_grant and request_id to ask the owner."
+    )
 
 
 def _check(task: Task, powers: Powers, ttl_s: int) -> None:

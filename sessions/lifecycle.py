@@ -79,6 +79,11 @@ def create_link(
     return session, token
 
 
+def extend_link(*, session: Session, until: datetime) -> None:
+    if Session.objects.active().filter(pk=session.pk).update(expires_at=until):
+        AccessToken.objects.filter(user_id=session.user_id).update(expires=until)
+
+
 def active_link(token: str) -> Session | None:
     held = Session.objects.active().filter(user__oauth2_provider_accesstoken__token_checksum=token_hash(token))
     return held.select_related("role").first()

@@ -1,19 +1,17 @@
 import itertools
 import os
+from contextlib import ExitStack
 
 import pytest
-from django.db import connection
 from hypothesis import HealthCheck, settings
 
-from policies.audit import CLI
-from policies.document import PolicyDocument
-from policies.presets import TEMPLATES
 from repomcp_site.database import prepare_database
-from repos import registry
+from tests.support import state as states
 from tests.support.agents import Agent
 from tests.support.browser import chromium, owner_page
-from tests.support.checkouts import Repo
-from tests.support.servers import serving
+from tests.support.checkouts import Repo, registered
+from tests.support.postgres import ON_POSTGRES, Postgres
+from tests.support.servers import serving_with
 from tests.support.state import new_state, using_state
 
 settings.register_profile("quick", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -26,9 +24,12 @@ _numbers = itertools.count(1)
 @pytest.fixture(scope="session", autouse=True)
 def blank_state(django_db_blocker):
     """Tests commit for real, each to its own copy of this, because threads and other processes must see it."""
-    with django_db_blocker.unblock():
-        prepare_database()
-        connection.close()
+    with django_db_blocker.unblock(), ExitStack() as stack:
+        if ON_POSTGRES:
+            states.postgres = stack.enter_context(Postgres())
+            states.postgres.create(states.BLANK)
+        with using_state(states.BLANK):
+            prepare_database()
         yield
 
 
@@ -51,7 +52,7 @@ def module_state(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(module_state):
     """One for a whole file, whose tests share its state."""
-    with serving(REPOMCP_APPROVAL_WAIT_S="2") as running:
+    with serving_with("redis" if ON_POSTGRES else "embedded", REPOMCP_APPROVAL_WAIT_S="2") as running:
         yield running
 
 
@@ -62,13 +63,7 @@ def project(state, tmp_path):
     def make(files=None, policy="read-only", repo=None):
         name = f"project{next(_numbers)}"
         repo = repo or Repo.create(tmp_path / name, {"a.py": "one\n"} if files is None else files)
-        if isinstance(policy, dict):
-            document = PolicyDocument.model_validate({**TEMPLATES["coding"].as_json(), **policy})
-        else:
-            document = TEMPLATES[policy]
-        repo.record = registry.register(path=str(repo.path), name=name, policy=document, actor=CLI)
-        repo.name = name
-        return repo
+        return registered(repo, policy, name)
 
     return make
 

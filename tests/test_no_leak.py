@@ -1,6 +1,7 @@
 """Walks the catalog and the URLs themselves, so that a new tool or page is covered without being listed here."""
 
 import itertools
+import json
 import os
 import re
 
@@ -12,10 +13,13 @@ from mcpapi.catalog import TOOLS
 from policies.permissions import BUILT_IN_ROLES
 from policies.rules import Rules
 from repomcp_site.admin.site import site
-from sessions.models import Cursor
+from repomcp_site.web import agent_urls
+from sessions.models import Cursor, Job
 from tests.support.agents import Agent, sha
 from tests.support.checkouts import Repo
-from tests.support.servers import cli
+from tests.support.events import next_of, socket_for
+from tests.support.programs import eventually
+from tests.support.servers import cli, require_sandbox, serving
 
 MARKER = "LEAKED"
 HIDDEN = [
@@ -37,10 +41,15 @@ POLICY = {
 }
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def no_worker(monkeypatch):
-    """Calls are made in this process. What a job can see is tested with the sandbox."""
     monkeypatch.setattr("policies.background._send", lambda *_: None)
+
+
+@pytest.fixture
+def served(state):
+    with serving("--public-url", "https://mcp.example.com") as server:
+        yield server
 
 
 @pytest.fixture
@@ -69,7 +78,7 @@ def seeded(project, tmp_path):
 def calls_of(tool, repo):
     """Arguments for a tool, made from its schema: each path, with each operation, with and without refs."""
     properties = tool.schema["properties"]
-    aimed = {"path", "paths", "changes", "glob"} & set(properties)
+    aimed = {"id", "path", "paths", "changes", "glob"} & set(properties)
     for path, operation, refs in itertools.product(
         HIDDEN if aimed else ["a.py"], properties.get("operation", {}).get("enum", [None]), (False, True)
     ):
@@ -81,11 +90,13 @@ def calls_of(tool, repo):
             "operation": operation,
             "repository": repo.name,
             "symbol": "value",
+            "id": f"{repo.name}:{path}",
             "wait_s": 0,
         }
         values |= {
             "pattern": "." if "literal" in properties else "**",
             "prompt": "return value",
+            "query": "value" if tool.name == "search" else "",
             "old_text": "value = 'https://u:L",
             "new_text": "x",
         }
@@ -127,7 +138,7 @@ MODES = {
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_no_tool_leaks_in_any_role_and_only_a_code_workspace_writes(seeded, mode, caplog):
+def test_no_tool_leaks_in_any_role_and_only_a_code_workspace_writes(seeded, no_worker, mode, caplog):
     agent, before = Agent("developer"), seeded.snapshot(with_git=True)
     cli("task", "bind", seeded.name, "work", "--phase", "review" if mode == "review" else "coding")
     space = agent.code(seeded.record) if mode == "code" else agent.open(seeded.name, **MODES[mode])
@@ -141,7 +152,7 @@ def test_no_tool_leaks_in_any_role_and_only_a_code_workspace_writes(seeded, mode
 
 
 @pytest.mark.parametrize("check", ["denial", "ignores", "masking"])
-def test_that_walk_fails_with_a_check_switched_off(seeded, monkeypatch, check):
+def test_that_walk_fails_with_a_check_switched_off(seeded, no_worker, monkeypatch, check):
     switches = {
         "denial": ("policies.denylist.is_secret_file", lambda path: False),
         "ignores": ("repos.worktree.WorkingTree.is_ignored", lambda *_: False),
@@ -154,20 +165,52 @@ def test_that_walk_fails_with_a_check_switched_off(seeded, monkeypatch, check):
     assert MARKER in everything_said(seeded, agent, agent.open(seeded.name).token)
 
 
+def test_nothing_leaks_from_a_real_server_in_a_job_an_event_or_a_log(served, seeded, state):
+    require_sandbox()
+    agent = served.agent("developer")
+    space = agent.code(seeded.record)
+    with socket_for(served, agent) as socket:
+        socket.send(json.dumps({"type": "subscribe", "repository": seeded.name}))
+        said = str(next_of(socket, type="event")) + everything_said(seeded, agent, space.token)
+    eventually(lambda: not Job.objects.active().exists())
+    said += space.verify_project().ok + space.workspace_close().ok
+    # The owner who allows commands shows them ignored files and history.
+    others = [path for path in HIDDEN if path != "ignored.log"]
+    said += agent.code(seeded.record, exec=True).exec(cmd=f"cat {' '.join(others)}").ok
+    said += str(agent.request("resources/read", {"uri": agent.request("resources/list")["resources"][0]["uri"]}))
+    said += str(cli("audit", "list", "--limit", 100_000)) + served.output
+    logs = "".join(path.read_text() for path in state.rglob("*.log"))
+    assert "[secret masked]" in logs and MARKER not in said + logs
+
+
 def admin_paths():
     [prefix] = get_resolver().url_patterns
     routes = [re.sub(r"<\w+:\w+>", "1", str(each.pattern)) for each in prefix.url_patterns]
     return [f"/{settings.ADMIN_PATH}/{route}" for route in (*routes, *(f"do/{name}/" for name in site.operations))]
 
 
-def test_no_url_on_any_listener_shows_the_admin_to_a_stranger(server, project):
-    repo = project()
-    for origin, path, method in itertools.product((server.origin, server.admin_origin), admin_paths(), ("GET", "POST")):
-        response = server.http.request(method, origin + path, follow_redirects=True)
-        assert response.status_code in (403, 404, 405) and repo.name not in response.text, (method, path)
+def shown_to_a_stranger(ask, name):
+    """The addresses that answer. `ask(method, path)` gives a response."""
+    answers = ((method, path, ask(method, path)) for path in admin_paths() for method in ("GET", "POST"))
+    return [
+        (method, path)
+        for method, path, answer in answers
+        if answer.status_code not in (403, 404, 405) or name in answer.text
+    ]
 
 
-def test_that_walk_fails_with_the_sign_in_switched_off(server, project, client, monkeypatch):
-    repo = project()
+def test_no_url_on_any_listener_shows_the_admin_to_a_stranger(served, project):
+    repo, tunnel = project(), cli("status")["tunnel_listener"]
+    for origin in (served.origin, served.admin_origin, tunnel):
+        ask = lambda method, path, origin=origin: served.http.request(method, origin + path, follow_redirects=True)
+        assert shown_to_a_stranger(ask, repo.name) == []
+        for path in (re.sub(r"\(.*|[\\^$]", "", str(each.pattern)) for each in agent_urls.urlpatterns):
+            said = ask("GET", f"/{path}").text + ask("POST", f"/{path}").text
+            assert repo.name not in said and settings.ADMIN_PATH not in said
+
+
+def test_that_walk_fails_with_the_sign_in_switched_off(project, client, monkeypatch):
+    repo, client.raise_request_exception = project(), False
+    ask = lambda method, path: client.generic(method, path, follow=True)
     monkeypatch.setattr(site, "has_permission", lambda request: True)
-    assert repo.name in client.get(f"/{settings.ADMIN_PATH}/").text
+    assert ("GET", f"/{settings.ADMIN_PATH}/") in shown_to_a_stranger(ask, repo.name)

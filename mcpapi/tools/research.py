@@ -4,7 +4,7 @@ import re
 import time
 from functools import partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from django.db import transaction
 from pydantic import Field
@@ -24,6 +24,7 @@ from sessions.workspaces import checkout_of, implicit_workspace
 _RESULTS = 10
 # Time for reading the files of one repository whose index is not ready.
 _READING_S = 5
+_URL_START = "repomcp://file/"
 _OFFSET = re.compile(r"(.+)#char=(\d{1,9})", re.DOTALL)
 
 
@@ -68,6 +69,8 @@ class Fetch(Arguments):
 def fetch(call: Call, arguments: Fetch) -> Result:
     """A file's text, by its id from search."""
     whole_id, start = (found[1], int(found[2])) if (found := _OFFSET.fullmatch(arguments.id)) else (arguments.id, 0)
+    if whole_id.startswith(_URL_START):
+        whole_id = unquote(whole_id.removeprefix(_URL_START).replace("/", ":", 1))
     name, colon, path = whole_id.partition(":")
     if not colon:
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(whole_id)} is no id. Give repository:path, as search does.")
@@ -89,7 +92,7 @@ def _page(rest: str, room: int) -> str:
 
 
 def _about(repository: str, path: str) -> dict[str, str]:
-    url = f"repomcp://file/{quote(repository)}/{quote(path, errors='replace')}"
+    url = f"{_URL_START}{quote(repository)}/{quote(path, errors='replace')}"
     return {"id": f"{repository}:{path}", "title": f"{repository}: {path}", "url": url}
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import sys
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from policies.text import counted, one_line, quoted
 from repomcp_site.cli.output import JsonFlag, Output, command, say
 from repomcp_site.database import prepare_database
 from repomcp_site.go.driver import Failure
+from repomcp_site.runtime import command_name
 from repos.encodings import decode, displayable
 from sessions.models import Run
 from sessions.runs.planning import find_or_create_run
@@ -100,7 +102,7 @@ def cancel(request_id: Annotated[str, typer.Argument(metavar="ID")]) -> Output:
         raise Refusal(Code.NOT_FOUND, f"There is no run {quoted(request_id)}. The admin lists them.")
     with sole_conductor(run):
         Conductor(run, progress).cancel()
-    return Output(_result(run), f"The run {run.request_id} is over ({run.phase}).")
+    return Output(_result(run), "The run is over." + f" Its report is {run.output_file}" * bool(run.verdict))
 
 
 @command(go, needs_database=False)
@@ -155,7 +157,7 @@ def _attempt(request_id: str, kind: str | None, work: Callable[[], None]) -> tup
         stop = Failure("UNAVAILABLE", f"{one_line(str(error), 200)}. Mend that, then repeat this with --resume.")
     run = Run.objects.filter(request_id=request_id).first()
     # The run that has this id is not the one that was asked for, so its verdict must not pass for an answer.
-    if run is None or (stop and stop.code == Code.REQUEST_CONFLICT):
+    if run is None or (stop and (stop.code == Code.REQUEST_CONFLICT or run.is_over)):
         run = Run(request_id=request_id, kind=kind or "", phase=Run.Phase.FAILED)
     if stop:
         run.failure_code, run.failure = stop.code, stop.message
@@ -166,7 +168,15 @@ def _attempt(request_id: str, kind: str | None, work: Callable[[], None]) -> tup
 def _summary(run: Run) -> str:
     failed = sum(not each["passed"] for each in run.checks)
     checks = f" {counted(failed, 'check')} of {len(run.checks)} failed." * bool(failed)
-    return f"Finished: {run.outcome}.{checks}" + " The tree changed while the checks ran." * bool(run.tree_changed)
+    notes = " The tree changed while the checks ran." * bool(run.tree_changed)
+    notes += f" The policy hid {counted(run.withheld_files, 'changed file')} from the review." * bool(
+        run.withheld_files
+    )
+    if run.kind == Run.Kind.CODE and run.task:
+        notes += (
+            f"\nTo take it back: {command_name()} task undo {shlex.join([run.task.repository.name, run.task.name])}"
+        )
+    return f"Finished: {run.outcome}.{checks}{notes}"
 
 
 def _result(run: Run) -> dict[str, Any]:
@@ -177,5 +187,6 @@ def _result(run: Run) -> dict[str, Any]:
         "output_file": str(run.output_file) if run.verdict else None,
         "checks": run.checks,
         "tree_changed": run.tree_changed,
+        "withheld_files": run.withheld_files,
         "failure_code": run.failure_code or None,
     }

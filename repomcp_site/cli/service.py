@@ -1,6 +1,7 @@
 """Running the server at login."""
 
 import sys
+import time
 from contextlib import suppress
 
 from policies.audit import CLI
@@ -17,6 +18,8 @@ from repos import registry
 from repos.fs.durable import write_durably
 
 service = group("Run the server at login, as a launchd agent or a systemd user unit.")
+
+_WATCHED_S = 8
 
 
 @command(service)
@@ -48,8 +51,7 @@ def install(
     manager.enable()
     if running_server() and not manager.is_running():
         return _state(manager, f"Installed. Stop the server that is running, then run: {command_name()} service start")
-    manager.start()
-    return _state(manager, f"Installed and started. For its addresses, run: {command_name()} status")
+    return _start(manager)
 
 
 @command(service)
@@ -57,8 +59,7 @@ def start() -> Output:
     """Start the service."""
     if not (manager := _installed()).is_running() and running_server():
         raise Refusal(Code.CONFLICT, "repomcp is already running outside the service. Stop that one first.")
-    manager.start()
-    return _state(manager, "Started.")
+    return _start(manager)
 
 
 @command(service)
@@ -87,7 +88,17 @@ def uninstall() -> Output:
             if manager.is_running():
                 raise
         manager.file.unlink()
-    return _state(manager, "The service is not installed any more.")
+    return _state(manager, "The service is not installed any more. Sessions, a tunnel's included, last until revoked.")
+
+
+def _start(manager: Manager) -> Output:
+    manager.start()
+    deadline = time.monotonic() + _WATCHED_S
+    while running_server() is None and time.monotonic() < deadline:
+        time.sleep(0.1)
+    if running_server():
+        return _state(manager, f"The service is running. For its addresses, run: {command_name()} status")
+    return _state(manager, f"The service was started, and does not answer yet. See: {manager.where_output_goes()}")
 
 
 def _manager() -> Manager:

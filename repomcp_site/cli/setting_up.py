@@ -1,6 +1,7 @@
 """Fitting repomcp to this machine and its clients."""
 
 import asyncio
+import signal
 import time
 from dataclasses import asdict
 from functools import partial
@@ -33,6 +34,8 @@ def stdio(
         if time.monotonic() > deadline:
             raise Refusal(Code.UNAVAILABLE, f"The server is not running. Start it with: {command_name()} up")
         time.sleep(0.2)
+    # A thread is blocked on the input, and would keep Ctrl-C from ending the process.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     asyncio.run(Bridge(name, partial(say, aside=True)).serve())
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,7 +11,6 @@ from typing import Any
 import mcp_types as types
 from django.conf import settings
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 from mcpapi.catalog import TOOLS
@@ -20,9 +20,12 @@ from mcpapi.tools.repositories import VERSION
 from policies.refusal import Code, Refusal
 from policies.text import one_line
 from repomcp_site.client.connection import Connection, Pending
+from repomcp_site.client.streams import patient_stdio
 from repomcp_site.runtime import running_server
 
 _LOOK_EVERY_S = 0.3
+# Clients list the tools as they start, and some allow that only ten seconds.
+_LIST_WAIT_S = 5
 
 
 class Bridge:
@@ -40,17 +43,17 @@ class Bridge:
             "repomcp",
             version=VERSION,
             instructions=INSTRUCTIONS,
-            on_list_tools=self._relay(types.ListToolsResult, lambda _: tools),
+            on_list_tools=self._relay(types.ListToolsResult, lambda _: tools, wait_s=_LIST_WAIT_S),
             on_call_tool=self._relay(types.CallToolResult, _as_tool_error),
-            on_list_prompts=self._relay(types.ListPromptsResult, lambda _: prompts, wait=False),
+            on_list_prompts=self._relay(types.ListPromptsResult, lambda _: prompts, wait_s=0),
             on_get_prompt=self._relay(types.GetPromptResult),
             on_list_resources=self._relay(
-                types.ListResourcesResult, lambda _: types.ListResourcesResult(resources=[]), wait=False
+                types.ListResourcesResult, lambda _: types.ListResourcesResult(resources=[]), wait_s=0
             ),
             on_read_resource=self._relay(types.ReadResourceResult),
         )
         server.middleware.append(self._meet_client)  # type: ignore[arg-type]
-        async with stdio_server() as (incoming, outgoing):
+        async with patient_stdio() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     async def _meet_client(self, context: Context, call_next: Callable[[Context], Awaitable[Any]]) -> Any:
@@ -63,17 +66,19 @@ class Bridge:
         return await call_next(context)
 
     async def _sign_in(self, connection: Connection) -> None:
-        with suppress(Refusal):
-            await self._patiently(connection.sign_in, float("inf"))
+        try:
+            await self._patiently(connection.sign_in, math.inf)
+        except Refusal as refusal:
+            self._say(refusal.message)
 
-    def _relay(self, kind: Any, otherwise: Callable[[Refusal], Any] | None = None, *, wait: bool = True) -> Any:
+    def _relay(self, kind: Any, otherwise: Callable[[Refusal], Any] | None = None, *, wait_s: float = math.inf) -> Any:
         async def handle(context: Context, params: Any) -> Any:
             connection = self._connection
             assert connection
             given = {name: value for name, value in (context.params or {}).items() if name != "_meta"}
             try:
                 answer = await self._patiently(
-                    lambda: connection.request(context.method, given), settings.APPROVAL_WAIT_S * wait
+                    lambda: connection.request(context.method, given), min(settings.APPROVAL_WAIT_S, wait_s)
                 )
             except Refusal as refusal:
                 if otherwise is None:

@@ -116,4 +116,6 @@ def _json(response: httpx2.Response) -> dict[str, Any]:
 
 
 def _refusal(answer: dict[str, Any]) -> Refusal:
-    return Refusal(Code.FORBIDDEN, answer.get("error_description") or "The sign-in ended. Call again to ask anew.")
+    code = {"too_large": Code.TOO_LARGE, "too_many_requests": Code.BUSY}.get(answer.get("error", ""), Code.FORBIDDEN)
+    message = answer.get("error_description") or "The sign-in ended. Call again to ask anew."
+    return Refusal(code, message.removeprefix(f"{code}: "))

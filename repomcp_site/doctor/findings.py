@@ -15,7 +15,7 @@ from django.conf import settings
 
 from policies.refusal import Refusal
 from repomcp_site.health import tunnel_health
-from repomcp_site.runtime import Runtime, command_name, last_runtime, running_server
+from repomcp_site.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, Runtime, command_name, last_runtime, running_server
 from repomcp_site.tunnels.minding import PROGRAMS
 from repomcp_site.worker.running import worker_is_running
 from repos.git.program import git_program
@@ -66,13 +66,12 @@ def _git() -> Finding:
 def _ports(runtime: Runtime | None) -> Finding:
     if runtime:
         return Finding("ports", "ok", f"The server listens on {runtime.port} and {runtime.admin_port}.")
-    last = last_runtime()
-    for flag, port in (("--port", last.port), ("--admin-port", last.admin_port)):
+    for flag, port in (("--port", DEFAULT_PORT), ("--admin-port", DEFAULT_ADMIN_PORT)):
         try:
             socket.create_server(("127.0.0.1", port)).close()
         except OSError:
             return Finding("ports", "warning", f"Another program has port {port}.", f"Stop it, or give up {flag}.")
-    return Finding("ports", "ok", f"{last.port} and {last.admin_port} are free.")
+    return Finding("ports", "ok", f"{DEFAULT_PORT} and {DEFAULT_ADMIN_PORT} are free.")
 
 
 def _state_folder() -> Finding:

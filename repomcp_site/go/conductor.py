@@ -23,6 +23,7 @@ from sessions.runs.prompts import prompt_of
 DRIVERS: dict[str, type[Driver]] = {"manual": Manual, "codex": Codex, "claude": Claude, "chatgpt": ChatGPT}
 
 Phase = Run.Phase
+_CANCELLED = "CANCELLED"
 _LOOK_EVERY_S = 0.2
 
 
@@ -47,15 +48,19 @@ class Conductor:
 
     def carry_out(self, *, resuming: bool) -> None:
         run = self._run
-        if run.sent_at is None:
+        if run.sent_at is None and run.failure_code != _CANCELLED:
             run.update(phase=Phase.PREPARING, failure_code="", failure="")
         elif not (resuming or run.is_over):
             raise Failure("RESUME_REQUIRED", "The prompt may have been sent. Repeat the command with --resume.")
         self._go_on()
 
     def cancel(self) -> None:
-        if self._run.phase == Phase.CHECKING or not (self._run.is_over or self._run.verdict):
-            self._fail("CANCELLED", "The owner cancelled it.")
+        run = self._run
+        if run.phase in (Phase.SENDING, Phase.WAITING):
+            outcomes.collect_report(run)
+        unchecked = run.arguments["check"] and run.phase in (Phase.REVOKING, Phase.CHECKING)
+        if run.sent_at is None or unchecked or not (run.is_over or run.verdict):
+            self._fail(_CANCELLED, "The owner cancelled it.")
         try:
             self._go_on()
         except Failure as failure:
@@ -118,6 +123,8 @@ class Conductor:
         while not outcomes.collect_report(run):
             self._require_uninterrupted()
             self._driver.require_working()
+            if run.kind == Run.Kind.CODE and not access.can_still_write(run):
+                raise Failure("ACCESS_ENDED", "The grant has expired, or its workspace was closed without a report.")
             if time.monotonic() > deadline:
                 raise Failure("TIMEOUT", f"No report came within {self._timeout_s:g} s.")
             for workspace in Workspace.objects.filter(request_hash=run.request_hash).exclude(pk__in=opened):
@@ -148,7 +155,7 @@ class Conductor:
                 outcomes.run_checks(run, self.interrupted)
             except Refusal as refusal:
                 run.update(failure_code=refusal.code, failure=f"The checks could not run. {refusal.message}")
-            self._require_uninterrupted()
+            self._require_uninterrupted("Run the checks again with --resume.")
         run.update(phase=Phase.CLOSING)
 
     def _close(self) -> None:
@@ -171,9 +178,9 @@ class Conductor:
     def _fail(self, code: str, message: str) -> None:
         self._run.update(phase=Phase.REVOKING, failure_code=code, failure=message)
 
-    def _require_uninterrupted(self) -> None:
+    def _require_uninterrupted(self, remedy: str = "") -> None:
         if self.interrupted.is_set():
-            raise Failure("INTERRUPTED", "go was interrupted.")
+            raise Failure("INTERRUPTED", f"go was interrupted. {remedy}".strip())
 
     def _record(self, action: str, detail: str, outcome: str = audit.OK) -> None:
         name, detail = self._run.repository.name if self._run.repository else "", f"{self._run.request_id}: {detail}"

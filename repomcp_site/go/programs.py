@@ -107,12 +107,17 @@ class Claude(Program):
     installing = "Install Claude Code, and sign in to it."
 
     def arguments(self, path: str, url: str, token: str) -> list[str]:
+        # Even with no tools, it would attach any file that the prompt names after an @.
+        self.environment |= {
+            f"CLAUDE_CODE_DISABLE_{each}": "1" for each in ("ATTACHMENTS", "CLAUDE_MDS", "AUTO_MEMORY")
+        }
         server = {"type": "http", "url": url, "headers": {"Authorization": f"Bearer {token}"}}
         write_durably(self.file("mcp.json"), json.dumps({"mcpServers": {"repomcp_run": server}}).encode())
         return [
             *("-p", "--tools", "", "--strict-mcp-config", "--mcp-config", str(self.file("mcp.json"))),
             *("--allowedTools", "mcp__repomcp_run", "--permission-mode", "dontAsk"),
             *("--no-chrome", "--disable-slash-commands", "--no-session-persistence"),
+            *("--settings", json.dumps({"disableAllHooks": True})),
             *(("--effort", effort) if (effort := self.run.arguments["effort"]) else ()),
         ]
 
@@ -131,7 +136,12 @@ class Codex(Program):
         config: dict[str, object] = {f"features.{name}": False for name in self._features(path)}
         config |= {f"mcp_servers.{name}.enabled": False for name in _owners_codex_servers()}
         config |= {f"mcp_servers.repomcp_run.{key}": value for key, value in {**server, "required": True}.items()}
-        config |= {"approval_policy": "never", "web_search": "disabled", "agents.enabled": False}
+        config |= {
+            "approval_policy": "never",
+            "web_search": "disabled",
+            "agents.enabled": False,
+            "project_doc_max_bytes": 0,
+        }
         config |= {"model_reasoning_effort": effort} if (effort := self.run.arguments["effort"]) else {}
         overrides = (word for key, value in config.items() for word in ("-c", f"{key}={json.dumps(value)}"))
         return ["exec", "--skip-git-repo-check", "--ephemeral", "--sandbox", "read-only", *overrides, "-"]

@@ -10,9 +10,10 @@ from django.conf import settings
 
 from policies.refusal import Code, Refusal
 from policies.text import one_line
+from repomcp_site.tunnels.program import GATEWAY_VARIABLES
 
 # A service starts with next to no environment, and jobs, forges and tunnels need these.
-_KEPT = ("PATH", "LANG", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "CONTROL_PLANE_BASE_URL")
+_KEPT = ("PATH", "LANG", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", *GATEWAY_VARIABLES)
 
 
 class Manager(ABC):

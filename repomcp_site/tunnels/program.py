@@ -27,7 +27,7 @@ _OPTION_PREFIXES = (
     "OPENAI_",
     "ALLOW_REMOTE_UI",
 )
-_GATEWAY = ("CONTROL_PLANE_BASE_URL", "CONTROL_PLANE_URL_PATH", "TUNNEL_TRANSPORT_PROTOCOL")
+GATEWAY_VARIABLES = ("CONTROL_PLANE_BASE_URL", "CONTROL_PLANE_URL_PATH", "TUNNEL_TRANSPORT_PROTOCOL")
 _PROBE_PATIENCE_S = 0.5
 
 
@@ -63,7 +63,11 @@ class TunnelProgram(ABC):
 
     def environment(self) -> dict[str, str]:
         withheld = (*_OPTION_PREFIXES, "REPOMCP_")
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(withheld) or name in _GATEWAY}
+        kept = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(withheld) or name in GATEWAY_VARIABLES
+        }
         return {**kept, **self.secrets()}
 
     @classmethod

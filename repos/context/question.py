@@ -22,6 +22,8 @@ _FILE = re.compile(
 )
 _DOTTED = re.compile(r"\b[A-Za-z_]\w{0,60}(?:(?:\.|::)[A-Za-z_]\w{0,60}){1,10}", re.ASCII)
 _FRAME = re.compile(r'File "|^\s*at |:\d+|^\S+ in \w')
+# Lines of a trace that name no file: Go's goroutines and calls, Java's causes, Rust's notes.
+_TRACE_NOISE = re.compile(r"goroutine \d|created by |\[signal |exit status|Caused by|stack backtrace|note: |\S+\(.*\)$")
 _OPTION = re.compile(r"--[a-z][a-z-]+|\b[a-z]+(?:-[a-z]+)+")
 _PROSE = re.compile(r"[A-Za-z']+(?: [A-Za-z']+){3,}")
 _ASKS_FOR = {
@@ -114,7 +116,11 @@ class Question:
 
     @cached_property
     def is_bare_traceback(self) -> bool:
-        prose = [line for line in self.text.split("\n") if line[:1].strip() and not _FRAME.search(line[:1000])]
+        prose = [
+            line
+            for line in self.text.split("\n")
+            if line[:1].strip() and not (_FRAME.search(line[:1000]) or _TRACE_NOISE.match(line[:1000]))
+        ]
         return len(prose) <= 2 and any(mention.depth is not None for mention in self.mentions)
 
     @cached_property
@@ -139,7 +145,7 @@ class Question:
     @cached_property
     def asks_for(self) -> set[str]:
         """Kinds of file besides source. A bug report mentions tests and docs without asking for them."""
-        short = len(self.text) <= _SHORT_CHARS
+        short = len(self.text) <= _SHORT_CHARS and not self.is_bare_traceback
         return {role for role, pattern in _ASKS_FOR.items() if short and pattern.search(self.text)}
 
     def word_for(self, term: str) -> str:

@@ -44,7 +44,7 @@ def survey(checkout: Checkout) -> Survey:
         try:
             version = signature(os.lstat(f"{checkout.root}/{folder}"))
             if version == UNSETTLED or seen.get(folder, (UNSETTLED,))[0] != version:
-                seen[folder] = (version, _look_into(checkout.root, folder, rules))
+                seen[folder] = (version, _look_into(checkout, folder, rules))
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError:
@@ -78,7 +78,8 @@ def _memory(root: str, rules: Rules) -> tuple[Rules, dict[str, tuple[int, Survey
 _USABLE = DEPENDENCY_FOLDERS | BUILD_FOLDERS | {".venv", "venv"}
 
 
-def _look_into(root: str, folder: str, rules: Rules) -> Survey:
+def _look_into(checkout: Checkout, folder: str, rules: Rules) -> Survey:
+    root = checkout.root
     found, shallow = Survey(), _is_dependency(root, folder)
     already_read_only = shallow or any(_is_guarded(rules, each, True) for each in _dot_folders(folder))
     with open_folder(root, folder) as handle, os.scandir(handle) as entries:
@@ -95,6 +96,9 @@ def _look_into(root: str, folder: str, rules: Rules) -> Survey:
             elif shallow:
                 # Packages hold certificates and test keys that they need, so only the top is vetted.
                 continue
+            elif not is_folder and _has_other_names(entry) and not checkout.tree.is_ignored(path):
+                # Its other name could be anywhere. Build tools link their own, ignored, output.
+                found.hidden_files.append(path)
             elif is_folder and _is_dependency(root, path):
                 found.dependencies.append(path)
                 found.folders.append(path)
@@ -105,6 +109,13 @@ def _look_into(root: str, folder: str, rules: Rules) -> Survey:
                 found.read_only += [path] * guarded
                 found.folders += [path] * is_folder
     return _NOTHING if found == _NOTHING else found
+
+
+def _has_other_names(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.stat(follow_symlinks=False).st_nlink > 1
+    except FileNotFoundError:
+        return False
 
 
 def _is_dependency(root: str, path: str) -> bool:

@@ -216,6 +216,7 @@ class Migration(migrations.Migration):
                 ("opening", models.JSONField(default=dict)),
                 ("handle", models.JSONField(default=dict)),
                 ("verdict", models.CharField(blank=True, max_length=16)),
+                ("withheld_files", models.PositiveIntegerField(default=0)),
                 ("checks", models.JSONField(default=list)),
                 ("tree_changed", models.BooleanField(blank=True, null=True)),
                 ("failure_code", models.CharField(blank=True, max_length=32)),

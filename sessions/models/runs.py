@@ -52,6 +52,8 @@ class Run(models.Model):
     handle = models.JSONField(default=dict)
     report = models.ForeignKey(Report, null=True, blank=True, on_delete=models.SET_NULL)
     verdict = models.CharField(max_length=16, blank=True)
+    # Changed files that the policy kept from the reviewer.
+    withheld_files = models.PositiveIntegerField(default=0)
     checks = models.JSONField(default=list)
     tree_changed = models.BooleanField(null=True, blank=True)
     failure_code = models.CharField(max_length=32, blank=True)

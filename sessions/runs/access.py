@@ -28,15 +28,23 @@ def open_link(run: Run, timeout_s: float) -> str:
 
 @transaction.atomic
 def hold_access(run: Run, timeout_s: float) -> None:
-    """For a code run, issues a grant unless the last one is still of use."""
+    """Until the timeout. A code run gets a fresh grant, unless its workspace is open."""
     ttl_s = math.ceil(timeout_s) + _MARGIN_S
-    run.update(access_until=timezone.now() + timedelta(seconds=ttl_s))
+    run.update(access_until=(until := timezone.now() + timedelta(seconds=ttl_s)))
+    if run.link:
+        lifecycle.extend_link(session=run.link, until=until)
     tied = {"request_hash": run.request_hash}
-    if run.kind != Run.Kind.CODE or run.task is None:
-        return
-    if not (Grant.objects.usable().filter(**tied).exists() or Workspace.objects.live().filter(**tied).exists()):
+    if run.kind == Run.Kind.CODE and run.task and not Workspace.objects.live().filter(**tied).exists():
+        for unused in Grant.objects.usable().filter(**tied):
+            grants.revoke_grant(grant=unused, actor=CLI)
         powers, ttl_s = grants.Powers(exec=run.arguments["exec"]), min(ttl_s, grants.MAX_TTL_S)
         grants.issue_grant(task=run.task, powers=powers, ttl_s=ttl_s, session=run.link, actor=CLI, **tied)
+
+
+def can_still_write(run: Run) -> bool:
+    """The grant is looked at first, because spending it opens the workspace in the same transaction."""
+    tied = {"request_hash": run.request_hash}
+    return Grant.objects.usable().filter(**tied).exists() or Workspace.objects.live().filter(**tied).exists()
 
 
 @transaction.atomic

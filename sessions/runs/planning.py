@@ -12,7 +12,8 @@ from policies.refusal import Code, Refusal
 from policies.text import quoted
 from repos import registry
 from repos.attention import default_branch
-from repos.git.program import Git
+from repos.checkout import Checkout
+from repos.git.diff import changed_files
 from repos.git.refs import fork_point, resolve_commit
 from repos.location import Location
 from repos.models import Repository
@@ -38,7 +39,7 @@ def find_or_create_run(request_id: str, given: Mapping[str, Any], *, resuming: b
         run, _ = Run.objects.get_or_create(request_id=request_id, defaults=row)
     if differing := [name for name in (given if resuming else arguments) if run.arguments.get(name) != arguments[name]]:
         problem = f"The run {quoted(request_id)} had another {', '.join(differing).replace('_', '-')}."
-        raise Refusal(Code.REQUEST_CONFLICT, f"{problem} Repeat its arguments, or choose a new id.")
+        raise Refusal(Code.REQUEST_CONFLICT, f"{problem} Repeat its arguments, or give these under a new id.")
     return run
 
 
@@ -54,7 +55,9 @@ def plan(run: Run) -> None:
     opening: dict[str, Any] = {"repository": repository.name, "mode": _MODES[run.kind]}
     opening |= {"worktree": location.root} if location.root != repository.path else {}
     if run.kind == Run.Kind.REVIEW:
-        opening |= _pins(registry.open_checkout(repository, location).git, given["base_ref"], given["head_ref"])
+        pins, withheld = _pins(registry.open_checkout(repository, location), given["base_ref"], given["head_ref"])
+        opening |= pins
+        run.update(withheld_files=withheld)
     if run.kind == Run.Kind.CODE:
         _require_writable(repository, location, needs_sandbox=given["exec"] or bool(given["check"]))
         opening |= {"exec": True} if given["exec"] else {}
@@ -68,19 +71,26 @@ def own_task_name(run: Run) -> str:
 
 
 def _location(repository: Repository, given: str, task_name: str) -> Location:
-    if task := Task.objects.filter(repository=repository, name=task_name, finished_at=None).first():
-        return task.location
-    return registry.find_worktree(repository, given) if os.path.isabs(given) else repository.location
+    named = registry.find_worktree(repository, given) if os.path.isabs(given) else None
+    task = Task.objects.filter(repository=repository, name=task_name, finished_at=None).first()
+    if named and task and task.root != named.root:
+        raise Refusal(Code.CONFLICT, f"The task {task.name} is in {task.root}. Name that checkout, or another task.")
+    return named or (task.location if task else repository.location)
 
 
-def _pins(git: Git, base_ref: str, head_ref: str) -> dict[str, str]:
-    if not (named := base_ref or default_branch(git.location)):
+def _pins(checkout: Checkout, base_ref: str, head_ref: str) -> tuple[dict[str, str], int]:
+    """Also how many of the changed files the policy hides."""
+    git, head_ref = checkout.git, head_ref or "HEAD"
+    if not (base_ref := base_ref or default_branch(git.location) or ""):
         raise Refusal(Code.INVALID_ARGUMENT, "This repository has no default branch to compare with. Give --base-ref.")
-    base, head = resolve_commit(git, named), resolve_commit(git, head_ref or "HEAD")
-    if not base_ref and fork_point(git, base, head) == head:
-        problem = f"{head_ref or 'HEAD'} has no commit that {named} lacks, and a review sees only commits."
-        raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Commit on a branch, or give --base-ref.")
-    return {"base_ref": base, "head_ref": head}
+    try:
+        base, head = resolve_commit(git, base_ref), resolve_commit(git, head_ref)
+    except Refusal as refusal:
+        raise Refusal(refusal.code, refusal.message.replace("git_log", "git log")) from None
+    if (fork := fork_point(git, base, head)) == head:
+        problem = f"{head_ref} has no commit that {base_ref} lacks, and a review sees only commits."
+        raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Commit on a branch, or give an earlier --base-ref.")
+    return {"base_ref": base, "head_ref": head}, changed_files(checkout.at(head), fork, head).withheld
 
 
 def _require_writable(repository: Repository, location: Location, *, needs_sandbox: bool) -> None:

@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import django
@@ -22,28 +21,9 @@ def main():
         parser.error(f"There is no part {unknown.pop()}.")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
-    sys.exit(run(options))
+    from tests.benchmarks.measuring import run_parts
 
-
-def run(options):
-    from importlib import import_module
-
-    from django.db import connection
-
-    from repomcp_site.database import prepare_database
-    from tests.benchmarks.measuring import Report
-    from tests.support.state import new_state, using_state
-
-    prepare_database()
-    connection.close()
-    report = Report()
-    for part in options.parts or PARTS:
-        with (
-            tempfile.TemporaryDirectory(prefix="repomcp-bench-") as folder,
-            using_state(new_state(Path(folder, "state"))),
-        ):
-            import_module(f"tests.benchmarks.{part}").measure(report, Path(folder).resolve(), options)
-    return report.conclude()
+    sys.exit(run_parts(__package__, options.parts or PARTS, options))
 
 
 main()

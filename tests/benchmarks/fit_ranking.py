@@ -13,7 +13,7 @@ import django
 import numpy
 
 # Pulls every weight towards 1, because a hundred questions can't settle a dozen weights alone.
-_PULL = 0.05
+_PULL = 0.03
 
 
 def fit(samples):

@@ -2,14 +2,20 @@ import http.client
 import json
 import statistics
 import subprocess
+import tempfile
 import time
+from importlib import import_module
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
+from django.db import connection
 
+from repomcp_site.database import prepare_database
 from tests.support.agents import HEADERS, Agent, Reply
 from tests.support.programs import eventually
 from tests.support.servers import cli
+from tests.support.state import new_state, using_state
 
 
 class Report:
@@ -81,3 +87,14 @@ class LeanAgent(Agent):
         result = json.loads(self._connection.getresponse().read())["result"]
         assert not result.get("isError"), result
         return Reply(result["content"][0]["text"], False)
+
+
+def run_parts(package, parts, options):
+    """Each part gets a state folder of its own. True if a bar was missed."""
+    prepare_database()
+    connection.close()
+    report = Report()
+    for part in parts:
+        with tempfile.TemporaryDirectory(prefix="repomcp-") as folder, using_state(new_state(Path(folder, "state"))):
+            import_module(f"{package}.{part}").measure(report, Path(folder).resolve(), options)
+    return report.conclude()

@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 from mcpapi.catalog import TOOLS
 from sessions.models import Watch
+from tests.support.events import next_of, socket_for
 from tests.support.forge import HOSTS, forge_stand_in
 from tests.support.sdk import connected, in_background
 from tests.support.servers import cli, serving_with
@@ -23,17 +23,6 @@ def forge(tmp_path_factory):
 def server(module_state, forge, request):
     with serving_with(request.param, **forge.environment) as started:
         yield started
-
-
-def socket_for(server, agent, **options):
-    url, headers = server.origin.replace("http", "ws") + "/events", {"authorization": f"Bearer {agent.token}"}
-    return connect(url, subprotocols=["repomcp.events.v1"], additional_headers=headers, proxy=None, **options)
-
-
-def next_of(socket, **wanted):
-    while not wanted.items() <= (message := json.loads(socket.recv(60))).items():
-        pass
-    return message
 
 
 def test_a_ci_change_reaches_both_kinds_of_subscriber_until_revoked(server, forge, project):

@@ -111,6 +111,35 @@ def test_no_verdict_means_no_ship(project, tmp_path, go):
     assert (status, result["outcome"], result["failure_code"]) == (1, "no-ship", "CANCELLED") and "Paste" not in said
 
 
+def test_cancelling_keeps_a_report_that_has_come_and_sends_nothing_later(server, project, tmp_path, go):
+    on_a_branch(repo := project())
+    repo.commit({".env": "hidden"})
+    do_the_job(server.agent(), opening_in(go(*request("late", repo, "review", tmp_path))[2]))
+    result = cli("go", "cancel", "late")
+    assert (result["phase"], result["outcome"], result["withheld_files"]) == ("done", "ship", 1)
+    assert go(*(arguments := [*request("early", repo, "review", tmp_path), "--base-ref", "later"]))[0] == 1
+    cli("go", "cancel", "early")
+    repo.git("branch", "later", "main")
+    assert go(*arguments)[1]["failure_code"] == "CANCELLED"
+
+
+def test_a_task_does_not_move_the_run_to_another_worktree(project, tmp_path, go):
+    (repo := project(policy="coding")).git("worktree", "add", "-q", tmp_path / "other")
+    cli("task", "bind", repo.name, "mine")
+    arguments = [*request("elsewhere", repo, "code", tmp_path), "--repository", tmp_path / "other", "--task", "mine"]
+    assert go(*arguments)[1]["failure_code"] == "CONFLICT"
+
+
+def test_a_resume_renews_the_grant_and_notices_when_it_is_spent_for_nothing(server, project, tmp_path):
+    repo, agent = project(policy="coding"), server.agent("developer")
+    (first := Go(*request("renewed", repo, "code", tmp_path), "--timeout", 1, killed_at="after waiting")).end()
+    resumed = Go("--request-id", "renewed", "--resume").wait_until_waiting()
+    [grant] = live_access(repo)
+    assert grant.expires_at > timezone.now() + timedelta(minutes=50)
+    assert Space(agent, agent.call("workspace_open", **opening_in(first.said)).json).workspace_close().ok
+    assert (done := resumed.end())[0] == 3 and done[1]["failure_code"] == "ACCESS_ENDED"
+
+
 def test_the_server_ends_the_access_of_a_run_that_nobody_resumes(project, tmp_path):
     repo = project(policy="coding")
     assert Go(*request("orphan", repo, "code", tmp_path), killed_at="after waiting").end()[0] == -9
@@ -125,6 +154,7 @@ def test_what_can_not_work_is_refused_before_anything_is_sent_and_may_be_tried_a
     repo = project()
     for kind, text, extra, code, words in [
         ("review", "x", [], "INVALID_ARGUMENT", "has no commit that main lacks"),
+        ("review", "x", ["--base-ref", "HEAD"], "INVALID_ARGUMENT", "has no commit that HEAD lacks"),
         ("review", "x", ["--base-ref", "absent"], "NOT_FOUND", "not a commit"),
         ("architecture", " \n", [], "INVALID_ARGUMENT", "is empty"),
         ("architecture", "x" * 200_001, [], "TOO_LARGE", "200,000"),

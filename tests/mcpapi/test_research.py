@@ -35,6 +35,8 @@ def test_fetch_obeys_the_policy_and_cuts_nothing_silently(project):
     text = "".join(f"line {number} é\n" for number in range(6000)) + "é" * 40_000
     repo, agent = project({"long: name.txt": text, "a.py": f"key = '{FORGE_TOKEN}'\n", ".env": "x"}), Agent()
     assert agent.call("fetch", id=f"{repo.name}:a.py").json["text"] == "key = '[secret masked]'\n"
+    [found] = agent.call("search", query="long name").json["results"]
+    assert agent.call("fetch", id=found["url"]).json["id"] == found["id"]
     codes = [agent.call("fetch", id=given).code for given in (f"{repo.name}:.env", "nowhere:a.py", "a.py")]
     assert codes == ["NOT_FOUND", "NOT_FOUND", "INVALID_ARGUMENT"]
     pages, following = [], f"{repo.name}:long: name.txt"

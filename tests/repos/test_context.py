@@ -26,6 +26,7 @@ FILES = {
             "shop/prices.py",
         ),
         ("TypeError: undefined\n    at f (/app/web/cart.ts:2:10)", "web/cart.ts"),
+        ("panic: nil\n\ngoroutine 1 [running]:\nmain.round(0x0)\n\t/home/ci/web/cart.ts:2 +0x1d", "web/cart.ts"),
         ("which tests cover retry_upload", "tests/test_storage.py"),
         ("the docs on upload retries", "docs/uploads.md"),
     ],

@@ -15,7 +15,7 @@ from repomcp_site.runtime import command_line
 from tests.support.codex import codex_environment
 from tests.support.programs import eventually, require
 from tests.support.sdk import ERAS, in_background
-from tests.support.servers import cli, user_environment
+from tests.support.servers import cli, run, user_environment
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -87,3 +87,14 @@ def test_a_stdio_client_is_approved_once_and_revoked_like_any_other(server, proj
     assert session(lambda: cli("approval", "approve", code, "--name", name))[0] == ["one\n"]
     [read, asks_anew], _ = session(lambda: None, lambda: cli("session", "revoke", name))
     assert read == "one\n" and waiting() != [code] and waiting()[0] in asks_anew
+
+
+def test_the_bridge_answers_every_line_of_an_input_that_ends(server, state):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "Piped", "version": "1"}}
+    messages = [{"id": 1, "method": "initialize", "params": hello}, {"method": "notifications/initialized"}]
+    messages += [{"id": 2, "method": "tools/call", "params": {"name": "service_info"}}]
+    lines = "".join(json.dumps({"jsonrpc": "2.0", **each}) + "\n" for each in messages)
+    done = run("stdio", input=f"not json\n{lines}", REPOMCP_APPROVAL_WAIT_S="1")
+    malformed, _, called = map(json.loads, done.stdout.splitlines())
+    [code] = [each["code"] for each in cli("approval", "list") if each["client"] == "Piped (stdio)"]
+    assert (done.returncode, malformed["error"]["code"]) == (0, -32700) and code in str(called["result"])

@@ -48,6 +48,7 @@ def test_the_service_keeps_ups_options_and_no_key(home, tmp_path, monkeypatch, p
     monkeypatch.setenv("REPOMCP_FORGE_HOSTS", 'a "b" %h\nExecStart=x')
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
+        patch.setattr("repomcp_site.cli.service._WATCHED_S", 0)
         with pytest.raises(Refusal, match="service install"):
             cli("service", "start")
         options = ("--port", 0, "--admin-port", 0, "--tunnel", "openai", "--tunnel-id", TUNNEL_ID, "--role", "metadata")
@@ -73,7 +74,8 @@ def test_the_service_keeps_ups_options_and_no_key(home, tmp_path, monkeypatch, p
 
 def test_each_finding_has_a_remedy(state, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken, monkeypatch.context() as patch:
-        Runtime(port=taken.getsockname()[1], tunnel="cloudflare").publish()
+        Runtime(tunnel="cloudflare").publish()
+        patch.setattr(findings, "DEFAULT_PORT", taken.getsockname()[1])
         patch.setenv("PATH", str(tmp_path))
         patch.setattr(findings, "sandbox_problem", lambda: "Install bubblewrap.")
         patch.setattr(findings, "git_program", lambda: str(tmp_path / "git"))

@@ -7,6 +7,11 @@ from pathlib import Path
 
 import django
 
+from policies.audit import CLI
+from policies.document import PolicyDocument
+from policies.presets import TEMPLATES
+from repos import registry
+
 IDENTITY = {
     "GIT_AUTHOR_NAME": "Test",
     "GIT_AUTHOR_EMAIL": "test@example.invalid",
@@ -78,4 +83,15 @@ def real_project(path):
     shutil.copytree(Path(django.__file__).parent, path / "django", ignore=shutil.ignore_patterns("__pycache__"))
     repo = Repo.create(path)
     repo.commit(message="Import Django")
+    return repo
+
+
+def registered(repo, policy="read-only", name=""):
+    """`policy` is a template's name, or keys to lay over the coding template."""
+    if isinstance(policy, dict):
+        document = PolicyDocument.model_validate({**TEMPLATES["coding"].as_json(), **policy})
+    else:
+        document = TEMPLATES[policy]
+    repo.record = registry.register(path=str(repo.path), name=name, policy=document, actor=CLI)
+    repo.name = repo.record.name
     return repo

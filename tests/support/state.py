@@ -4,33 +4,41 @@ import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 from django.conf import settings
 from django.db import connections
 from django.test import override_settings
 
 from repomcp_site.backends import database
+from repomcp_site.state import load_keys
 
 BLANK = Path(settings.STATE_DIR)
 
 
+# Set by the tests' first fixture when they run on PostgreSQL.
+postgres = None
+
+
 def new_state(folder):
     shutil.copytree(BLANK, folder)
+    if postgres:
+        postgres.create(Path(folder).resolve(), like=BLANK)
     return Path(folder).resolve()
 
 
 @contextmanager
-def using_state(folder, database_url=""):
-    before, environment = dict(connections.settings["default"]), dict(os.environ)
-    _connect_to({**before, **database(database_url, folder)})
-    os.environ |= {"REPOMCP_HOME": str(folder), "REPOMCP_DATABASE_URL": database_url}
+def using_state(folder):
+    before, url = dict(connections.settings["default"]), postgres.url_of(folder) if postgres else ""
+    _connect_to({**before, **database(url, folder)})
     try:
-        with override_settings(STATE_DIR=folder):
+        with (
+            mock.patch.dict(os.environ, REPOMCP_HOME=str(folder), REPOMCP_DATABASE_URL=url),
+            override_settings(STATE_DIR=folder, SECRET_KEY=load_keys(folder).secret_key),
+        ):
             yield folder
     finally:
         _connect_to(before)
-        os.environ["REPOMCP_HOME"] = environment["REPOMCP_HOME"]
-        os.environ["REPOMCP_DATABASE_URL"] = environment.get("REPOMCP_DATABASE_URL", "")
 
 
 def _connect_to(config):

@@ -1,0 +1,59 @@
+"""`make soak` sends a hundred times as much."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcpapi.catalog import TOOLS
+from policies.refusal import Refusal
+from repos.remotes import parse_remote, parse_wanted
+from sessions.jobs.results import parse_cursor
+from tests.support.bad_input import FILES, ODD_TEXTS, BadInput
+from tests.support.servers import require_sandbox, serving
+
+texts = st.lists(st.sampled_from(ODD_TEXTS) | st.text(max_size=5), max_size=4).map("".join)
+
+
+def test_no_input_gives_a_500_a_traceback_or_a_hang(project):
+    require_sandbox()
+    with serving(REPOMCP_APPROVAL_WAIT_S="0") as server:
+        (sender := BadInput(server, project(FILES, "coding"), seed=1)).send(1000)
+    assert len({name for name, code in sender.seen if name in TOOLS and code == "ok"}) > len(TOOLS) * 0.7
+    assert {("/mcp", 400), ("/oauth/token", 400), ("/oauth/authorize", 200), ("websocket", "error")} <= set(sender.seen)
+
+
+@given(st.sampled_from(["", "https://", "ssh://git@", "git@", "https://u:p@h/"]), texts)
+def test_any_remote_is_an_identity_or_none(start, rest):
+    for identity in filter(None, (parse_remote(start + rest), parse_wanted(start + rest))):
+        assert identity.path and (identity.host + identity.path).isprintable() and "@" not in identity.host
+
+
+@given(texts)
+def test_any_job_cursor_is_an_offset_or_refused(text):
+    try:
+        assert 0 <= parse_cursor(text) < 2**63
+    except Refusal as refusal:
+        assert refusal.code == "CURSOR_INVALID"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("read_file", {"path": "a.py", "max_lines": 2001}),
+        ("grep", {"pattern": "a", "limit": 5001}),
+        ("glob", {"pattern": "a", "limit": 5001}),
+        ("read_many", {"paths": ["a.py"] * 21}),
+        ("fast_context", {"prompt": "a", "max_files": 13}),
+        ("exec", {"cmd": "true", "wait_s": 46}),
+        ("exec", {"cmd": "true", "timeout_s": 1801}),
+    ],
+)
+def test_an_argument_past_its_limit_is_refused_by_name(coding, tool, arguments):
+    reply = getattr(coding()[1], tool)(**arguments)
+    assert reply.code in ("INVALID_ARGUMENT", "TOO_LARGE") and [*arguments][-1] in reply.text
+
+
+def test_a_checkout_with_too_many_paths_is_refused(coding):
+    repo, space = coding(policy={"limits": {"inventory_paths": 3}})
+    repo.write(dict.fromkeys("bcde", ""))
+    assert space.glob(pattern="*").code == "TOO_LARGE"
