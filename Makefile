@@ -1,19 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
-DATABASE_TESTS := tests/sessions tests/mcpapi tests/jobs/test_exec.py tests/policies/test_audit.py tests/go/test_manual.py \
+PYTEST = $(BIN)/python -m pytest -n auto --dist loadfile
+DATABASE_TESTS := tests/sessions tests/mcpapi tests/jobs/test_checks.py tests/policies/test_audit.py tests/go/test_manual.py \
 	tests/site/test_admin.py tests/site/test_cleanup.py tests/site/test_commands.py tests/site/test_upgrades.py \
-	tests/forge/test_live.py tests/test_bad_input.py
+	tests/jobs/test_exec.py tests/test_bad_input.py
 
-.PHONY: run test test-postgres lint bench soak screenshots
+.PHONY: run test test-slow test-postgres lint bench soak screenshots
 
 run: .venv/.installed
 	@$(BIN)/repomcp up $(if $(REPO),"$(REPO)") $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/.installed-dev
+	$(PYTEST) -m slow $(ARGS)
 
 test-postgres: .venv/.installed-dev
-	REPOMCP_TEST_DATABASE=postgresql $(BIN)/python -m pytest -n auto --dist loadfile $(DATABASE_TESTS) $(ARGS)
+	REPOMCP_TEST_DATABASE=postgresql $(PYTEST) -m "not slow" $(DATABASE_TESTS) $(ARGS)
 
 soak: .venv/.installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from repomcp_site.database import prepare_database
+from repomcp_site.loading import loading
 from tests.support import state as states
 from tests.support.agents import Agent
 from tests.support.browser import chromium, owner_page
@@ -28,7 +29,7 @@ def blank_state(django_db_blocker):
         if ON_POSTGRES:
             states.postgres = stack.enter_context(Postgres())
             states.postgres.create(states.BLANK)
-        with using_state(states.BLANK):
+        with using_state(states.BLANK), loading():
             prepare_database()
         yield
 
@@ -52,7 +53,7 @@ def module_state(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(module_state):
     """One for a whole file, whose tests share its state."""
-    with serving_with("redis" if ON_POSTGRES else "embedded", REPOMCP_APPROVAL_WAIT_S="2") as running:
+    with serving_with("embedded", REPOMCP_APPROVAL_WAIT_S="2") as running:
         yield running
 
 

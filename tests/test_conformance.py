@@ -11,6 +11,8 @@ from tests.support.oauth import OAuthClient
 from tests.support.programs import free_port, require
 from tests.support.servers import cli
 
+pytestmark = pytest.mark.slow
+
 BOTH_ERAS = "tools-list resources-list prompts-list dns-rebinding-protection"
 SCENARIOS = {
     "2025-11-25": f"{BOTH_ERAS} server-initialize ping",

@@ -165,6 +165,7 @@ def test_that_walk_fails_with_a_check_switched_off(seeded, no_worker, monkeypatc
     assert MARKER in everything_said(seeded, agent, agent.open(seeded.name).token)
 
 
+@pytest.mark.slow
 def test_nothing_leaks_from_a_real_server_in_a_job_an_event_or_a_log(served, seeded, state):
     require_sandbox()
     agent = served.agent("developer")

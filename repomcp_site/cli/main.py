@@ -11,12 +11,14 @@ from django.db import DatabaseError
 from policies.masking import mask
 from policies.refusal import Refusal
 from policies.text import one_line
+from repomcp_site.loading import loading
 
 
 def main() -> None:
     with _one_line_errors():
-        _set_up()
-        from repomcp_site.cli.app import app
+        with loading():
+            _set_up()
+            from repomcp_site.cli.app import app
 
         app(prog_name="repomcp")
 

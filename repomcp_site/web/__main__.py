@@ -1,23 +1,26 @@
 """The web process. Its arguments are NAME=DESCRIPTOR for each listening socket that the supervisor holds."""
 
-import gc
 import socket
 import sys
 
-import daphne.server  # noqa: F401  Installs Twisted's asyncio reactor, which must come before any other use of it.
 import django
 
+from repomcp_site.loading import loading
 from repomcp_site.processes.lifeline import exit_with_parent
 
 
 def main() -> None:
     exit_with_parent()
-    django.setup()
-    from mcpapi.http import Receive, Scope, Send
-    from repomcp_site.housekeeping import start_housekeeping
-    from repomcp_site.web.daphne import serve
-    from repomcp_site.web.routing import build_listeners
-    from sessions.changes import recover
+    with loading():
+        # It installs Twisted's asyncio reactor, which must come before any other use of it.
+        import daphne.server  # noqa: F401
+
+        django.setup()
+        from mcpapi.http import Receive, Scope, Send
+        from repomcp_site.housekeeping import start_housekeeping
+        from repomcp_site.web.daphne import serve
+        from repomcp_site.web.routing import build_listeners
+        from sessions.changes import recover
 
     handles = {name: int(handle) for name, _, handle in (argument.partition("=") for argument in sys.argv[1:])}
     listeners = build_listeners()
@@ -28,8 +31,6 @@ def main() -> None:
 
     recover()
     start_housekeeping()
-    # What is loaded by now stays for good, so collections need not walk it.
-    gc.freeze()
     # So that a long scan on one thread delays the other calls less.
     sys.setswitchinterval(0.001)
     serve(application, list(handles.values()))

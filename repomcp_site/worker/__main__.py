@@ -2,12 +2,14 @@
 
 import django
 
+from repomcp_site.loading import loading
 from repomcp_site.processes.lifeline import exit_with_parent
 
 
 def main() -> None:
-    django.setup()
-    from repomcp_site.worker.running import end_jobs, work
+    with loading():
+        django.setup()
+        from repomcp_site.worker.running import end_jobs, work
 
     exit_with_parent(end_jobs)
     work()

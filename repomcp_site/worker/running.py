@@ -1,7 +1,6 @@
 """Runs the worker in this process, and says whether one is running."""
 
 import fcntl
-import gc
 import os
 import time
 import warnings
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from repomcp_site.loading import loading
 from repos.fs.locking import wait_for_lock
 from sessions.jobs.execution import running_here, service_stopping
 
@@ -16,10 +16,11 @@ _STOP_PATIENCE_S = 1.8
 
 
 def work() -> None:
-    from celery import signals
+    with loading():
+        from celery import signals
 
-    from repomcp_site.worker.app import app
-    from repomcp_site.worker.tasks import register_tasks
+        from repomcp_site.worker.app import app
+        from repomcp_site.worker.tasks import register_tasks
 
     register_tasks()
     # With a receiver here, Celery leaves our logging as it is.
@@ -27,7 +28,6 @@ def work() -> None:
     signals.worker_shutting_down.connect(lambda **_: service_stopping.set(), weak=False)
     # The worker runs as the owner, whoever that is, and Celery's advice names an option that we lack.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
-    gc.freeze()
     with _lock_path().open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
         quiet = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}

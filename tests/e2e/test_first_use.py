@@ -52,6 +52,7 @@ def sign_in_through_browser(page, url, role=None):
     return tab
 
 
+@pytest.mark.slow
 def test_codex_signs_in_searches_and_reads(server, page, tmp_path):
     environment = codex_environment(tmp_path / "home")
     printed = eventually(lambda: re.search(r"codex mcp add .*", server.output))[0]

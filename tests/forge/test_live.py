@@ -10,7 +10,7 @@ from sessions.models import Watch
 from tests.support.events import next_of, socket_for
 from tests.support.forge import HOSTS, forge_stand_in
 from tests.support.sdk import connected, in_background
-from tests.support.servers import cli, serving_with
+from tests.support.servers import BROKERS, cli, serving_with
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def forge(tmp_path_factory):
         yield stand_in
 
 
-@pytest.fixture(scope="module", params=["embedded", "redis"])
+@pytest.fixture(scope="module", params=BROKERS)
 def server(module_state, forge, request):
     with serving_with(request.param, **forge.environment) as started:
         yield started

@@ -22,6 +22,8 @@ from tests.support.programs import accepts, eventually, free_port
 from tests.support.servers import cli
 from tests.support.stand_ins import http_stand_in
 
+pytestmark = pytest.mark.slow
+
 PAGE = Path(__file__).with_name("chatgpt.html").read_text()
 
 

@@ -9,10 +9,10 @@ from sessions.models import Job, Workspace
 from tests.support.checkouts import FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
 from tests.support.programs import eventually
 from tests.support.racing import race
-from tests.support.servers import cli, processes_with, serving_with
+from tests.support.servers import BROKERS, cli, processes_with, serving_with
 
 
-@pytest.fixture(scope="module", params=["embedded", "redis"])
+@pytest.fixture(scope="module", params=BROKERS)
 def server(module_state, request):
     with serving_with(request.param) as started:
         yield started
@@ -157,6 +157,7 @@ def test_logs_are_masked_and_free_of_our_tokens(running, state):
     )
 
 
+@pytest.mark.slow
 def test_a_flood_of_output_keeps_its_head_and_tail(running, state):
     _, space = running(policy={"limits": {"page_bytes": 1_000_000}})
     job = space.exec(cmd="printf START; head -c 600000000 /dev/zero | tr '\\0' x; printf END", wait_s=45).json

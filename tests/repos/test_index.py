@@ -45,18 +45,18 @@ def test_grep_reads_only_the_files_that_can_match(reading, reads, pattern):
 def test_no_answer_is_stale(reading, monkeypatch, watcher):
     if watcher == "absent":
         monkeypatch.setattr(Watcher, "watch", lambda *_: False)
-    repo, space = reading({"a.py": "def first(): pass\n", "gone.py": "first\n", "noise/0": ""})
+    repo, space = reading({"a.py": "def alpha(): pass\n", "gone.py": "alpha\n", "noise/0": ""})
     index(repo)
     for number in range(9000 if watcher == "overflowing" else 0):
         (repo / f"noise/{number % 2}").write_bytes(b"")
-    repo.write({"a.py": "def other(): pass\n", "gone.py": None, "new/b.py": "def first(): pass\n"})
-    defined = space.symbols(operation="definition", symbol="first")
+    repo.write({"a.py": "def other(): pass\n", "gone.py": None, "new/b.py": "def alpha(): pass\n"})
+    defined = space.symbols(operation="definition", symbol="alpha")
     assert (
-        space.grep(pattern="first").files == defined.files == space.fast_context(prompt="first").files == ["new/b.py"]
+        space.grep(pattern="alpha").files == defined.files == space.fast_context(prompt="alpha").files == ["new/b.py"]
     )
     index(repo)
     repo.git("stash", "-uq")
-    assert space.grep(pattern="first").files == ["a.py", "gone.py"]
+    assert space.grep(pattern="alpha").files == ["a.py", "gone.py"]
 
 
 @pytest.mark.parametrize("damage", ["deleted", "overwritten", "truncated"])

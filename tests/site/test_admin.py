@@ -65,6 +65,7 @@ def test_first_steps_and_a_request_that_appears_by_itself(browser, server, state
         expect(page.locator("h1")).to_have_text("first")
 
 
+@pytest.mark.slow
 def test_other_peoples_text_stays_text_on_every_page_even_a_narrow_one(browser, scene):
     with owner_page(browser, viewport={"width": 420, "height": 800}, color_scheme="dark") as page:
         shown = 0

@@ -31,6 +31,7 @@ def test_the_tool_list_is_small(server, state, role, most):
     assert role == "code-reader" or len(response.json()["result"]["tools"]) == len(TOOLS)
 
 
+@pytest.mark.slow
 def test_the_inspector_finds_nothing(server, state, tmp_path):
     url = cli("session", "link", "--role", "everything")["url"]
     command = [require("mcp-inspector"), "--cli", url, "--transport", "http", "--method", "tools/list", "--strict"]
@@ -58,6 +59,7 @@ def test_prompts(server, state):
         assert agent.post("prompts/get", wrong).json()["error"]["code"] == -32602
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("era", ERAS)
 def test_a_stdio_client_is_approved_once_and_revoked_like_any_other(server, project, era):
     repo, name = project(), f"Desktop {era}"

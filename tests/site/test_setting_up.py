@@ -41,6 +41,7 @@ def home(state, tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", ["linux", "darwin"])
 def test_the_service_keeps_ups_options_and_no_key(home, tmp_path, monkeypatch, platform):
     repo, program = Repo.create(tmp_path / "app", {"a.py": ""}), StandInProgram(tmp_path / "bin", "tunnel-client")
@@ -86,6 +87,7 @@ def test_each_finding_has_a_remedy(state, tmp_path, monkeypatch):
     assert all(each.state != "ok" and each.remedy for each in found.values())
 
 
+@pytest.mark.slow
 def test_the_self_test_notices_an_undo_that_does_nothing(state, monkeypatch):
     real = self_test._Trial._call
     monkeypatch.setattr(self_test._Trial, "_call", lambda *a, **k: "" if a[1] == "undo" else real(*a, **k))

@@ -129,6 +129,7 @@ def test_openais_tunnel_carries_a_lasting_link_session_and_keeps_its_key_secret(
     assert API_KEY not in server.output
 
 
+@pytest.mark.slow
 def test_openais_tunnel_can_use_oauth(project, stand_in):
     repo, program = project(policy="coding"), stand_in("tunnel-client")
     with serving("--tunnel", "openai", "--tunnel-auth", "oauth", **OPENAI) as server:
@@ -157,6 +158,7 @@ def test_the_tunnels_session_stays_until_revoked_and_a_service_does_not_replace_
     assert len(start()) == 1 and start(auth=Auth.OAUTH) == []
 
 
+@pytest.mark.slow
 def test_the_key_is_typed_unseen(state, stand_in):
     program, (terminal, seat), shown = stand_in("tunnel-client"), pty.openpty(), b""
     command = [*command_line(), "up", *FREE_PORTS, "--tunnel", "openai", "--tunnel-id", TUNNEL_ID]

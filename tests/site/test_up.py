@@ -32,6 +32,7 @@ def test_the_first_command_sets_up_an_owner_only_folder(tmp_path):
         "running": False,
         "mcp_url": None,
         "tunnel_url": None,
+        "tunnel_listener": None,
         "access": "on",
         "repositories": [],
     }

@@ -170,7 +170,9 @@ class BadInput:
             text,
         )
         if code == "ok" and text.startswith("{"):
-            self._known |= {name: value for name, value in json.loads(text).items() if name in ("job_id", "change_id")}
+            self._known |= {
+                name: value for name, value in json.loads(text).items() if name in ("job_id", "change_id") and value
+            }
         if code == "ok" and "cursor=" in text:
             self._known["cursor"] = text.rpartition("cursor=")[2]
         if code == "WORKSPACE_INVALID" and self._space and self._space.glob(pattern="a.py").code == code:
@@ -310,7 +312,13 @@ class BadInput:
 
     def _post(self, path, body, headers, method="POST"):
         self._http.request(method, path, body, headers)
-        response = self._http.getresponse()
+        try:
+            response = self._http.getresponse()
+        except ConnectionError:
+            # Twisted hangs up on a head that is too long.
+            assert len(path) + len(str(headers)) > 16_000, (path, headers, body and body[:2000])
+            self._http.close()
+            return b""
         answer = response.read()
         self.seen[path.partition("?")[0], response.status] += 1
         internal = b"Traceback" in answer or b'"code":-32603' in answer

@@ -1,5 +1,6 @@
 """Runs `go` as its caller does, and plays the model."""
 
+import atexit
 import json
 import os
 import re
@@ -49,6 +50,8 @@ class Go:
             stderr=self._said,
             env={**(environment or user_environment()), "REPOMCP_HOME": os.environ["REPOMCP_HOME"]},
         )
+        # A test that fails must not leave it waiting.
+        atexit.register(self.process.terminate)
 
     @property
     def said(self):

@@ -10,16 +10,19 @@ from pathlib import Path
 
 import httpx2
 import psutil
+import pytest
 from typer.testing import CliRunner
 
 from repomcp_site.cli.app import app
 from repomcp_site.runtime import command_line, last_runtime, running_server
 from repos.sandbox.choice import sandbox_problem
 from tests.support.agents import CLIENT_OPTIONS, RemoteAgent
+from tests.support.postgres import ON_POSTGRES
 from tests.support.programs import eventually, lacking
 from tests.support.redis import Redis
 
 FREE_PORTS = ("--port", "0", "--admin-port", "0", "--no-browser")
+BROKERS = ["embedded", pytest.param("redis", marks=pytest.mark.slow)]
 
 
 def cli(*arguments):
@@ -106,8 +109,8 @@ def serving(*arguments, patience=90, **options):
 
 @contextmanager
 def serving_with(broker, **options):
-    """On the "embedded" broker, or on a real Redis."""
-    if broker == "embedded":
+    """On the "embedded" broker, or on a real Redis, which PostgreSQL's runs always use."""
+    if broker == "embedded" and not ON_POSTGRES:
         with serving(**options) as server:
             yield server
     else:
