@@ -52,9 +52,8 @@ def record(
         duration_ms,
     )
     listed = sorted(set(paths))
-    lock = " FOR UPDATE" if connection.features.has_select_for_update else ""
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-        cursor.execute(f"SELECT start_id, start_seal, last_id, last_seal, seal FROM policies_auditchain{lock}")
+        cursor.execute("SELECT start_id, start_seal, last_id, last_seal, seal FROM policies_auditchain")
         *ends, ends_seal = cursor.fetchone()
         row_id, time = ends[2] + 1, timezone.now()
         seal = seal_row(ends[3], row_id, time, listed, values)

@@ -47,7 +47,7 @@ def trim_chain(*, before: datetime, actor: audit.Actor) -> int:
         return 0
     problem, seal = _walk(chain, last.id)
     with transaction.atomic():
-        current = AuditChain.objects.select_for_update().get()
+        current = AuditChain.objects.get()
         if problem or not _ends_are_sealed(current) or current.start_id != chain.start_id:
             raise Refusal(Code.CONFLICT, "The audit chain does not verify, so no row was removed. Run audit verify.")
         ends = seal_ends(last.id, seal, current.last_id, current.last_seal)

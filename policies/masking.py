@@ -50,7 +50,6 @@ _KEY_EDGE = r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 
 _SUSPECT = re2.compile("|".join((*_FORMATS, _URL_PASSWORD, _KEY_EDGE)).encode(), re2_options(never_capture=True))
 _TOKENS = re2.compile("|".join(_FORMATS), re2_options())
-_OWN_TOKENS = re.compile(_OWN_TOKEN)
 _URL_PASSWORDS = re2.compile(_URL_PASSWORD, re2_options())
 _KEY_EDGES = re.compile(_KEY_EDGE)
 
@@ -84,10 +83,6 @@ def replace_spans(text: str, spans: Sequence[Span], replacement: str = MASK) -> 
 
 def mask(text: str) -> str:
     return replace_spans(text, secret_spans(text))
-
-
-def mask_own_tokens(text: str) -> str:
-    return _OWN_TOKENS.sub(MASK, text)
 
 
 def _key_blocks(text: str) -> Iterator[Span]:

@@ -4,7 +4,6 @@ import hashlib
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from policies.refusal import Code, Refusal
 
@@ -12,30 +11,23 @@ from policies.refusal import Code, Refusal
 def database(url: str, state: Path) -> dict[str, Any]:
     if not url:
         pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
-        options = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}
+        options: dict[str, Any] = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}
         return {"ENGINE": "django.db.backends.sqlite3", "NAME": state / "repomcp.sqlite3", "OPTIONS": options}
-    try:
-        parts = urlsplit(url)
-        port = parts.port
-    except ValueError:
-        parts, port = urlsplit(""), None
-    if parts.scheme not in ("postgres", "postgresql") or not parts.path.strip("/"):
-        raise Refusal(
-            Code.INVALID_ARGUMENT, "REPOMCP_DATABASE_URL must look like postgresql://user:password@host/name."
-        )
     if find_spec("psycopg") is None:
-        raise Refusal(
-            Code.UNAVAILABLE, "REPOMCP_DATABASE_URL needs the postgres extra. Install '.[postgres]' from the clone."
-        )
-    return {
-        "ENGINE": "django.db.backends.postgresql",
-        "NAME": unquote(parts.path[1:]),
-        "USER": unquote(parts.username or ""),
-        "PASSWORD": unquote(parts.password or ""),
-        "HOST": unquote(parts.netloc.rpartition("@")[2].removesuffix(f":{port}").strip("[]")),
-        "PORT": port or "",
-        "OPTIONS": {"connect_timeout": 10, **dict(parse_qsl(parts.query))},
-    }
+        remedy = "Install '.[postgres]' from the clone."
+        raise Refusal(Code.UNAVAILABLE, f"REPOMCP_DATABASE_URL needs the postgres extra. {remedy}")
+    from psycopg import ProgrammingError, conninfo
+
+    try:
+        options = conninfo.conninfo_to_dict(url)
+    except ProgrammingError:
+        options = {}
+    if "dbname" not in options:
+        example = "postgresql://user:password@host/name"
+        raise Refusal(Code.INVALID_ARGUMENT, f"REPOMCP_DATABASE_URL must look like {example}.")
+    names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+    config = {key: options.pop(name, "") for key, name in names.items()}
+    return {"ENGINE": "repomcp_site.postgresql", **config, "OPTIONS": {"connect_timeout": 10, **options}}
 
 
 def channel_layer(url: str, secret_key: str) -> dict[str, Any]:

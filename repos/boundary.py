@@ -94,11 +94,6 @@ def save_role(
     return role
 
 
-def duplicate_role(*, role: Role, name: str, actor: audit.Actor) -> Role:
-    reach = {"repositories": named_repositories(role), "roots": role.roots, "restricted": role.restricted}
-    return save_role(name=name, permissions=role.permissions, actor=actor, **reach)
-
-
 @transaction.atomic
 def delete_role(*, role: Role, actor: audit.Actor) -> None:
     _require_custom(role)

@@ -13,14 +13,13 @@ from policies.refusal import Code, Refusal
 from policies.text import counted, one_line, quoted
 from policies.wakeups import wake
 from repos.checkout import Checkout
-from repos.edits.apply import Intent, apply_steps, settle, unsettled_roots
+from repos.edits.apply import Intent, apply_steps, unsettled_roots
 from repos.edits.draft import Instruction, plan
 from repos.edits.ignore_guard import require_nothing_revealed
-from repos.edits.locks import edit_lock
 from repos.edits.reversal import in_the_way, plan_reversal
 from repos.edits.steps import Step
 from repos.edits.summary import summarize
-from sessions.jobs.effects import record_running_jobs
+from sessions.jobs.effects import record_running_jobs, settled_checkout
 from sessions.models import Change, Task, Workspace
 from sessions.models.ids import new_id
 from sessions.replay import Request
@@ -58,6 +57,10 @@ def undo_for_agent(*, request: Request, checkout: Checkout, change_id: str | Non
         if not all(checkout.shows(step["path"]) for step in change.steps):
             raise Refusal(
                 Code.FORBIDDEN, "That change reaches beyond this workspace. The owner can undo it in the admin."
+            )
+        if change.kind == Change.Kind.EDIT and not all(checkout.rules.write(step["path"]) for step in change.steps):
+            raise Refusal(
+                Code.FORBIDDEN, "The policy no longer allows writing there. The owner can undo it in the admin."
             )
         steps = plan_reversal(checkout.root, change.steps)
         require_nothing_revealed(checkout, steps)
@@ -106,8 +109,7 @@ def writable_task(workspace: Workspace) -> Task:
 @contextmanager
 def exclusive(root: str) -> Iterator[None]:
     """The checkout to ourselves, with nothing half done or unrecorded in it."""
-    with edit_lock(root):
-        settle(root, _is_committed)
+    with settled_checkout(root):
         record_running_jobs(root)
         yield
 
@@ -120,10 +122,6 @@ def recover() -> None:
                 logger.warning("Settled an interrupted change in %s.", one_line(root))
         except (OSError, Refusal) as error:
             logger.error("Can't settle an interrupted change in %s: %s", one_line(root), error)
-
-
-def _is_committed(change_id: str) -> bool:
-    return Change.objects.filter(id=change_id).exists()
 
 
 def _apply_for_agent(
@@ -171,7 +169,12 @@ def _write(change: Change, steps: list[Step], emptied: list[str], also: Callable
 
     root = change.task.root
     apply_steps(
-        root=root, change_id=change.id, steps=steps, commit=commit, is_committed=_is_committed, emptied_folders=emptied
+        root=root,
+        change_id=change.id,
+        steps=steps,
+        commit=commit,
+        is_committed=Change.is_committed,
+        emptied_folders=emptied,
     )
 
 

@@ -14,6 +14,7 @@ from policies.refusal import Code, Refusal
 from policies.signing import new_token, token_hash
 from policies.text import one_line, quoted
 from policies.wakeups import wake
+from repos.boundary import delete_role
 from repos.models import Repository
 from sessions.models import Approval, Grant, Session, Workspace
 from sessions.models.ids import new_id
@@ -121,8 +122,9 @@ def revoke_session(*, session: Session, actor: audit.Actor) -> None:
 
 
 @transaction.atomic
-def release_role(role: Role) -> None:
-    """Lets a custom role be deleted once the sessions that had it have ended."""
+def remove_role(*, role: Role, actor: audit.Actor) -> None:
+    """Once the sessions that had it have ended."""
     ended = Session.objects.filter(role=role).exclude(pk__in=Session.objects.active())
     ended.filter(revoked_at=None).update(revoked_at=timezone.now())
     ended.update(role=None)
+    delete_role(role=role, actor=actor)

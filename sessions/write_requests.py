@@ -46,6 +46,7 @@ class Obstacle:
 
 
 @transaction.atomic
+@transaction.atomic
 def request_write(
     *,
     caller: Caller,
@@ -86,7 +87,7 @@ def obstacles(approval: Approval) -> list[Obstacle]:
     if not repository.policy.parsed.write.include:
         action = "Apply the coding template: write what is readable, dot paths excepted. Open workspaces end."
         found.append(Obstacle(Remedy.CODING_POLICY, "The policy is read-only.", action))
-    if writer := _writer(location):
+    if writer := Workspace.objects.writer_in(location.root):
         problem = f"{writer.session.name} still has a code workspace here."
         found.append(Obstacle(Remedy.CLOSE_WORKSPACE, problem, "Close it, and end its jobs."))
     return [*found, *_task_obstacles(approval, location)]
@@ -136,10 +137,6 @@ def _can_become_developer(session: Session) -> bool:
     )
 
 
-def _writer(location: Location) -> Workspace | None:
-    return Workspace.objects.live().filter(root=location.root, mode=Workspace.Mode.CODE).first()
-
-
 def _task_obstacles(approval: Approval, location: Location) -> list[Obstacle]:
     task, branch = tasks.unfinished_task(location.root), tasks.branch_of(location)
     here = tasks.describe_branch(branch)
@@ -169,7 +166,7 @@ def _clear(remedy: Remedy, approval: Approval, actor: audit.Actor) -> None:
         set_role(session=session, role=get_role("developer"), actor=actor)
     elif remedy == Remedy.CODING_POLICY:
         registry.set_policy(repository=repository, policy=with_coding(repository.policy.parsed), actor=actor)
-    elif remedy == Remedy.CLOSE_WORKSPACE and (writer := _writer(location)):
+    elif remedy == Remedy.CLOSE_WORKSPACE and (writer := Workspace.objects.writer_in(location.root)):
         close_workspace(workspace=writer, closed_as="revoked", actor=actor)
     elif remedy == Remedy.BIND_TASK:
         if task:

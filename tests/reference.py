@@ -27,9 +27,7 @@ def commands_page():
     rows = ["", "| Command | Does |", "|---|---|"]
     for name, command in leaf_commands().items():
         shown = [each for each in command.params if each.name != "as_json" and not getattr(each, "hidden", False)]
-        words = [
-            each.opts[0] if each.param_type_name == "option" else (each.metavar or each.name.upper()) for each in shown
-        ]
+        words = [_usage(each) for each in shown]
         words = [
             word if each.required or word.startswith("[") else f"[{word}]"
             for word, each in zip(words, shown, strict=True)
@@ -37,6 +35,13 @@ def commands_page():
         usage = " ".join([name, *words]).replace("|", "\\|")
         rows.append(f"| `{usage}` | {' '.join(command.help.split())} |")
     return "\n".join(rows) + "\n"
+
+
+def _usage(parameter):
+    value = "|".join(getattr(parameter.type, "choices", ())) or parameter.metavar or parameter.name.upper()
+    if parameter.param_type_name != "option":
+        return value
+    return parameter.opts[0] if parameter.is_flag else f"{parameter.opts[0]} {value}"
 
 
 def tools_page():
@@ -58,6 +63,7 @@ def _argument_rows(schema, prefix=""):
             most = each.get("maximum", each.get("maxItems"))
             notes = [
                 each.get("description"),
+                each.get("minimum", 0) > 1 and f"At least {each['minimum']}.",
                 most and f"At most {most:,.0f}.",
                 "default" in each and f"Default {str(each['default']).lower()}.",
             ]

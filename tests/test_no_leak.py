@@ -7,6 +7,7 @@ import re
 
 import pytest
 from django.conf import settings
+from django.test import Client
 from django.urls import get_resolver
 
 from mcpapi.catalog import TOOLS
@@ -14,11 +15,13 @@ from policies.permissions import BUILT_IN_ROLES
 from policies.rules import Rules
 from repomcp_site.admin.site import site
 from repomcp_site.web import agent_urls
+from repos.models import Repository
 from sessions.models import Cursor, Job
 from tests.support.agents import Agent, sha
 from tests.support.checkouts import Repo
 from tests.support.events import next_of, socket_for
 from tests.support.programs import eventually
+from tests.support.scene import set_scene
 from tests.support.servers import cli, require_sandbox, serving
 
 MARKER = "LEAKED"
@@ -185,33 +188,48 @@ def test_nothing_leaks_from_a_real_server_in_a_job_an_event_or_a_log(served, see
 
 
 def admin_paths():
-    [prefix] = get_resolver().url_patterns
-    routes = [re.sub(r"<\w+:\w+>", "1", str(each.pattern)) for each in prefix.url_patterns]
-    return [f"/{settings.ADMIN_PATH}/{route}" for route in (*routes, *(f"do/{name}/" for name in site.operations))]
+    """Each route, with the id of a row that exists where there is one."""
+    [prefix], models = (
+        get_resolver().url_patterns,
+        {f"{m._meta.app_label}_{m._meta.model_name}_change": m for m in site._registry},
+    )
+    for each in prefix.url_patterns:
+        row = models.get(each.name, Repository).objects.first()
+        yield f"/{settings.ADMIN_PATH}/" + re.sub(r"<\w+:\w+>", str(row.pk if row else 1), str(each.pattern))
+    yield from (f"/{settings.ADMIN_PATH}/do/{name}/" for name in site.operations)
 
 
-def shown_to_a_stranger(ask, name):
-    """The addresses that answer. `ask(method, path)` gives a response."""
-    answers = ((method, path, ask(method, path)) for path in admin_paths() for method in ("GET", "POST"))
-    return [
-        (method, path)
+def reached_by_a_stranger(ask, name):
+    """The addresses that do more than turn away. Anyone can make up a CSRF token, so each request has one."""
+    forged = {"cookie": f"{settings.CSRF_COOKIE_NAME}={'a' * 32}", "x-csrftoken": "a" * 32}
+    answers = ((method, path, ask(method, path, forged)) for path in list(admin_paths()) for method in ("GET", "POST"))
+    return {
+        path
         for method, path, answer in answers
-        if answer.status_code not in (403, 404, 405) or name in answer.text
-    ]
+        if name in getattr(answer, "text", "")
+        or not (
+            answer.status_code in (403, 404, 405)
+            or "/signed-out/" in answer.headers.get("location", "")
+            or "/sign-out/" in path
+        )
+    }
 
 
-def test_no_url_on_any_listener_shows_the_admin_to_a_stranger(served, project):
-    repo, tunnel = project(), cli("status")["tunnel_listener"]
-    for origin in (served.origin, served.admin_origin, tunnel):
-        ask = lambda method, path, origin=origin: served.http.request(method, origin + path, follow_redirects=True)
-        assert shown_to_a_stranger(ask, repo.name) == []
+def test_no_url_on_any_listener_shows_the_admin_to_a_stranger(served, tmp_path):
+    set_scene(served, tmp_path)
+    for origin in (served.origin, served.admin_origin, cli("status")["tunnel_listener"]):
+        ask = lambda method, path, headers=None, at=origin: served.http.request(method, at + path, headers=headers)
+        assert reached_by_a_stranger(ask, "shop") == set()
         for path in (re.sub(r"\(.*|[\\^$]", "", str(each.pattern)) for each in agent_urls.urlpatterns):
             said = ask("GET", f"/{path}").text + ask("POST", f"/{path}").text
-            assert repo.name not in said and settings.ADMIN_PATH not in said
+            assert "shop" not in said and settings.ADMIN_PATH not in said
 
 
-def test_that_walk_fails_with_the_sign_in_switched_off(project, client, monkeypatch):
-    repo, client.raise_request_exception = project(), False
-    ask = lambda method, path: client.generic(method, path, follow=True)
+def test_that_walk_fails_with_the_sign_in_switched_off(project, no_worker, monkeypatch):
+    repo, client = project(), Client(enforce_csrf_checks=True, raise_request_exception=False)
     monkeypatch.setattr(site, "has_permission", lambda request: True)
-    assert ("GET", f"/{settings.ADMIN_PATH}/") in shown_to_a_stranger(ask, repo.name)
+    reached = reached_by_a_stranger(
+        lambda method, path, headers: client.generic(method, path, headers=headers), repo.name
+    )
+    wanted = ["", f"repositories/{repo.record.pk}/", "audit/", *(f"do/{name}/" for name in site.operations)]
+    assert {f"/{settings.ADMIN_PATH}/{path}" for path in wanted} <= reached

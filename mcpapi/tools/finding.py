@@ -11,8 +11,9 @@ from mcpapi.tool import tool
 from policies.permissions import Permission
 from policies.text import counted, one_line
 from repos.context import excerpts
+from repos.context.candidates import Candidate
 from repos.context.question import Question
-from repos.context.ranking import Candidate, Ranking
+from repos.context.ranking import Ranking
 from repos.context.skills import is_skill, matching_skill
 from repos.document import Document
 from repos.index.view import with_view

@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 import typer
-from django.db import transaction
 
 from policies.audit import CLI
 from policies.models import Role
@@ -95,9 +94,7 @@ def change(
 @command(role)
 def remove(name: str) -> Output:
     """Remove a custom role that no active session has."""
-    with transaction.atomic():
-        lifecycle.release_role(found := get_role(name))
-        boundary.delete_role(role=found, actor=CLI)
+    lifecycle.remove_role(role=get_role(name), actor=CLI)
     return Output({"name": name, "removed": True}, f"Removed the role {name}.")
 
 

@@ -3,24 +3,21 @@
 import json
 import os
 import re
-import shlex
 import signal
 import sys
-from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from django.db import DatabaseError
 
 from policies.refusal import Code, Refusal
-from policies.text import counted, one_line, quoted
+from policies.text import one_line, quoted
 from repomcp_site.cli.output import JsonFlag, Output, command, say
 from repomcp_site.database import prepare_database
 from repomcp_site.go.driver import Failure
-from repomcp_site.runtime import command_name
+from repomcp_site.go.results import attempt, result_of
 from repos.encodings import decode, displayable
 from sessions.models import Run
 from sessions.runs.planning import find_or_create_run
@@ -28,7 +25,6 @@ from sessions.runs.planning import find_or_create_run
 go = typer.Typer()
 
 MAX_PROMPT_BYTES = 200_000
-_UNRESOLVED = 3
 
 progress = partial(say, aside=True)
 
@@ -88,7 +84,7 @@ def hand_over(
             conductor.carry_out(resuming=resume)
 
     prepare_database()
-    result, exit_code = _attempt(request_id, kind, carry_out)
+    result, exit_code = attempt(request_id, kind, carry_out, progress)
     say(json.dumps(result))
     raise typer.Exit(exit_code)
 
@@ -102,7 +98,7 @@ def cancel(request_id: Annotated[str, typer.Argument(metavar="ID")]) -> Output:
         raise Refusal(Code.NOT_FOUND, f"There is no run {quoted(request_id)}. The admin lists them.")
     with sole_conductor(run):
         Conductor(run, progress).cancel()
-    return Output(_result(run), "The run is over." + f" Its report is {run.output_file}" * bool(run.verdict))
+    return Output(result_of(run), "The run is over." + f" Its report is {run.output_file}" * bool(run.verdict))
 
 
 @command(go, needs_database=False)
@@ -144,49 +140,3 @@ def _read_prompt(name: str) -> str:
     if not (decoded := decode(data)) or not decoded[0].strip() or "\0" in decoded[0]:
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is empty, or not text. Write the job into it.")
     return displayable(decoded[0]).replace("\r\n", "\n")
-
-
-def _attempt(request_id: str, kind: str | None, work: Callable[[], None]) -> tuple[dict[str, Any], int]:
-    """The line to print, and the exit status."""
-    stop: Refusal | Failure | None = None
-    try:
-        work()
-    except (Refusal, Failure) as refused:
-        stop = refused
-    except (OSError, DatabaseError) as error:
-        stop = Failure("UNAVAILABLE", f"{one_line(str(error), 200)}. Mend that, then repeat this with --resume.")
-    run = Run.objects.filter(request_id=request_id).first()
-    # The run that has this id is not the one that was asked for, so its verdict must not pass for an answer.
-    if run is None or (stop and (stop.code == Code.REQUEST_CONFLICT or run.is_over)):
-        run = Run(request_id=request_id, kind=kind or "", phase=Run.Phase.FAILED)
-    if stop:
-        run.failure_code, run.failure = stop.code, stop.message
-    progress(f"{run.failure_code}: {one_line(run.failure)}" if run.failure_code else _summary(run))
-    return _result(run), _UNRESOLVED if run.sent_at and not run.is_over else int(bool(run.failure_code))
-
-
-def _summary(run: Run) -> str:
-    failed = sum(not each["passed"] for each in run.checks)
-    checks = f" {counted(failed, 'check')} of {len(run.checks)} failed." * bool(failed)
-    notes = " The tree changed while the checks ran." * bool(run.tree_changed)
-    notes += f" The policy hid {counted(run.withheld_files, 'changed file')} from the review." * bool(
-        run.withheld_files
-    )
-    if run.kind == Run.Kind.CODE and run.task:
-        notes += (
-            f"\nTo take it back: {command_name()} task undo {shlex.join([run.task.repository.name, run.task.name])}"
-        )
-    return f"Finished: {run.outcome}.{checks}{notes}"
-
-
-def _result(run: Run) -> dict[str, Any]:
-    return {
-        "request_id": run.request_id,
-        "phase": run.phase,
-        "outcome": run.outcome,
-        "output_file": str(run.output_file) if run.verdict else None,
-        "checks": run.checks,
-        "tree_changed": run.tree_changed,
-        "withheld_files": run.withheld_files,
-        "failure_code": run.failure_code or None,
-    }

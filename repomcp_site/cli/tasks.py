@@ -1,6 +1,5 @@
 """Tasks, and the grants and workspaces under them."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -26,16 +25,11 @@ Network = Annotated[bool, typer.Option("--network", help="Let commands and check
 NoSandbox = Annotated[bool, typer.Option("--no-sandbox", help="Run commands as you, unconfined.")]
 
 
-class Phase(StrEnum):
-    CODING = "coding"
-    REVIEW = "review"
-
-
 @command(task)
 def bind(
     repo: Repo,
     name: TaskName,
-    phase: Annotated[Phase, typer.Option(help="The phase to start in.")] = Phase.CODING,
+    phase: Annotated[Task.Phase, typer.Option(help="The phase to start in.")] = Task.Phase.CODING,
     worktree: Annotated[str, typer.Option(help="A linked worktree's path or branch.")] = "",
 ) -> Output:
     """Start a task on the checkout's current branch."""
@@ -52,7 +46,7 @@ def list_tasks() -> Output:
 
 
 @command(task, "phase")
-def set_phase(repo: Repo, name: TaskName, phase: Phase) -> Output:
+def set_phase(repo: Repo, name: TaskName, phase: Task.Phase) -> Output:
     """Move a task to coding or review. Its workspaces and grants end."""
     tasks.set_phase(task=(found := _find(repo, name)), phase=phase.value, actor=CLI)
     return _show(found)
@@ -112,7 +106,7 @@ def issue(
 def list_grants() -> Output:
     """List the grants, newest first."""
     rows = (each.as_json() for each in Grant.objects.select_related("task__repository")[:_MOST_LISTED])
-    return table(rows, "id", "repository", "task", "state", "exec", "expires_at", empty="There is no grant.")
+    return table(rows, "id", "repository", "task", "state", "powers", "expires_at", empty="There is no grant.")
 
 
 @command(grant, "revoke")

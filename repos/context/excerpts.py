@@ -2,8 +2,9 @@
 
 from heapq import nlargest
 
+from repos.context.candidates import Candidate
 from repos.context.clues import files_meant
-from repos.context.ranking import Candidate, Ranking
+from repos.context.ranking import Ranking
 from repos.document import Document
 from repos.index.terms import terms_in
 from repos.symbols.outline import CALLABLE, enclosing

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import lru_cache
 from itertools import chain
 
@@ -44,15 +44,15 @@ class History:
         """From 0 to 1."""
         return min(math.log1p(self._recent[path]) / math.log1p(_MANY_CHANGES), 1)
 
-    def scores(self, weights: Mapping[str, float]) -> dict[str, float]:
-        """BM25, with the subjects of a file's commits as its text."""
+    def scores(self, weights: Mapping[str, float], visible: Set[str]) -> dict[str, float]:
+        """BM25, with the subjects of a file's commits as its text. A commit of hidden files plays no part."""
         scores: dict[str, float] = defaultdict(float)
         for term, weight in weights.items():
-            commits = self._commits.get(term, ())
+            commits = [paths for paths in self._commits.get(term, ()) if not visible.isdisjoint(paths)]
             worth = weight * rarity(len(commits), self.length)
             for path, count in Counter(chain.from_iterable(commits)).items():
                 scores[path] += worth * count / (count + saturation(self._changes[path], _MANY_CHANGES))
-        return scores
+        return {path: score for path, score in scores.items() if path in visible}
 
 
 def history_of(checkout: Checkout) -> History:

@@ -1,6 +1,8 @@
 """Puts what a job did to the checkout into the journal, as a change that can be undone."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
@@ -9,8 +11,10 @@ from policies.paths import parents
 from policies.refusal import Refusal
 from repos.checkout import Checkout
 from repos.edits import journal
+from repos.edits.apply import settle
 from repos.edits.baseline import Baseline, load_baseline
 from repos.edits.draft import read_content
+from repos.edits.locks import edit_lock
 from repos.edits.steps import Content, Step
 from repos.fs.birth import born_at
 from repos.fs.handles import NotAPlainFile
@@ -20,6 +24,7 @@ from sessions.models import Change, Job
 from sessions.tasks import branch_of
 from sessions.workspaces import checkout_of
 
+_UNRECORDED = "Its changes could not all be recorded, so undo may miss them. Look at git_status."
 _BRANCH_SWITCHED = "The branch was switched while it ran, so its changes are not all listed, and undo may miss them."
 
 
@@ -35,6 +40,29 @@ def record_running_jobs(root: str, *, foreground_only: bool = False) -> None:
             record_effects(job)
 
 
+def record_last_effects(job: Job, baseline: Baseline | None = None) -> None:
+    """As a job ends. Its exit code must survive whatever goes wrong here."""
+    try:
+        with settled_checkout(job.workspace.root):
+            if job.background:
+                record_running_jobs(job.workspace.root, foreground_only=True)
+            record_effects(job, baseline)
+    except (Refusal, OSError):
+        _warn(job, _UNRECORDED)
+
+
+@contextmanager
+def settled_checkout(root: str) -> Iterator[None]:
+    """The edit lock, with any batch that a killed process left half applied taken back."""
+    with edit_lock(root):
+        settle(root, Change.is_committed)
+        yield
+
+
+def _warn(job: Job, warning: str) -> None:
+    Job.objects.filter(pk=job.pk).update(effects={**_effects_of(job), "warning": warning})
+
+
 def record_effects(job: Job, baseline: Baseline | None = None) -> None:
     """Call it under the edit lock. It records only what is new since it last ran."""
     task = job.workspace.task
@@ -44,10 +72,11 @@ def record_effects(job: Job, baseline: Baseline | None = None) -> None:
             return
         if branch_of(task.location) != task.branch:
             # The differences are mostly the owner's now.
-            Job.objects.filter(pk=job.pk).update(effects={**_effects_of(job), "warning": _BRANCH_SWITCHED})
+            _warn(job, _BRANCH_SWITCHED)
             return
         steps, unkept, hidden = _compare(job, checkout, baseline)
     except (Refusal, FileNotFoundError):
+        _warn(job, _UNRECORDED)
         return
     for content in (side for step in steps for side in (step.before, step.after) if side):
         journal.keep(content, sync=len(steps) <= 100)

@@ -23,7 +23,6 @@ from repos.checkout import Checkout
 from repos.checks import Command
 from repos.edits import journal
 from repos.edits.baseline import Baseline, take_baseline
-from repos.edits.locks import edit_lock
 from repos.fs.locking import wait_for_lock
 from repos.sandbox.choice import prepare_launch
 from repos.sandbox.confinement import Confinement, Scratch, confine
@@ -31,7 +30,7 @@ from repos.sandbox.copies import make_copy, remove_tree
 from repos.sandbox.process import Ending, Stop, run_to_end
 from sessions.access import access_is_on
 from sessions.changes import exclusive
-from sessions.jobs.effects import record_effects, record_running_jobs
+from sessions.jobs.effects import record_last_effects
 from sessions.jobs.logs import LogWriter, job_folder
 from sessions.models import Change, Job, Workspace
 from sessions.workspaces import checkout_of
@@ -117,10 +116,7 @@ class _Execution:
             reason = error.message if isinstance(error, Refusal) else f"It could not run: {error.strerror}."
             ending = Ending(None, Stop(Job.State.FAILED, 0, reason))
         if self._baseline:
-            with edit_lock(job.workspace.root):
-                if job.background:
-                    record_running_jobs(job.workspace.root, foreground_only=True)
-                record_effects(job, self._baseline)
+            record_last_effects(job, self._baseline)
         state, reason = (ending.stop.state, ending.stop.reason) if ending.stop else (Job.State.EXITED, "")
         conclude(job, state, reason=reason, exit_code=ending.exit_code, steps=self._steps)
 

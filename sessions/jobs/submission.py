@@ -44,8 +44,6 @@ def submit(*, request: Request, commands: Sequence[Command], record: Callable[[]
     if grant_of(workspace).sandbox:
         require_sandbox()
     with transaction.atomic():
-        # Makes two copies of one request take turns.
-        list(Workspace.objects.select_for_update().filter(pk=workspace.pk).values("pk"))
         if earlier := earlier_job(request):
             return earlier
         require_still_open(workspace)

@@ -5,9 +5,8 @@ from datetime import timedelta
 from django.utils import timezone
 
 from policies.background import enqueue
-from repos.edits.locks import edit_lock
 from repos.sandbox.copies import remove_tree
-from sessions.jobs.effects import record_effects
+from sessions.jobs.effects import record_last_effects
 from sessions.jobs.execution import WITH_AUTHORITY, conclude, held, scratch_folder
 from sessions.models import Job, Workspace
 
@@ -33,8 +32,7 @@ def _settle_if_abandoned(job: Job) -> None:
         ):
             job.baseline, job.after_change = baseline
             if job.baseline:
-                with edit_lock(job.workspace.root):
-                    record_effects(job)
+                record_last_effects(job)
             conclude(job, Job.State.LOST, reason="Its worker died. It is not run again.")
             remove_tree(scratch_folder(job.pk))
 

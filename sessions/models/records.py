@@ -52,6 +52,10 @@ class Change(models.Model):
     def __str__(self) -> str:
         return self.id
 
+    @classmethod
+    def is_committed(cls, change_id: str) -> bool:
+        return cls.objects.filter(id=change_id).exists()
+
 
 class Report(models.Model):
     """What a model said when it finished. Never changed."""

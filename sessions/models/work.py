@@ -107,7 +107,9 @@ class Grant(models.Model):
         return ", ".join(name for name, has in held.items() if has)
 
     def as_json(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in ("id", "state", "exec", "network", "sandbox", "expires_at")}
+        fields = {
+            name: getattr(self, name) for name in ("id", "state", "exec", "network", "sandbox", "powers", "expires_at")
+        }
         return {**fields, "repository": self.task.repository.name, "task": self.task.name}
 
 
@@ -121,6 +123,9 @@ class WorkspaceQuerySet(models.QuerySet["Workspace"]):
             closed_at=None,
             expires_at__gt=now,
         )
+
+    def writer_in(self, root: str) -> "Workspace | None":
+        return self.live().filter(root=root, mode=Workspace.Mode.CODE).first()
 
 
 class Workspace(InCheckout):

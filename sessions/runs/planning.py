@@ -97,7 +97,7 @@ def _require_writable(repository: Repository, location: Location, *, needs_sandb
     if not repository.policy.parsed.write.include:
         remedy = f"Allow writing with: policy set {repository.name} coding"
         raise Refusal(Code.FORBIDDEN, f"The policy of {repository.name} is read-only. {remedy}")
-    if writer := Workspace.objects.live().filter(root=location.root, mode=Workspace.Mode.CODE).first():
+    if writer := Workspace.objects.writer_in(location.root):
         problem = f"{writer.session.name} has a code workspace in this checkout."
         raise Refusal(Code.CONFLICT, f"{problem} End it with: workspace revoke {writer.pk}")
     if other := Run.objects.unresolved().filter(root=location.root, kind=Run.Kind.CODE).first():

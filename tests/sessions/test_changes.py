@@ -8,8 +8,10 @@ from django.db import connection
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from policies.audit import CLI
 from policies.models import AuditEvent
 from policies.refusal import Refusal
+from repos import registry
 from sessions import changes
 from sessions.models import Change, Workspace
 from tests.support.agents import sha
@@ -184,3 +186,13 @@ def test_random_batches_and_undos_match_a_model(coding):
         assert repo.snapshot() == blank
 
     check()
+
+
+def test_an_agents_undo_obeys_todays_write_policy(coding):
+    repo, space = coding()
+    assert space.edit("a.py", "one", "two").ok
+    narrower = repo.record.policy.parsed.model_validate(
+        {**repo.record.policy.parsed.as_json(), "write": {"include": ["src/**"]}}
+    )
+    registry.set_policy(repository=repo.record, policy=narrower, actor=CLI)
+    assert space.agent.code(repo.record).undo().code == "FORBIDDEN" and (repo / "a.py").read_text() == "two\n"

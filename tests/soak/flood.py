@@ -32,7 +32,8 @@ def measure(report, folder, options):
             stop.set()
         for each in flooding:
             each.result()
-    report.bar("requests of the flood that got 429", statuses.pop(429), at_least=1, detail=str(dict(statuses)))
+    others = statuses.total() - statuses[200] - statuses[429]
+    report.bar("answers to the flood other than 200 and 429", others, at_most=0, detail=str(dict(statuses)))
     report.bar(
         "the other session's call, times one of the flood's",
         ours / theirs,

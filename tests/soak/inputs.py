@@ -41,3 +41,4 @@ def measure(report, folder, options):
     report.bar(
         "errors in the server's log", server.output.count(" ERROR ") + server.output.count("Traceback"), at_most=0
     )
+    report.bar("tool calls that got through, % of all inputs", 100 * served / options.inputs, at_least=10)

@@ -59,8 +59,9 @@ def _large_body(server, framing):
 
 
 def _large_message(server, agent):
-    with suppress(ConnectionClosed), socket_for(server, agent) as events:
+    with socket_for(server, agent) as events:
         events.recv(30)
-        events.send(json.dumps({"type": "ping", "repository": _MEGABYTE.decode()}))
-        return not events.recv(30)
+        with suppress(ConnectionClosed):
+            events.send(json.dumps({"type": "ping", "repository": _MEGABYTE.decode()}))
+            return not events.recv(30)
     return True

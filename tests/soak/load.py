@@ -95,7 +95,8 @@ class Client:
         rows = Counter(
             AuditEvent.objects.filter(session_id=self.agent.session.pk, outcome="ok").values_list("tool", flat=True)
         )
-        return (self.answered - rows).total()
+        # A call that was repeated may have a row for each time.
+        return (self.answered - rows).total() + max((rows - self.answered).total() - self.retries, 0)
 
 
 def measure(report, folder, options):
@@ -123,8 +124,9 @@ def measure(report, folder, options):
     report.figure("faults", f"killed {dict(kills)}; {sum(each.retries for each in clients):,} calls repeated")
     faults = [fault for each in clients for fault in each.faults]
     report.bar("calls refused or failed", len(faults), at_most=0, detail=str(Counter(faults).most_common(5) or ""))
+    report.bar("jobs that ran to their end, %", 100 * states["exited"] / states.total(), at_least=90)
     report.bar("changes lost or applied twice", sum(each.misapplied() for each in clients), at_most=0)
-    report.bar("answered calls with no audit row", sum(each.unrecorded() for each in clients), at_most=0)
+    report.bar("audit rows lost or doubled", sum(each.unrecorded() for each in clients), at_most=0)
     report.bar("audit verify's exit status", run("audit", "verify").returncode, at_most=0)
     report.bar('"database is locked" in the log', server.output.count("database is locked"), at_most=0)
     for name, before, after in zip(("memory in MB", "descriptors"), early, late, strict=True):

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_GET
@@ -17,7 +16,7 @@ from repomcp_site.admin.site import action, given, given_number, page, show, sit
 from repomcp_site.admin.tags import address, pill
 from repos import boundary
 from repos.models import Repository
-from sessions.lifecycle import release_role
+from sessions.lifecycle import remove_role
 
 
 @admin.register(Role, site=site)
@@ -67,9 +66,7 @@ def role_save(request: HttpRequest) -> tuple[str, str] | HttpResponse:
 
 @action
 def role_remove(request: HttpRequest) -> tuple[str, str]:
-    with transaction.atomic():
-        release_role(role := Role.objects.get(pk=given_number(request, "id")))
-        boundary.delete_role(role=role, actor=ADMIN)
+    remove_role(role=(role := Role.objects.get(pk=given_number(request, "id"))), actor=ADMIN)
     return f"Removed the role {role.name}.", reverse("admin:policies_role_changelist")
 
 

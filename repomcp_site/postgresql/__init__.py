@@ -1,0 +1,1 @@
+"""Our PostgreSQL engine. Django looks for `base`."""
