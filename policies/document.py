@@ -71,6 +71,8 @@ class Check(Part):
     def _path_or_command(self) -> Self:
         if (self.path is None) == (self.command is None):
             raise ValueError("needs either path or command")
+        if "\0" in (self.command or ""):
+            raise ValueError("its command holds a NUL character")
         return self
 
 

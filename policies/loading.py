@@ -77,6 +77,8 @@ def _describe_syntax(error: json.JSONDecodeError) -> str:
     if "trailing comma" in error.msg or (before.endswith(",") and after.startswith(("]", "}"))):
         line = error.lineno if after.startswith(",") else before.count("\n") + 1
         return f"line {line}: JSON allows no trailing comma; remove it"
+    if after.startswith("```"):
+        return f"line {error.lineno}: remove the Markdown fence (```) round the JSON"
     if after.startswith(("'", "\u201c", "\u201d", "\u2018")):
         return f'line {error.lineno}: JSON needs straight double quotes (")'
     return f"line {error.lineno}, column {error.colno}: {error.msg}"

@@ -1,15 +1,17 @@
 import os
 import random
+import subprocess
 
 import pytest
 from django.utils import timezone
 
 from policies.masking import MASK
+from repomcp_site.runtime import command_line
 from sessions.models import Job, Workspace
 from tests.support.checkouts import FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
 from tests.support.programs import eventually
 from tests.support.racing import race
-from tests.support.servers import BROKERS, cli, processes_with, serving_with
+from tests.support.servers import BROKERS, cli, processes_with, serving_with, user_environment
 
 
 @pytest.fixture(scope="module", params=BROKERS)
@@ -184,3 +186,19 @@ def test_stopping_the_service_ends_its_jobs(server, running, nap):
     job = started(running()[1], f"trap '' TERM; sleep {nap}", nap)
     os.kill(server.runtime.pid, 9)
     eventually(lambda: Job.objects.get(pk=job).state == "cancelled" and not processes_with(nap))
+
+
+def test_a_second_worker_takes_jobs_and_none_runs_twice(running, server):
+    repo, space = running()
+    redis = {"REPOMCP_REDIS_URL": server.redis.url} if hasattr(server, "redis") else {}
+    first = server.child("repomcp_site.worker")
+    with subprocess.Popen([*command_line(), "worker"], env={**user_environment(), **redis}) as second:
+        try:
+            first.suspend()
+            assert space.exec(cmd="echo 0 >> ran", wait_s=45).json["exit_code"] == 0
+            first.resume()
+            assert all(space.exec(cmd=f"echo {number} >> ran", wait_s=45).ok for number in range(1, 10))
+        finally:
+            first.resume()
+            second.terminate()
+    assert (repo / "ran").read_text().split() == list("0123456789")

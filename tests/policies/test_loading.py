@@ -45,6 +45,8 @@ def test_version_1_lists_are_exact():
     ("text", "said"),
     [
         ('{"version": 2,\n // note\n "read": {}}', "line 2: JSON has no comments"),
+        ('```json\n{"version": 2}\n```', "line 1: remove the Markdown fence"),
+        ('{"version": 2, "checks": [{"id": "a", "command": "\\u0000"}]}', "checks[0]: its command holds a NUL"),
         ('{"version": 2,\n "read": {"include": ["a",\n]}}', "line 2: JSON allows no trailing comma"),
         ('{"version": 2, "read": {"include": [], "exlude": []}}', "read.exlude: unknown key (is exclude meant?)"),
         ('{"version": 2, "read": {"include": ["a", "/b"]}}', "read.include[1]: '/b' starts with /"),

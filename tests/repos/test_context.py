@@ -35,6 +35,14 @@ def test_the_right_file_comes_first(reading, prompt, first):
     assert reading(FILES)[1].fast_context(prompt=prompt).files[0] == first
 
 
+def test_a_past_commits_words_point_at_its_files(reading):
+    repo, space = reading(FILES)
+    repo.commit({"shop/prices.py": FILES["shop/prices.py"] + "\n"}, "Stop losing a cent on invoices")
+    repo.commit({".env": ""}, "Rotate the zebra key")
+    assert space.fast_context(prompt="an invoice loses cents").files == ["shop/prices.py"]
+    assert space.fast_context(prompt="zebra").files == []
+
+
 def test_it_shows_the_function_and_not_the_top_of_the_file(reading):
     repo, space = reading(FILES)
     lines = space.fast_context(prompt="retry_upload gives up", max_files=1).lines

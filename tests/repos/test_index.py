@@ -41,6 +41,12 @@ def test_grep_reads_only_the_files_that_can_match(reading, reads, pattern):
     assert space.grep(pattern=pattern).files == reads == ["z.py"]
 
 
+def test_a_phrase_is_narrowed_by_its_whole_words(reading, reads):
+    repo, space = reading({**FILLER, "a.py": "# page default no fork\n", "z.py": "# A Page Fault for us\n"})
+    index(repo)
+    assert space.grep(pattern="age fault fo", case_sensitive=False).files == reads == ["z.py"]
+
+
 @pytest.mark.parametrize("watcher", ["working", "absent", "overflowing"])
 def test_no_answer_is_stale(reading, monkeypatch, watcher):
     if watcher == "absent":

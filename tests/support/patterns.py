@@ -7,7 +7,23 @@ from tests.support.checkouts import FORGE_TOKEN
 # Enough files for a search to narrow before it reads.
 FILLER = {f"filler/{number}.txt": "0\n" for number in range(70)}
 
-_WORDS = ["abc", "ab", "kiss", "KISS", "\u212aiss", "café", "CAFÉ", "x_y", "foo.bar", " ", "=", "€"]
+_WORDS = [
+    "abc",
+    "ab",
+    "kiss",
+    "KISS",
+    "\u212aiss",
+    "café",
+    "CAFÉ",
+    "x_y",
+    "foo.bar",
+    " ",
+    " abc ",
+    " kiss ",
+    " ab=",
+    "=",
+    "€",
+]
 _ATOMS = [*_WORDS, ".", r"\w", r"\s", r"\S", r"\.", "[a-c]", "[^a]", "[é=]", r"\pL", "(abc|kiss)", "(?i:abc)", "(ab|)"]
 _PIECES = st.tuples(st.sampled_from(_ATOMS), st.sampled_from(["", "", "", "", "*", "+", "?", "{2}", "{1,2}", "{,2}"]))
 _EDGES = st.sampled_from(["^", "$", r"\b", "|", "(?i)", r"\x61", r"\Qa.\E"])

@@ -2,17 +2,22 @@
 
 from types import SimpleNamespace
 
+from django.utils import timezone
+
 from policies.audit import CLI
 from policies.roles import get_role
 from repos import registry
 from sessions import lifecycle
 from sessions.models import Approval, Job, Report, Task
+from sessions.runs.outcomes import collect_report
+from sessions.runs.planning import find_or_create_run, plan
 from tests.support.agents import Agent
 from tests.support.checkouts import FORGE_TOKEN, Repo
+from tests.support.go import do_the_job
 from tests.support.oauth import OAuthClient
 from tests.support.servers import cli
 
-LISTS = "approvals repositories discovery tasks jobs reports graph sessions roles workspaces grants audit what-left roles/new"
+LISTS = "approvals repositories discovery tasks jobs runs reports graph sessions roles workspaces grants audit what-left roles/new"
 PRICES = 'def total(items):\n    """The price of a cart, in cents."""\n    return sum(item.price for item in items)\n'
 REPORT = "## Cart totals\n\nThe total ignored **quantity**. It now multiplies by it.\n\n- Added a test\n- Left rounding alone\n"
 
@@ -44,6 +49,12 @@ def set_scene(server, folder, name="shop", text=""):
     )
     job = space.exec(cmd=f"echo 'Listening{text}'; sleep 600", background=True).json["job_id"]
     reviewer.open(name).read_file(path="README.md")
+    asked = {"repository": name, "kind": "architecture", "prompt": f"How should we add coupons?{text}"}
+    plan(run := find_or_create_run(f"coupons{text}", asked, resuming=False))
+    run.update(phase="waiting", sent_at=timezone.now())
+    do_the_job(reviewer, run.opening, f"Add a `Coupon` beside the prices.{text}")
+    collect_report(run)
+    run.update(phase="done")
     sign_in = OAuthClient(server.origin, client_name=f"Cursor{text}").ask()
     asking = Agent("developer", name=f"VS Code{text}").call(
         "workspace_open", repository=name, mode="code", exec=True, reason=f"Round each total to whole cents.{text}"
@@ -57,7 +68,8 @@ def set_scene(server, folder, name="shop", text=""):
         f"jobs/{Job.objects.first().pk}",
     ]
     details += [
-        f"reports/{Report.objects.first().pk}",
+        f"reports/{Report.objects.last().pk}",
+        f"runs/{run.pk}",
         f"sessions/{coder.session.pk}",
         f"roles/{get_role('developer').pk}",
     ]
