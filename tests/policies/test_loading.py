@@ -56,7 +56,7 @@ def test_version_1_lists_are_exact():
         ("", "it is empty"),
         ("[" * 100_000, "nested too deeply"),
     ],
-    ids=range(9),
+    ids=lambda text: repr(text)[:40],
 )
 def test_a_mistake_is_refused_with_its_place(text, said):
     with pytest.raises(Refusal) as refused:
