@@ -125,7 +125,7 @@ _C_SHARP = (
         enum="enum_declaration",
         record="record_declaration",
         type="delegate_declaration",
-        module="namespace_declaration",
+        module="namespace_declaration file_scoped_namespace_declaration",
         method="method_declaration constructor_declaration local_function_statement",
         property="property_declaration",
         constant="enum_member_declaration",
@@ -145,6 +145,7 @@ _PHP = (
         method="method_declaration",
         interface="interface_declaration",
         trait="trait_declaration",
+        module="namespace_definition",
         enum="enum_declaration",
     )
     + "(class_declaration name: (_) @name) @class (const_element . (name) @name) @constant"

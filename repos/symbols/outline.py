@@ -49,16 +49,17 @@ def symbols_in(language: Language, tree: tree_sitter.Tree) -> list[Symbol]:
     symbols: list[Symbol] = []
     around: list[tuple[int, Symbol]] = []
     for node, name, kind, receiver in sorted(found.values(), key=lambda each: (each[0].start_byte, -each[0].end_byte)):
-        while around and (around[-1][0] < node.end_byte or around[-1][1].kind in ("variable", "field", "constant")):
+        last = _last_node(node)
+        while around and (around[-1][0] < last.end_byte or around[-1][1].kind in ("variable", "field", "constant")):
             around.pop()
         outer = around[-1][1] if around else None
         scope, _, own = _plain_name(name).rpartition(".")
         if own:
             is_method = kind == "function" and (scope or (outer and outer.kind in _OWNS_METHODS))
             owner = ".".join(filter(None, (outer and outer.qualified, receiver, scope)))
-            rows = (name.start_point[0] + 1, node.start_point[0] + 1, node.end_point[0] + (node.end_point[1] > 0))
+            rows = (name.start_point[0] + 1, node.start_point[0] + 1, last.end_point[0] + (last.end_point[1] > 0))
             symbols.append(Symbol(own[:200], "method" if is_method else kind, *rows, owner[-300:]))
-            around.append((node.end_byte, symbols[-1]))
+            around.append((last.end_byte, symbols[-1]))
     return symbols
 
 
@@ -66,6 +67,15 @@ def enclosing(symbols: Sequence[Symbol], line: int) -> Symbol | None:
     """The innermost function at a line, or else the innermost definition of any kind."""
     around = [symbol for symbol in symbols if symbol.first <= line <= symbol.last]
     return next((symbol for symbol in reversed(around) if symbol.kind in CALLABLE), around[-1] if around else None)
+
+
+def _last_node(node: tree_sitter.Node) -> tree_sitter.Node:
+    """A namespace that is a statement, as in C# and PHP, reaches to the next one."""
+    last = node
+    if "namespace" in node.type and node.child_by_field_name("body") is None:
+        while (following := last.next_sibling) and following.type != node.type:
+            last = following
+    return last
 
 
 def _declared(node: tree_sitter.Node) -> tree_sitter.Node:
@@ -81,4 +91,4 @@ def _plain_name(node: tree_sitter.Node) -> str:
         return text
     while "operator" not in text and _GENERICS.search(text):
         text = _GENERICS.sub("", text)
-    return "".join(text.replace("::", ".").strip("*&\"' ").split())
+    return "".join(text.replace("::", ".").replace("\\", ".").strip("*&\"' ").split())

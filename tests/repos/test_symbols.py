@@ -3,6 +3,8 @@ import time
 
 import pytest
 
+from repos.symbols.languages import language_of
+from repos.symbols.outline import outline
 from tests.support.checkouts import FORGE_TOKEN
 from tests.support.servers import cli
 
@@ -78,3 +80,15 @@ def test_the_policy_and_masking_apply(reading):
     )
     assert "[secret masked]" in seen and FORGE_TOKEN not in seen and "private" not in seen
     assert space.symbols(operation="search", symbol="hidden").files == []
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.cs", "namespace Shop.Sales;\nclass Cart {}\n"),
+        ("a.php", "<?php\nnamespace Old;\nclass Cart {}\nnamespace Shop\\Sales;\nclass Cart {}\n"),
+    ],
+)
+def test_a_namespace_statement_qualifies_what_follows(path, text):
+    *others, last = [each.qualified for each in outline(language_of(path), text) if each.name == "Cart"]
+    assert last == "Shop.Sales.Cart" and others == ["Old.Cart"] * path.endswith("php")
