@@ -93,7 +93,9 @@ class Client:
 
     def unrecorded(self):
         rows = Counter(
-            AuditEvent.objects.filter(session_id=self.agent.session.pk, outcome="ok").values_list("tool", flat=True)
+            AuditEvent.objects.filter(
+                session_id=self.agent.session.pk, outcome="ok", tool__in=self.answered
+            ).values_list("tool", flat=True)
         )
         # A call that was repeated may have a row for each time.
         return (self.answered - rows).total() + max((rows - self.answered).total() - self.retries, 0)

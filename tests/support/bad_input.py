@@ -319,7 +319,12 @@ class BadInput:
             assert len(path) + len(str(headers)) > 16_000, (path, headers, body and body[:2000])
             self._http.close()
             return b""
-        answer = response.read()
+        if "event-stream" in response.getheader("content-type", ""):
+            # A subscription that came out valid, which stays open by design.
+            answer = response.read1()
+            self._http.close()
+        else:
+            answer = response.read()
         self.seen[path.partition("?")[0], response.status] += 1
         internal = b"Traceback" in answer or b'"code":-32603' in answer
         assert response.status < 500 and not internal, (path[:2000], headers, body and body[:2000], answer[:500])
