@@ -36,7 +36,7 @@ def measure(report, folder, options):
         "bad inputs that gave a 500 or an internal error",
         len(faults),
         at_most=0,
-        detail=f"[{seen.total():,} answered; {served:,} tool calls succeeded]",
+        detail=f"[{served:,} tool calls succeeded]",
     )
     report.bar(
         "errors in the server's log", server.output.count(" ERROR ") + server.output.count("Traceback"), at_most=0
