@@ -1,4 +1,4 @@
-"""The signals' weights. `python -m tests.benchmarks.fit_ranking` fits and checks such a set; docs/performance.md has the method."""
+"""The signals' weights. `python -m tests.benchmarks.fit_ranking` checks them; docs/performance.md has the method."""
 
 WEIGHTS = {
     "text": 1.2,
