@@ -1,5 +1,6 @@
 """The interface between a run and a way of reaching a model."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from sessions.models import Run
@@ -15,7 +16,7 @@ class Failure(Exception):
         self.code, self.message = code, message
 
 
-class Driver:
+class Driver(ABC):
     """Any method may be called by a later process than the one before it, so state goes in `run.handle`."""
 
     # Whether the model can go on working after `go` has stopped waiting.
@@ -24,17 +25,17 @@ class Driver:
     def __init__(self, run: Run, say: Say) -> None:
         self.run, self.say = run, say
 
-    def prepare(self, prompt: str, timeout_s: float) -> None:
+    def prepare(self, prompt: str, timeout_s: float) -> None:  # noqa: B027
         """Does all that can fail without the prompt having left."""
 
+    @abstractmethod
     def send(self, prompt: str) -> None:
         """Called at most once in a run's life."""
-        raise NotImplementedError
 
-    def require_working(self) -> None:
+    def require_working(self) -> None:  # noqa: B027
         """Raises a Failure if no report can come any more."""
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Removes whatever the driver made. It may be called again."""
 
 

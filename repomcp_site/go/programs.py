@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 import tomllib
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -35,9 +36,9 @@ class Program(Driver):
     outlasts_go = False
     _process: "subprocess.Popen[bytes] | None" = None
 
+    @abstractmethod
     def arguments(self, path: str, url: str, token: str) -> list[str]:
         """May add to the environment. The token must not be among them."""
-        raise NotImplementedError
 
     def prepare(self, prompt: str, timeout_s: float) -> None:
         if (found := shutil.which(self.name)) is None:

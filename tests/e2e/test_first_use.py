@@ -26,6 +26,8 @@ from tests.support.sdk import ERAS, MemoryStorage, connected, in_background
 from tests.support.servers import FREE_PORTS, cli, serving
 from tests.support.stand_ins import http_stand_in
 
+pytestmark = pytest.mark.slow
+
 CLONE = Path(__file__).parents[2]
 
 
@@ -52,7 +54,6 @@ def sign_in_through_browser(page, url, role=None):
     return tab
 
 
-@pytest.mark.slow
 def test_codex_signs_in_searches_and_reads(server, page, tmp_path):
     environment = codex_environment(tmp_path / "home")
     printed = eventually(lambda: re.search(r"codex mcp add .*", server.output))[0]

@@ -12,6 +12,8 @@ from tests.support.forge import HOSTS, forge_stand_in
 from tests.support.sdk import connected, in_background
 from tests.support.servers import BROKERS, cli, serving_with
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def forge(tmp_path_factory):

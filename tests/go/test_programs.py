@@ -17,7 +17,7 @@ from tests.support.programs import eventually
 from tests.support.servers import cli, is_alive
 from tests.support.stand_ins import http_stand_in
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("server")]
 
 # It notes how it was started and stays for a while. The test then acts as its model.
 CLAUDE = """\
@@ -85,9 +85,7 @@ MOMENTS = ["after preparing", "before sending", "after sending", "before waiting
 MOMENTS += ["after revoking", "after checking", "after closing", "before done"]
 
 
-@pytest.mark.parametrize(
-    "moment", [pytest.param(each, marks=[pytest.mark.slow] * (each != "after waiting")) for each in MOMENTS]
-)
+@pytest.mark.parametrize("moment", MOMENTS)
 def test_a_kill_in_any_phase_sends_at_most_once_and_leaves_no_access(project, claude, tmp_path, moment):
     repo = project(policy="coding")
     arguments = [*request(moment, repo, "code", tmp_path), "--driver", "claude", "--check", "grep two a.py"]
@@ -149,7 +147,6 @@ def with_model(home, model, name):
     return environment
 
 
-@pytest.mark.slow
 def test_the_real_codex_reviews_with_our_tools_alone(project, tmp_path):
     on_a_branch(repo := project())
     requests = []
@@ -164,7 +161,6 @@ def test_the_real_codex_reviews_with_our_tools_alone(project, tmp_path):
     assert not live_access(repo) and "rmcp_l_" not in str(requests)
 
 
-@pytest.mark.slow
 def test_the_patch_tool_of_codexs_default_model_reaches_no_file(project, tmp_path):
     repo, requests = project({".env": "right\n"}), []
     patch = lambda guess: json.dumps(

@@ -182,12 +182,7 @@ def test_a_killed_worker_gives_lost_no_orphan_and_a_working_next_job(server, run
     assert space.exec(cmd="cat a.py", wait_s=45).json["output"] == "one\nran\n"
 
 
-def test_stopping_the_service_ends_its_jobs(server, running, nap):
-    job = started(running()[1], f"trap '' TERM; sleep {nap}", nap)
-    os.kill(server.runtime.pid, 9)
-    eventually(lambda: Job.objects.get(pk=job).state == "cancelled" and not processes_with(nap))
-
-
+@pytest.mark.slow
 def test_a_second_worker_takes_jobs_and_none_runs_twice(running, server):
     repo, space = running()
     redis = {"REPOMCP_REDIS_URL": server.redis.url} if hasattr(server, "redis") else {}
@@ -202,3 +197,9 @@ def test_a_second_worker_takes_jobs_and_none_runs_twice(running, server):
             first.resume()
             second.terminate()
     assert (repo / "ran").read_text().split() == list("0123456789")
+
+
+def test_stopping_the_service_ends_its_jobs(server, running, nap):
+    job = started(running()[1], f"trap '' TERM; sleep {nap}", nap)
+    os.kill(server.runtime.pid, 9)
+    eventually(lambda: Job.objects.get(pk=job).state == "cancelled" and not processes_with(nap))

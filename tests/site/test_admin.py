@@ -21,6 +21,8 @@ from tests.support.programs import eventually
 from tests.support.scene import PRICES, set_scene
 from tests.support.servers import cli, require_sandbox
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=alert(1)>{{7*7}}"
 
 
@@ -65,7 +67,6 @@ def test_first_steps_and_a_request_that_appears_by_itself(browser, server, state
         expect(page.locator("h1")).to_have_text("first")
 
 
-@pytest.mark.slow
 def test_other_peoples_text_stays_text_on_every_page_even_a_narrow_one(browser, scene):
     with owner_page(browser, viewport={"width": 420, "height": 800}, color_scheme="dark") as page:
         shown = 0

@@ -23,6 +23,8 @@ from tests.support.programs import eventually
 from tests.support.servers import FREE_PORTS, cli, is_alive, run, serving, user_environment
 from tests.support.tunnels import API_KEY, TUNNEL_ID, StandInProgram, as_cloudflare, as_openai, tls_proxy
 
+pytestmark = pytest.mark.slow
+
 CHATGPT = "https://chatgpt.com/connector_platform_oauth_redirect"
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 OPENAI = {"CONTROL_PLANE_API_KEY": API_KEY, "CONTROL_PLANE_TUNNEL_ID": TUNNEL_ID}
@@ -129,7 +131,6 @@ def test_openais_tunnel_carries_a_lasting_link_session_and_keeps_its_key_secret(
     assert API_KEY not in server.output
 
 
-@pytest.mark.slow
 def test_openais_tunnel_can_use_oauth(project, stand_in):
     repo, program = project(policy="coding"), stand_in("tunnel-client")
     with serving("--tunnel", "openai", "--tunnel-auth", "oauth", **OPENAI) as server:
@@ -158,7 +159,6 @@ def test_the_tunnels_session_stays_until_revoked_and_a_service_does_not_replace_
     assert len(start()) == 1 and start(auth=Auth.OAUTH) == []
 
 
-@pytest.mark.slow
 def test_the_key_is_typed_unseen(state, stand_in):
     program, (terminal, seat), shown = stand_in("tunnel-client"), pty.openpty(), b""
     command = [*command_line(), "up", *FREE_PORTS, "--tunnel", "openai", "--tunnel-id", TUNNEL_ID]

@@ -39,6 +39,7 @@ def test_the_first_command_sets_up_an_owner_only_folder(tmp_path):
     assert (tmp_path / "new/home").stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.slow
 def test_up_serves_restarts_its_children_and_leaves_nothing_when_killed(state, tmp_path):
     # Our own packages' names, which a child that imported from here would run.
     repo = Repo.create(tmp_path / "app", {"a.py": "one\n", "repos/__init__.py": "1/0", "sessions/__init__.py": "1/0"})

@@ -72,6 +72,7 @@ def test_what_a_release_stored_opens_whole(release, tmp_path):
         assert repo.git("status", "--short") == "" and run("audit", "verify").returncode == 0
 
 
+@pytest.mark.slow
 def test_up_backs_an_older_database_up_before_it_migrates(project, state):
     repo = project()
     call_command("migrate", "repomcp_site", "zero", verbosity=0, skip_checks=True)

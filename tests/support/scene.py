@@ -50,7 +50,7 @@ def set_scene(server, folder, name="shop", text=""):
     job = space.exec(cmd=f"echo 'Listening{text}'; sleep 600", background=True).json["job_id"]
     reviewer.open(name).read_file(path="README.md")
     asked = {"repository": name, "kind": "architecture", "prompt": f"How should we add coupons?{text}"}
-    plan(run := find_or_create_run(f"coupons{text}", asked, resuming=False))
+    plan(run := find_or_create_run(f"{name}-coupons{text}", asked, resuming=False))
     run.update(phase="waiting", sent_at=timezone.now())
     do_the_job(reviewer, run.opening, f"Add a `Coupon` beside the prices.{text}")
     collect_report(run)
