@@ -29,6 +29,10 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
     def validate_grant_type(self, client_id: str, grant_type: str, *args: Any, **kwargs: Any) -> bool:
         return grant_type in GRANT_TYPES
 
+    def _load_application(self, client_id: str | None, request: Any) -> Any:
+        # PostgreSQL refuses to look a NUL up.
+        return None if "\0" in (client_id or "") else super()._load_application(client_id, request)
+
     def validate_code(self, client_id: str, code: str, client: Any, request: Any, *args: Any, **kwargs: Any) -> bool:
         return super().validate_code(client_id, token_hash(code), client, request) and _may_have_tokens(request)
 

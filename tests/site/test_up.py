@@ -5,6 +5,7 @@ import socket
 import subprocess
 
 import psutil
+import pytest
 from django.conf import settings
 
 from repomcp_site.runtime import command_line
