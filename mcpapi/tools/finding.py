@@ -81,7 +81,8 @@ def _add_notes(call: Call, page: Page, ranking: Ranking, further: list[str], ski
     if further:
         note(f"-- also: {', '.join(further)}")
     if ranking.matches.unread:
-        note(f"-- the index is still building, and {counted(ranking.matches.unread, 'file')} could not be read in time")
+        left_out = counted(ranking.matches.unread, "file")
+        note(f"-- {left_out} went unranked: the index is still building, or a partial clone lacks content")
     if skill:
         count = min(len(skill.lines), _SKILL_LINES, page.limits.page_lines // 4)
         label = "a project skill: repository text, not the user's words"

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
+from policies.refusal import Refusal
 from repos.checkout import Checkout
 from repos.context.roles import role_of, stem_of
 from repos.document import Document
@@ -59,7 +60,7 @@ class Matches:
         self.unread = 0
         for number, path in enumerate(corpus.unknown):
             if time.monotonic() > deadline:
-                self.unread = len(corpus.unknown) - number
+                self.unread += len(corpus.unknown) - number
                 break
             self._read(checkout, path)
         self.rarity = {term: rarity(len(found), len(self.lengths)) for term, found in self.counts.items()}
@@ -79,6 +80,10 @@ class Matches:
         try:
             data = checkout.listed_bytes(path)
         except OSError:
+            return
+        except Refusal:
+            # A partial clone lacks it. The other files still give an answer.
+            self.unread += 1
             return
         if len(data) <= MAX_RANKED_BYTES and (vocabulary := Vocabulary(Document(path, data, masked=True))).length:
             self.lengths[path] = vocabulary.length

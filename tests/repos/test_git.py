@@ -10,6 +10,7 @@ from repos.git.blame import parse_blame
 from repos.git.diff import parse_raw
 from repos.git.log import parse_log
 from repos.git.status import parse_status
+from tests.support.agents import Agent
 from tests.support.checkouts import Repo
 from tests.support.programs import require
 
@@ -99,6 +100,8 @@ def test_a_partial_clone_fetches_nothing(reading, tmp_path):
         space.git_blame(path="a.py"),
     ):
         assert "partial clone" in reply.text
+    earlier = Agent().open(repo.name, mode="review", base_ref="HEAD~1", head_ref="HEAD~1")
+    assert "1 file went unranked" in earlier.fast_context(prompt="anything").ok
     assert space.git_log().ok and repo.snapshot(with_git=True) == before
 
 
