@@ -1,19 +1,14 @@
 import itertools
 import os
-from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from repomcp_site.database import prepare_database
-from repomcp_site.loading import loading
-from tests.support import state as states
 from tests.support.agents import Agent
 from tests.support.browser import chromium, owner_page
 from tests.support.checkouts import Repo, registered
-from tests.support.postgres import ON_POSTGRES, Postgres
 from tests.support.servers import serving_with
-from tests.support.state import new_state, using_state
+from tests.support.state import blank_state, new_state, using_state
 
 settings.register_profile("quick", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 settings.register_profile("soak", settings.get_profile("quick"), derandomize=False, max_examples=5000, database=None)
@@ -23,14 +18,9 @@ _numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def blank_state(django_db_blocker):
-    """Tests commit for real, each to its own copy of this, because threads and other processes must see it."""
-    with django_db_blocker.unblock(), ExitStack() as stack:
-        if ON_POSTGRES:
-            states.postgres = stack.enter_context(Postgres())
-            states.postgres.create(states.BLANK)
-        with using_state(states.BLANK), loading():
-            prepare_database()
+def database(django_db_blocker):
+    """Tests commit for real, each to its own copy of a blank state, because threads and other processes must see it."""
+    with django_db_blocker.unblock(), blank_state():
         yield
 
 

@@ -2,20 +2,18 @@ import http.client
 import json
 import statistics
 import subprocess
-import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import psutil
-from django.db import connection
 
-from repomcp_site.database import prepare_database
 from tests.support.agents import HEADERS, Agent, Reply
 from tests.support.programs import eventually
 from tests.support.servers import cli
-from tests.support.state import new_state, using_state
+from tests.support.state import blank_state, new_state, using_state
 
 
 class Report:
@@ -91,10 +89,9 @@ class LeanAgent(Agent):
 
 def run_parts(package, parts, options):
     """Each part gets a state folder of its own. True if a bar was missed."""
-    prepare_database()
-    connection.close()
     report = Report()
-    for part in parts:
-        with tempfile.TemporaryDirectory(prefix="repomcp-") as folder, using_state(new_state(Path(folder, "state"))):
-            import_module(f"{package}.{part}").measure(report, Path(folder).resolve(), options)
+    with blank_state():
+        for part in parts:
+            with TemporaryDirectory(prefix="repomcp-") as folder, using_state(new_state(Path(folder, "state"))):
+                import_module(f"{package}.{part}").measure(report, Path(folder).resolve(), options)
     return report.conclude()

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -11,13 +11,28 @@ from django.db import connections
 from django.test import override_settings
 
 from repomcp_site.backends import database
+from repomcp_site.database import prepare_database
+from repomcp_site.loading import loading
 from repomcp_site.state import load_keys
+from tests.support.postgres import ON_POSTGRES, Postgres
 
 BLANK = Path(settings.STATE_DIR)
 
 
-# Set by the tests' first fixture when they run on PostgreSQL.
+# Set while the blank state is on PostgreSQL.
 postgres = None
+
+
+@contextmanager
+def blank_state():
+    """What `new_state` copies."""
+    global postgres
+    with Postgres() if ON_POSTGRES else nullcontext() as postgres:
+        if postgres:
+            postgres.create(BLANK)
+        with using_state(BLANK), loading():
+            prepare_database()
+        yield
 
 
 def new_state(folder):
