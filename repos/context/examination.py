@@ -18,6 +18,7 @@ from repos.context.question import Question
 from repos.index.analysis import Structure
 from repos.index.terms import terms_in
 from repos.index.view import View
+from repos.symbols.outline import CALLABLE
 
 _USUAL_PASSAGE_TERMS = 120
 _USUAL_DEFINITIONS = 50
@@ -47,6 +48,7 @@ class Examination:
             **{name: scaled(self.question, scores) for name, scores in relative.items()},
             "defines": defines,
             "defines title": in_title,
+            "bodies": {each.path: float(_has_bodies(each.structure)) for each in self.candidates},
             "message": self._holding(self.question.phrases, enough=3),
             "option": self._holding(self.question.options, enough=1),
         }
@@ -99,3 +101,8 @@ class Examination:
                     held[each.path] = {phrase for phrase in phrases if phrase in text}
         holders = Counter(phrase for found in held.values() for phrase in found)
         return {path: min(sum(1 / holders[phrase] for phrase in found) / enough, 1) for path, found in held.items()}
+
+
+def _has_bodies(structure: Structure | None) -> bool:
+    """Behaviour lies in functions, and not in the headers, constants and re-exports that name them."""
+    return structure is not None and any(each.kind in CALLABLE and each.last > each.first for each in structure.symbols)

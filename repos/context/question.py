@@ -43,6 +43,12 @@ _COMPLAINT = terms_in(
     sure thanks think try unable unexpected use using want way work wrong"""
 )
 _COMPLAINT_WORTH = 0.3
+# How a word is written says how much its author meant it.
+_IN_BACKTICKS = re.compile(r"(?<!`)`([^`\n]{1,200})`")
+_CODE_BLOCK = re.compile(r"(?ms)^ *```.*?(?:^ *```|\Z)|^(?:    |>>>)[^\n]*")
+_BACKTICKS_WORTH = 2.2
+_CODE_NAME_WORTH = 1.25
+_ONLY_IN_BLOCKS_WORTH = 0.7
 
 
 @dataclass(frozen=True)
@@ -66,13 +72,13 @@ class Question:
 
     @cached_property
     def title_terms(self) -> dict[str, float]:
-        return {term: _worth(term) for term in terms_in(self.title)}
+        return {term: self._worths.get(term, 1) for term in terms_in(self.title)}
 
     @cached_property
     def terms(self) -> dict[str, float]:
         """With their weights. Long ones come first among equals, being the more likely to be rare."""
         weights = {
-            term: _worth(term) * (1 + math.log(count) + 2 * (term in self.title_terms))
+            term: self._worths[term] * (1 + math.log(count) + 2 * (term in self.title_terms))
             for term, count in terms_in(self.text).items()
         }
         return dict(sorted(weights.items(), key=lambda item: (-item[1], -len(item[0])))[:_MAX_TERMS])
@@ -157,6 +163,15 @@ class Question:
         spelled = [word.decode() for word in dict.fromkeys(words(self.text.encode()))]
         return {term: word for word in reversed(spelled) for term in terms_in(word)}
 
-
-def _worth(term: str) -> float:
-    return _COMPLAINT_WORTH if term in _COMPLAINT else 1
+    @cached_property
+    def _worths(self) -> dict[str, float]:
+        quoted = terms_in(" ".join(_IN_BACKTICKS.findall(self.text)))
+        in_names = terms_in(" ".join(name for name, weight in self.names.items() if weight >= 1))
+        in_prose = terms_in(_CODE_BLOCK.sub(" ", self.text))
+        return {
+            term: (_COMPLAINT_WORTH if term in _COMPLAINT else 1)
+            * (_BACKTICKS_WORTH if term in quoted else 1)
+            * (_CODE_NAME_WORTH if term in in_names else 1)
+            * (1 if term in in_prose else _ONLY_IN_BLOCKS_WORTH)
+            for term in terms_in(self.text)
+        }

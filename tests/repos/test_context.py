@@ -77,3 +77,14 @@ def test_notes_come_only_from_the_same_policy_and_scope(reading):
     assert "earlier note" not in last_line(scope_prefix="shop")
     cli("policy", "set", repo.name, "coding")
     assert "earlier note" not in last_line()
+
+
+def test_a_word_in_backticks_counts_for_more(reading):
+    _, space = reading({"a.py": "# walrus\n", "b.py": "# narwhal\n"})
+    assert space.fast_context(prompt="the `walrus` and the narwhal").files[0] == "a.py"
+    assert space.fast_context(prompt="the walrus and the `narwhal`").files[0] == "b.py"
+
+
+def test_a_function_comes_before_the_header_that_declares_it(reading):
+    _, space = reading({"odb.h": "int odb_read(int id);\n", "odb.c": "int odb_read(int id)\n{\n  return id + 1;\n}\n"})
+    assert space.fast_context(prompt="odb_read returns the wrong id").files == ["odb.c", "odb.h"]
