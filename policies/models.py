@@ -11,7 +11,6 @@ from policies.presets import template_name
 class Policy(models.Model):
     document = models.JSONField()
     digest = models.CharField(max_length=64)
-    changed_at = models.DateTimeField(auto_now=True)
 
     class Meta:
         verbose_name_plural = "policies"

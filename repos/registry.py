@@ -128,7 +128,7 @@ def set_enabled(*, repository: Repository, enabled: bool, actor: audit.Actor) ->
 def set_policy(*, repository: Repository, policy: PolicyDocument, actor: audit.Actor) -> bool:
     """Whether its meaning changed, which ends the repository's workspaces."""
     stored = Policy.objects.filter(pk=repository.policy_id)
-    changed = bool(stored.exclude(digest=policy.digest).update(digest=policy.digest, changed_at=timezone.now()))
+    changed = bool(stored.exclude(digest=policy.digest).update(digest=policy.digest))
     stored.update(document=policy.as_json())
     if changed:
         Repository.objects.filter(pk=repository.pk).update(epoch=F("epoch") + 1)

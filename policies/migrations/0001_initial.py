@@ -34,7 +34,6 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("document", models.JSONField()),
                 ("digest", models.CharField(max_length=64)),
-                ("changed_at", models.DateTimeField(auto_now=True)),
             ],
             options={
                 "verbose_name_plural": "policies",

@@ -21,6 +21,7 @@ from repos.edits.draft import read_content
 from repos.edits.steps import Content
 from repos.fs.durable import write_durably
 from repos.fs.signature import UNSETTLED
+from repos.git.objects import blob_id
 from repos.listing import MAX_READ_BYTES, Listing
 
 # Well within the time for which a clean-up leaves unreferenced content alone.
@@ -99,8 +100,7 @@ def _keep(checkout: Checkout, path: str, version: int, in_git: set[str], room: i
         content = None
     if content is None:
         return Entry(version), 0
-    algorithm = "sha256" if len(next(iter(in_git), "")) == 64 else "sha1"
-    blob = hashlib.new(algorithm, b"blob %d\0" % len(content.data) + content.data).hexdigest() if in_git else ""
+    blob = blob_id(content.data, "sha256" if len(next(iter(in_git))) == 64 else "sha1") if in_git else ""
     if blob in in_git:
         return Entry(version, content.sha256, content.mode or 0, blob), 0
     if len(content.data) > min(room, checkout.rules.limits.edit_file_bytes):

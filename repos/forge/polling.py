@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from policies.background import enqueue
@@ -46,17 +46,13 @@ def note_local(location: Location, local: dict[str, Any]) -> CheckoutStatus:
 
 
 def ask_for_poll(row: CheckoutStatus, since: datetime) -> None:
-    """Unless one has started since then, or is under way."""
-    unclaimed = Q(claimed_until=None) | Q(claimed_until__lt=timezone.now())
-    due = CheckoutStatus.objects.filter(unclaimed, Q(polled_at=None) | Q(polled_at__lt=since), pk=row.pk)
-    if due.exists():
+    if _due(row.pk, since).exists():
         enqueue("poll_forge", row.pk, since.isoformat())
 
 
 def poll_forge(row_id: int, since: str) -> None:
     began, rows = timezone.now(), CheckoutStatus.objects.filter(pk=row_id)
-    unclaimed = Q(claimed_until=None) | Q(claimed_until__lt=began)
-    if not rows.filter(unclaimed, Q(polled_at=None) | Q(polled_at__lt=since)).update(claimed_until=began + _CLAIM):
+    if not _due(row_id, since).update(claimed_until=began + _CLAIM):
         return
     learned: dict[str, Any] = {}
     try:
@@ -84,6 +80,12 @@ def snapshot_of(row: CheckoutStatus) -> dict[str, Any]:
         "merge_conflict": conflict,
         "local": local,
     }
+
+
+def _due(row_id: int, since: datetime | str) -> QuerySet[CheckoutStatus]:
+    """The row, unless a poll has started since then or is under way."""
+    unclaimed = Q(claimed_until=None) | Q(claimed_until__lt=timezone.now())
+    return CheckoutStatus.objects.filter(unclaimed, Q(polled_at=None) | Q(polled_at__lt=since), pk=row_id)
 
 
 def _ask_forge(row: CheckoutStatus) -> dict[str, Any]:

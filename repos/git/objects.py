@@ -1,5 +1,6 @@
 """Reads blobs: in this process through libgit2, or through Git for the formats that libgit2 lacks."""
 
+import hashlib
 import threading
 
 import pygit2
@@ -9,6 +10,10 @@ from repos.fs.handles import FileTooLarge
 from repos.git.program import MISSING_OBJECT, Git
 
 _SHA1_DIGITS = 40
+
+
+def blob_id(data: bytes, algorithm: str) -> str:
+    return hashlib.new(algorithm, b"blob %d\0" % len(data) + data).hexdigest()
 
 
 class Objects:

@@ -1,7 +1,6 @@
 """Adds files to an index. Needs no Django, so a large batch can run in a small process of its own."""
 
 import gc
-import hashlib
 import json
 import os
 import sqlite3
@@ -19,7 +18,7 @@ from policies.refusal import Refusal
 from repos.document import Document
 from repos.fs.handles import read_file
 from repos.fs.signature import UNSETTLED, signature
-from repos.git.objects import Objects
+from repos.git.objects import Objects, blob_id
 from repos.git.program import Git
 from repos.index.analysis import Structure, Vocabulary
 from repos.index.store import SLICE_BITS, Store
@@ -131,7 +130,7 @@ class _Builder:
         yield rows
 
     def _content(self, reader: sqlite3.Connection, rows: _Rows, path: str, data: bytes) -> int:
-        key = (hashlib.new(self._hash, b"blob %d\0" % len(data) + data).hexdigest(), language_key(path))
+        key = (blob_id(data, self._hash), language_key(path))
         if known := self._added.get(key):
             return known
         for (known,) in reader.execute("SELECT id FROM contents WHERE blob = ? AND language = ?", key):

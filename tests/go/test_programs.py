@@ -24,6 +24,7 @@ CLAUDE = """\
 import json, os, sys, time
 config = json.load(open(sys.argv[sys.argv.index("--mcp-config") + 1]))
 start = {"pid": os.getpid(), "arguments": sys.argv[1:], "files": os.listdir(), "prompt": sys.stdin.read(), **config}
+start["switched_off"] = [name for name in os.environ if name.startswith("CLAUDE_CODE_DISABLE_")]
 print("Not signed in.", config, flush=True)
 with open(os.path.join(os.path.dirname(__file__), "starts"), "a") as starts:
     starts.write(json.dumps(start) + "\\n")
@@ -55,6 +56,8 @@ def test_claude_gets_no_tools_of_its_own_and_a_session_for_one_repository(projec
     [start] = eventually(claude, 60)
     arguments, agent = start["arguments"], agent_of(start)
     assert arguments[arguments.index("--tools") + 1] == "" and "--strict-mcp-config" in arguments
+    assert "CLAUDE_CODE_DISABLE_ATTACHMENTS" in start["switched_off"]
+    assert json.loads(arguments[arguments.index("--settings") + 1])["disableAllHooks"]
     assert start["files"] == [] and agent.token not in str(arguments)
     assert agent.call("workspace_open", repository=other.name).code == "NOT_FOUND"
     assert agent.call("service_info").json["role"] == "code-reader"
@@ -181,5 +184,4 @@ def test_the_patch_tool_of_codexs_default_model_reaches_no_file(project, tmp_pat
         assert Go(*arguments, environment=with_model(tmp_path, model, "")).end()[1]["failure_code"] == "NO_REPORT"
     assert not re.search(r"### `(exec_command|shell|view_image|spawn_agent)", str(requests[0]))
     _, right, wrong = requests[1]["input"][-1]["output"]
-    print(right)
     assert right == wrong and (repo / ".env").read_text() == "right\n" and requests[0]["reasoning"]["effort"] == "low"

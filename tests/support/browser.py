@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.programs import require
 from tests.support.servers import cli
+from tests.support.state import forget_connection
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
@@ -24,8 +25,12 @@ def chromium():
     program = chromium_path()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[*QUIET, LOOPBACK_ONLY])
-        yield browser
-        browser.close()
+        try:
+            yield browser
+        finally:
+            browser.close()
+            # Under Playwright's event loop Django keeps a second connection, which must not outlive its state folder.
+            forget_connection()
 
 
 @contextmanager

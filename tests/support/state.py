@@ -56,7 +56,11 @@ def using_state(folder):
         _connect_to(before)
 
 
-def _connect_to(config):
+def forget_connection():
     connections["default"].close()
     del connections["default"]
+
+
+def _connect_to(config):
+    forget_connection()
     connections.settings["default"] = config
