@@ -87,8 +87,8 @@ class Matches:
             return
         if len(data) <= MAX_RANKED_BYTES and (vocabulary := Vocabulary(Document(path, data, masked=True))).length:
             self.lengths[path] = vocabulary.length
-            for term in self.counts.keys() & vocabulary.terms.keys():
-                self.counts[term][path] = vocabulary.terms[term]
+            for term, count in vocabulary.counts_of(self.counts).items():
+                self.counts[term][path] = count
 
 
 def corpus_of(checkout: Checkout, view: View) -> Corpus:

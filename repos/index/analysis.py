@@ -3,8 +3,11 @@
 import json
 import zlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
+from operator import add
 from typing import Self
 
 from repos.document import Document
@@ -19,6 +22,7 @@ _PASSAGE_LINES = 60
 _STEPS = (1, 2, 3, 4, 6, 9, 14, 24, 48, 120)
 _MOST = _STEPS[-1]
 _ROUNDED = [0, *(max(step for step in _STEPS if step <= count) for count in range(1, _STEPS[-1] + 1))]
+_ENDINGS = {count: f"_{step}" for count, step in enumerate(_ROUNDED)}
 
 
 class Vocabulary:
@@ -26,14 +30,19 @@ class Vocabulary:
         text = document.searchable
         # Where case is ignored, these two match s and k.
         text = text if text.isascii() else text.replace("\u017f", "s").replace("\u212a", "k")
-        self._text = text.encode()
-        self.words = Counter(words(self._text))
+        self.words = Counter(words(text.encode()))
         self.ranked = len(document.data) <= MAX_RANKED_BYTES
+        self._counts = count_terms(self.words) if self.ranked else {}
 
-    @cached_property
-    def terms(self) -> dict[str, int]:
-        counts = count_terms(self._text, self.words) if self.ranked else {}
-        return {term: _ROUNDED[count] if count < _MOST else _MOST for term, count in counts.items()}
+    def counts_of(self, terms: Iterable[str]) -> dict[str, int]:
+        """Rounded, as the index has them."""
+        return {term: _ROUNDED[min(self._counts[term], _MOST)] for term in terms if term in self._counts}
+
+    def tokens(self) -> str:
+        """A row of the index's `terms` table. With maps, because a large build feels each loop in Python."""
+        endings = map(_ENDINGS.get, self._counts.values(), repeat(_ENDINGS[_MOST]))
+        plain = b" ".join([word for word in self.words if word.isalpha()]).decode()
+        return f"{' '.join(map(add, self._counts, endings))} {plain}"
 
     @property
     def length(self) -> int:

@@ -30,6 +30,8 @@ _BATCH_BYTES = 12 * MIB
 _BATCH_FILES = 1000
 # Trigrams of one word lie in one slice, so slicing keeps a huge file from matching every search.
 _SLICE_WORDS = 1500
+_TEXTS = "(rowid, text) SELECT CAST(key AS INTEGER), value FROM json_each(?)"
+_NAMES = "(content, name) SELECT file.key, name.value FROM json_each(?) AS file, json_each(file.value) AS name"
 _RELEASE_SPACE = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
 
 
@@ -50,9 +52,9 @@ class _Rows:
     contents: list[tuple[Any, ...]] = field(default_factory=list)
     files: list[tuple[Any, ...]] = field(default_factory=list)
     structures: list[tuple[int, bytes]] = field(default_factory=list)
-    definitions: list[tuple[str, int]] = field(default_factory=list)
-    grams: list[tuple[int, str]] = field(default_factory=list)
-    terms: list[tuple[int, str]] = field(default_factory=list)
+    definitions: dict[int, list[str]] = field(default_factory=dict)
+    grams: dict[int, str] = field(default_factory=dict)
+    terms: dict[int, str] = field(default_factory=dict)
     size: int = 0
     seen: int = 0
 
@@ -141,35 +143,32 @@ class _Builder:
         rows.size += len(data)
         rows.contents.append((content, *key, vocabulary.length, bool(document.secrets), parsed))
         words = list(vocabulary.words)
-        counted = " ".join([f"{term}_{count}" for term, count in vocabulary.terms.items()])
-        plain = b" ".join([word for word in words if word.isalpha()]).decode()
-        rows.terms.append((content, f"{counted} {plain}"))
+        rows.terms[content] = vocabulary.tokens()
         step = max(_SLICE_WORDS, (len(words) >> SLICE_BITS) + 1)
         for number, start in enumerate(range(0, len(words), step)):
-            rows.grams.append((content << SLICE_BITS | number, b" ".join(words[start : start + step]).lower().decode()))
+            rows.grams[content << SLICE_BITS | number] = b" ".join(words[start : start + step]).lower().decode()
         if parsed:
             structure = Structure.of(document)
             rows.structures.append((content, structure.pack()))
-            rows.definitions += [(name, content) for name in {symbol.name.lower() for symbol in structure.symbols}]
+            rows.definitions[content] = list({symbol.name.lower() for symbol in structure.symbols})
         return int(content)
 
     def _write(self, rows: _Rows) -> None:
         with self._connection as connection:
             connection.executemany("INSERT INTO contents VALUES (?, ?, ?, ?, ?, ?)", rows.contents)
             connection.executemany("INSERT INTO structures VALUES (?, ?)", rows.structures)
-            _insert_at_once(connection, "definitions", "name, content", rows.definitions)
-            _insert_at_once(connection, "grams", "rowid, text", rows.grams)
-            _insert_at_once(connection, "terms", "rowid, text", rows.terms)
+            _insert_at_once(connection, "definitions", _NAMES, rows.definitions)
+            _insert_at_once(connection, "grams", _TEXTS, rows.grams)
+            _insert_at_once(connection, "terms", _TEXTS, rows.terms)
             connection.executemany(
                 "REPLACE INTO files (root, path, signature, content) VALUES (?, ?, ?, ?)", rows.files
             )
         self._store.report(done=rows.seen, total=len(self._order.paths))
 
 
-def _insert_at_once(connection: sqlite3.Connection, table: str, columns: str, rows: list[Any]) -> None:
+def _insert_at_once(connection: sqlite3.Connection, table: str, selection: str, rows: dict[int, Any]) -> None:
     """One statement, so that this thread need not win the interpreter's lock back for each row."""
-    pairs = "SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?)"
-    connection.execute(f"INSERT INTO {table} ({columns}) {pairs}", [json.dumps(rows)])
+    connection.execute(f"INSERT INTO {table} {selection}", [json.dumps(rows)])
 
 
 if __name__ == "__main__":

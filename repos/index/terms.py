@@ -8,7 +8,6 @@ from functools import lru_cache
 from Stemmer import Stemmer
 
 _ONLY_WORDS = bytes(byte if chr(byte) in f"{string.ascii_letters}{string.digits}_" else 32 for byte in range(256))
-_ONLY_PIECES = _ONLY_WORDS.replace(b"_", b" ")
 _PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+")
 _ENGLISH = Stemmer("english", 0)
 # In code a printer and printing are one subject, which an English stemmer keeps apart.
@@ -28,24 +27,27 @@ def words(text: bytes) -> list[bytes]:
     return text.translate(_ONLY_WORDS).split()
 
 
-def count_terms(text: bytes, counted_words: Counter[bytes]) -> dict[str, int]:
+def count_terms(counted_words: Counter[bytes]) -> dict[str, int]:
     """Pieces between underscores repeat far more than words do, so they are what is analysed and remembered."""
     counts: dict[str, int] = {}
-    for piece, count in Counter(text.translate(_ONLY_PIECES).split()).items():
-        if piece[0] > _LAST_DIGIT:
-            for term in _pieces[piece]:
-                counts[term] = counts.get(term, 0) + count
-    joined = [word for word in counted_words if _UNDERSCORE in word.strip(b"_") and len(word) <= _MAX_NAME]
-    wholes = b" ".join(joined).replace(b"_", b"").lower().decode().split()
-    for whole, word in zip(wholes, joined, strict=True):
-        counts[whole] = counts.get(whole, 0) + counted_words[word]
+    get, pieces = counts.get, _pieces
+    for word, count in counted_words.items():
+        if _UNDERSCORE in word:
+            for piece in word.split(b"_"):
+                for term in pieces[piece]:
+                    counts[term] = get(term, 0) + count
+            if len(word) <= _MAX_NAME and _UNDERSCORE in word.strip(b"_"):
+                whole = word.replace(b"_", b"").lower().decode()
+                counts[whole] = get(whole, 0) + count
+        elif word[0] > _LAST_DIGIT:
+            for term in pieces[word]:
+                counts[term] = get(term, 0) + count
     return counts
 
 
 def terms_in(text: str) -> dict[str, int]:
     """For one name, its whole comes last."""
-    data = text.encode(errors="replace")
-    return count_terms(data, Counter(words(data)))
+    return count_terms(Counter(words(text.encode(errors="replace"))))
 
 
 class _Pieces(dict[bytes, tuple[str, ...]]):
@@ -61,7 +63,7 @@ _pieces = _Pieces()
 
 
 def _terms_of_piece(piece: bytes) -> tuple[str, ...]:
-    if len(piece) > _MAX_NAME:
+    if len(piece) > _MAX_NAME or not piece[:1].isalpha():
         return ()
     name = piece.decode()
     parts = [part.lower() for part in _PART.findall(name)]

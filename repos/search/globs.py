@@ -1,7 +1,7 @@
 """The globs that clients search with. As in ripgrep, one without a slash matches at any depth."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,17 +23,19 @@ _SPECIAL = re.compile(r"\*+/?|\?|\\.|\[.*\]|\{.*\}|[^\x00-\x7f]")
 class Glob:
     regex: Any
     negated: bool = False
-    # Every match lies beneath `folder` and holds `required`.
+    # Every match lies beneath `folder`, holds `required` and ends in `ending`.
     folder: str = ""
     required: str = ""
+    ending: str = ""
 
     def matches(self, path: str) -> bool:
         return (self.regex.fullmatch(nfc(path).encode()) is not None) != self.negated
 
     def select(self, checkout: Checkout) -> Iterator[str]:
         paths = checkout.listing.paths
-        near = paths.beneath(self.folder) if self.folder else paths.containing(self.required)
-        return checkout.visible(path for path in near if self.required in path and self.matches(path))
+        near: Iterable[str] = paths.beneath(self.folder) if self.folder else paths.containing(self.required)
+        near = (path for path in near if path.endswith(self.ending) and self.required in path)
+        return checkout.visible(filter(self.matches, near))
 
 
 def compile_glob(checkout: Checkout, given: str) -> Glob:
@@ -60,7 +62,8 @@ def _compile(patterns: list[str], negated: bool, given: str) -> Glob:
     if negated or len(patterns) > 1:
         return Glob(regex, negated)
     literals = _SPECIAL.split(patterns[0])
-    return Glob(regex, folder=literals[0].rpartition("/")[0], required=max(literals, key=len).strip("/"))
+    folder, required = literals[0].rpartition("/")[0], max(literals, key=len).strip("/")
+    return Glob(regex, folder=folder, required=required, ending=literals[-1].rpartition("/")[2])
 
 
 def _expand(pattern: str) -> list[str]:
