@@ -28,6 +28,12 @@ def as_json_lines(events: Iterable[AuditEvent]) -> Iterator[str]:
         yield json.dumps(event.as_json()) + "\n"
 
 
+def as_json_array(events: Iterable[AuditEvent]) -> Iterator[str]:
+    yield "["
+    yield from ("," * bool(number) + line for number, line in enumerate(as_json_lines(events)))
+    yield "]\n"
+
+
 def as_csv(events: Iterable[AuditEvent]) -> Iterator[str]:
     yield _csv_line(CSV_COLUMNS)
     for event in events:

@@ -39,8 +39,8 @@ def parse_policy(source: str | bytes) -> PolicyDocument:
     if not isinstance(data, dict):
         raise _invalid('it must be a JSON object, such as {"version": 2, "read": {"include": ["**"]}}')
     try:
-        if "version" not in data and "files" in data:
-            return ExactLists.model_validate(data).upgraded()
+        if data.get("version", 1) == 1 and "files" in data:
+            return ExactLists.model_validate({key: data[key] for key in data if key != "version"}).upgraded()
         return PolicyDocument.model_validate(data)
     except ValidationError as error:
         raise _invalid("; ".join(map(_describe, error.errors()[:5]))) from error

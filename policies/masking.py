@@ -54,6 +54,8 @@ _URL_PASSWORDS = re2.compile(_URL_PASSWORD, re2_options())
 _KEY_EDGES = re.compile(_KEY_EDGE)
 
 _PLACEHOLDER = re.compile(r"\$?\{\{?[\w.\[\]()]+\}\}?|\$[A-Z_][A-Z0-9_]*|%(\(\w+\))?s|\{\}")
+# A host and its port, with some later @ on the line.
+_LOOPBACK = re.compile(r"://(?:localhost|127\.0\.0\.1):")
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{16}")
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/]{40}|^\W*([A-Za-z0-9+/=]*|(Proc-Type|DEK-Info|Version|Comment):.*)(\\n)?\W*$")
 _LINE = re.compile(r"[^\r\n]+")
@@ -66,7 +68,7 @@ def secret_spans(text: str) -> list[Span]:
         return []
     text = text.encode(errors="replace").decode()
     spans = [found.span(found.lastindex) for found in _TOKENS.finditer(text)]
-    spans += [found.span(1) for found in _URL_PASSWORDS.finditer(text) if not _PLACEHOLDER.fullmatch(found[1])]
+    spans += [found.span(1) for found in _URL_PASSWORDS.finditer(text) if _is_password(found[0], found[1])]
     spans += [
         line.span() for start, end in _merged(list(_key_blocks(text))) for line in _LINE.finditer(text, start, end)
     ]
@@ -83,6 +85,10 @@ def replace_spans(text: str, spans: Sequence[Span], replacement: str = MASK) -> 
 
 def mask(text: str) -> str:
     return replace_spans(text, secret_spans(text))
+
+
+def _is_password(url: str, password: str) -> bool:
+    return not (_PLACEHOLDER.fullmatch(password) or _LOOPBACK.match(url, 1))
 
 
 def _key_blocks(text: str) -> Iterator[Span]:

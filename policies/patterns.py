@@ -35,7 +35,7 @@ def normalize_pattern(pattern: str, *, denies: bool = False) -> str:
     if pattern.startswith("/"):
         raise ValueError("starts with /; patterns already start at the repository's root")
     if pattern.startswith("!"):
-        raise ValueError("starts with !; list it under exclude instead")
+        raise ValueError("starts with !, which patterns lack; list it without the ! under exclude")
     # Syntax from other tools would be taken literally here, and an exclude that matches nothing hides nothing.
     if re.search(r"\{[^{}]*,[^{}]*\}", pattern) or (denies and "[" in pattern):
         raise ValueError("uses {a,b} or [ab], which patterns lack; list each one, or write ? for a real bracket")

@@ -20,6 +20,7 @@ class Verdict:
         return self.allowed
 
 
+NOT_A_PLAIN_FILE = Verdict(False, "links and special files are never read")
 IGNORED = Verdict(False, "Git ignores it, and it is not tracked")
 
 

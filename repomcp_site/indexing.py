@@ -10,7 +10,7 @@ from policies.refusal import Refusal
 from repos.checkout import Checkout
 from repos.context.history import history_of
 from repos.index.reader import Unreadable, store_of
-from repos.index.upkeep import update_index
+from repos.index.upkeep import check_integrity, update_index
 from repos.location import Location
 from repos.models import Repository
 from repos.registry import open_checkout
@@ -23,6 +23,7 @@ _RETRY_AFTER_S = 60
 _SWEEP_SHARE = 50
 
 logger = logging.getLogger(__name__)
+_checked: set[str] = set()
 _next_turn: dict[tuple[Location, str], float] = {}
 
 
@@ -43,6 +44,9 @@ def _update(checkout: Checkout) -> float:
     began = time.monotonic()
     watched = checkout.listing and (checkout.commit or checkout.tree.inventory.watched)
     pause = 0 if watched else _SWEEP_SHARE * (time.monotonic() - began)
+    if (repository := checkout.tree.location.common_dir) not in _checked:
+        _checked.add(repository)
+        check_integrity(checkout)
     update_index(checkout)
     # So that no call has to wait for it.
     history_of(checkout)

@@ -8,7 +8,7 @@ from policies.permissions import Permission
 from repomcp_site.admin.navigation import UNFOLD as UNFOLD
 from repomcp_site.backends import channel_layer, database
 from repomcp_site.logs import logging_config
-from repomcp_site.state import load_keys, local_time_zone, state_folder, whole_number
+from repomcp_site.state import load_keys, local_time_zone, require_form, state_folder, whole_number
 
 STATE_DIR = state_folder()
 REDIS_URL = os.environ.get("REPOMCP_REDIS_URL", "")
@@ -17,6 +17,8 @@ APPROVAL_WAIT_S = whole_number("REPOMCP_APPROVAL_WAIT_S", 45, 0, 45)
 MAX_JOBS = whole_number("REPOMCP_MAX_JOBS", 32, 1, 1000)
 CHATGPT_SENDS_AN_HOUR = whole_number("REPOMCP_CHATGPT_SENDS_AN_HOUR", 4, 1, 60)
 AUDIT_RETENTION_DAYS = whole_number("REPOMCP_AUDIT_RETENTION_DAYS", 0, 0, 36500)
+require_form("REPOMCP_WATCH", "on|off", "on or off")
+require_form("REPOMCP_FORGE_HOSTS", r"(?i)([^=,]+=git(hub|lab) *(,|$))+", "a list such as git.example.com=gitlab")
 
 _keys = load_keys(STATE_DIR)
 SECRET_KEY = _keys.secret_key

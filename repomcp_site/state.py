@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -52,6 +53,12 @@ def whole_number(name: str, default: int, lowest: int, highest: int) -> int:
     if not (given.isascii() and given.isdigit() and len(given) < 10 and lowest <= int(given) <= highest):
         raise Refusal(Code.INVALID_ARGUMENT, f"{name} must be a whole number from {lowest} to {highest}.")
     return int(given)
+
+
+def require_form(name: str, form: str, expected: str) -> None:
+    """For a setting that is read where it is used."""
+    if (given := os.environ.get(name)) and not re.fullmatch(form, given):
+        raise Refusal(Code.INVALID_ARGUMENT, f"{name} must be {expected}.")
 
 
 def local_time_zone() -> str:

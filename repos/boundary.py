@@ -121,8 +121,9 @@ def _check(name: str, permissions: Collection[str], role: Role | None) -> None:
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is no role name. Use up to 64 letters, digits, - and _.")
     if Role.objects.filter(name=name).exclude(pk=role.pk if role else 0).exists():
         raise Refusal(Code.CONFLICT, f"There is already a role {name}. Choose another name.")
-    if not permissions or not set(permissions) <= set(Permission.values):
-        raise Refusal(Code.INVALID_ARGUMENT, f"A role needs one or more of {', '.join(Permission.values)}.")
+    if (unknown := sorted(set(permissions) - set(Permission.values))) or not permissions:
+        problem = f"There is no permission {quoted(unknown[0])}. " if unknown else ""
+        raise Refusal(Code.INVALID_ARGUMENT, f"{problem}A role needs one or more of {', '.join(Permission.values)}.")
 
 
 def _require_custom(role: Role) -> None:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from policies.document import MIB
-from policies.paths import is_within, nfc, parse_path
+from policies.paths import is_within, nfc, parents, parse_path
 from policies.refusal import Code, Refusal
-from policies.rules import Rules, Verdict
+from policies.rules import NOT_A_PLAIN_FILE, Rules, Verdict
 from policies.text import quoted
 from repos.document import Document
 from repos.edits.locks import edit_lock
@@ -62,8 +62,14 @@ class Checkout:
         return path in self._tracked or not (os.path.lexists(f"{self.root}/{path}") and self.tree.is_ignored(path))
 
     def explain(self, path: str) -> dict[str, Verdict]:
-        ignored = self.tree.is_ignored(path)
-        return {action: getattr(self.rules, action)(path, ignored=ignored) for action in ("read", "write", "create")}
+        ignored, listing, places = self.tree.is_ignored(path), self.tree.listing(), {*parents(path), path}
+        actions = ("read", "write", "create")
+        if self.rules.denial(path) is None:
+            if not places.isdisjoint(listing.others):
+                return dict.fromkeys(actions, NOT_A_PLAIN_FILE)
+            if not places.isdisjoint(listing.nested_repositories):
+                return dict.fromkeys(actions, Verdict(False, "it lies in a submodule or nested repository"))
+        return {action: getattr(self.rules, action)(path, ignored=ignored) for action in actions}
 
     @cached_property
     def listing(self) -> Listing:

@@ -69,7 +69,7 @@ def add_root(*, path: str, profile: str, actor: audit.Actor) -> RootFolder:
 def remove_root(*, path: str, actor: audit.Actor) -> None:
     real = one_line(os.path.realpath(os.path.expanduser(one_line(path))))
     if not RootFolder.objects.filter(path=real).delete()[0]:
-        raise Refusal(Code.NOT_FOUND, f"{quoted(path)} is not a root folder. Give one from their list.")
+        raise Refusal(Code.NOT_FOUND, f"{quoted(path)} is not a root folder. Give one that `root list` shows.")
     audit.record(actor=actor, tool="root remove", detail=real)
 
 

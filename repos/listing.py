@@ -52,5 +52,7 @@ class Listing:
     # A file's signature in a working tree, or its blob's id in a commit.
     versions: Mapping[str, int] | Mapping[str, str]
     oversized: frozenset[str] = frozenset()
+    # Links and special files, which are never served, with their signatures.
+    others: Mapping[str, int] = field(default_factory=dict, repr=False)
     nested_repositories: tuple[str, ...] = ()
     unlisted_folders: tuple[str, ...] = field(default=(), repr=False)

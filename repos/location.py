@@ -15,11 +15,15 @@ class Location:
     git_dir: str
     common_dir: str
 
+    def is_there(self) -> bool:
+        return locate(self.root) == self
+
     def verify(self) -> None:
-        if locate(self.root) != self:
+        if not self.is_there():
             raise Refusal(
                 Code.FORBIDDEN,
-                "This checkout is gone, or is not the one that was registered. The owner must register it again.",
+                "This checkout is gone, or is not the one that was registered. "
+                "The owner must move it back, or remove it and register it again.",
             )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from policies.document import PolicyDocument
 from policies.paths import is_servable, join, parents
-from policies.rules import IGNORED, Rules
+from policies.rules import IGNORED, NOT_A_PLAIN_FILE, Rules
 from repos.checkout import Checkout
 from repos.document import Document
 from repos.fs.handles import open_folder
@@ -67,7 +67,7 @@ def _unlisted(checkout: Checkout) -> Iterator[tuple[str, str]]:
 def _reason(checkout: Checkout, path: str) -> str:
     if (denial := checkout.rules.denial(path)) is not None:
         return denial.reason
-    return IGNORED.reason if checkout.tree.is_ignored(path) else "links and special files are never read"
+    return (IGNORED if checkout.tree.is_ignored(path) else NOT_A_PLAIN_FILE).reason
 
 
 def _find_secrets(checkout: Checkout, paths: list[str], preview: Preview) -> None:

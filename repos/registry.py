@@ -64,7 +64,9 @@ def register(*, path: str, actor: audit.Actor, name: str = "", policy: PolicyDoc
             audit.record(actor=actor, tool="repo add", repository=name, detail=f"policy {repository.policy}")
             wake()
     except IntegrityError:
-        raise Refusal(Code.CONFLICT, f"The name {name} is taken. Give this repository another name.") from None
+        raise Refusal(
+            Code.CONFLICT, f"The name {name} is taken. Give another, or remove the one that has it."
+        ) from None
     return repository
 
 

@@ -57,7 +57,8 @@ class Caller:
 
     def require(self, permission: Permission, *, has_grant: bool = False) -> None:
         if permission not in self.scopes:
-            raise Refusal(Code.FORBIDDEN, f"This session's scopes lack {permission}. It must sign in anew to get it.")
+            remedy = "It must sign in anew, or be given a new link, with a role that has it."
+            raise Refusal(Code.FORBIDDEN, f"This session's scopes lack {permission}. {remedy}")
         if permission not in self.permissions:
             remedy = "The owner can change the session's role in the admin."
             if permission == Permission.CONTENT_WRITE and self.role.name == "code-reader" and not has_grant:

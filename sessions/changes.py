@@ -94,7 +94,7 @@ def find_change(task: Task, change_id: str | None) -> Change:
     change = (named if change_id else undoable(task)).first()
     if change is None:
         which = f"no change {quoted(change_id)}" if change_id else "nothing"
-        raise Refusal(Code.NOT_FOUND, f"This task has {which} left to undo. Look at git_diff for what stands.")
+        raise Refusal(Code.NOT_FOUND, f"This task has {which} left to undo. The diff shows what stands.")
     return change
 
 

@@ -28,6 +28,8 @@ def save_cursor(workspace: Workspace, call: dict[str, Any]) -> str:
 
 
 def load_cursor(workspace: Workspace, cursor_id: str) -> dict[str, Any]:
+    if cursor_id.isdigit():
+        raise Refusal(Code.CURSOR_INVALID, "That is a job's cursor. Give it to exec_poll, with the job_id.")
     cursors = Cursor.objects.filter(workspace=workspace, expires_at__gt=timezone.now())
     if (cursor := cursors.filter(pk=one_line(cursor_id.strip().removeprefix("cursor="), 64)).first()) is None:
         raise Refusal(Code.CURSOR_INVALID, "This cursor is expired or not this workspace's. Make the first call again.")

@@ -106,7 +106,7 @@ def review_digest(workspace: Workspace) -> str:
 
 def get_workspace(workspace_id: str) -> Workspace:
     if (workspace := _query(one_line(workspace_id)).first()) is None:
-        raise Refusal(Code.NOT_FOUND, f"There is no workspace {quoted(workspace_id[:12])}. Give an id from their list.")
+        raise Refusal(Code.NOT_FOUND, f"There is no workspace {quoted(workspace_id[:12])}. See `workspace list`.")
     return workspace
 
 

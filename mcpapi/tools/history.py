@@ -163,6 +163,9 @@ def git_blame(call: Call, arguments: GitBlame) -> Result:
     """A file's numbered lines, each run of them under the commit that last changed it."""
     page, document = Page(call), call.checkout.read(arguments.path).require_text()
     first, total = call.position.get("line", arguments.start_line), len(document.lines)
+    if not total:
+        page.add(heading(document.path, "empty", f"sha256 {document.short_hash}"), path=document.path)
+        return page.result()
     if first > total:
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(document.path)} has {total:,} lines. Start earlier.")
     last = min(first + (arguments.max_lines or page.limits.page_lines) - 1, total)

@@ -13,7 +13,7 @@ from mcpapi.tool import Effect, tool
 from mcpapi.tools.editing import Batch, instructions, request_of
 from policies.permissions import Permission
 from policies.refusal import Code, Refusal
-from policies.text import one_line
+from policies.text import one_line, quoted
 from repos.checks import Command, find_checks
 from repos.edits import journal
 from repos.edits.draft import plan
@@ -35,7 +35,7 @@ Seconds = Annotated[float, Field(ge=0, le=45)]
 class Exec(InWorkspace):
     cmd: str = Field(min_length=1, max_length=30_000)
     request_id: RequestId
-    cwd: Path | None = None
+    cwd: Path | None = Field(None, description="A folder in the checkout.")
     wait_s: Seconds | None = Field(None, description="How long this call waits; 10 by default.")
     timeout_s: int = Field(600, ge=1, le=1800)
     background: bool = Field(False, description="Run beside other jobs, and return at once.")
@@ -49,8 +49,10 @@ def exec_(call: Call, arguments: Exec) -> Result | Wait:
     request = request_of(call, arguments, arguments.request_id)
     if (job := earlier_job(request)) is None:
         cwd = call.checkout.parse(arguments.cwd or "") or call.workspace.scope
-        if "\0" in arguments.cmd or not call.checkout.is_folder(cwd):
-            raise Refusal(Code.INVALID_ARGUMENT, "cwd must be a folder with readable files, and cmd can't hold a NUL.")
+        if "\0" in arguments.cmd:
+            raise Refusal(Code.INVALID_ARGUMENT, "cmd can't hold a NUL. Write an escape.")
+        if not call.checkout.is_folder(cwd):
+            raise Refusal(Code.INVALID_ARGUMENT, f"cwd {quoted(cwd)} is no folder with readable files. Use cd in cmd.")
         options = {"timeout_s": arguments.timeout_s, "background": arguments.background}
         job = _submit(call, request, [Command("exec", arguments.cmd, cwd)], kind=Job.Kind.EXEC, **options)
     return _awaited(job, arguments.wait_s)

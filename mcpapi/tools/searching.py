@@ -66,7 +66,8 @@ def grep(call: Call, arguments: Grep) -> Result:
             page.note(f"not searched, over 64 MiB: {finding.path}")
         elif more := writer.write(finding):
             return page.result(more)
-    return _closed(call, page, "no matches")
+    spans_lines = not arguments.literal and "\\n" in arguments.pattern.replace("^\\n", "")
+    return _closed(call, page, "no matches" + "; a pattern matches within one line" * spans_lines)
 
 
 def _closed(call: Call, page: Page, empty: str) -> Result:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Literal
 
 from pydantic import Field
@@ -23,7 +24,9 @@ from repos.search.grep import OutOfTime
 from repos.symbols import lookup
 from repos.symbols.hover import introduction
 from repos.symbols.languages import SUPPORTED, language_of
+from repos.symbols.names import split_name
 from repos.symbols.outline import MAX_PARSED_CHARS, Symbol, enclosing, outline
+from repos.symbols.references import references
 
 
 class Symbols(InWorkspace):
@@ -42,21 +45,23 @@ def symbols(call: Call, arguments: Symbols) -> Result:
         document, found = _outlined(checkout, arguments.path)
         return paginate(call, [Section("", lambda: _rendered(document, found, hover=False), document.path)], empty="")
     name = " ".join((arguments.symbol or _name_at(checkout, arguments)).split())
-    if not lookup.split_name(name)[1]:
+    if not split_name(name)[1]:
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is not a name. Give one such as parse or Parser.parse.")
     # With a line, the path says where the name is used, and not where to look for it.
     glob = compile_glob(checkout, arguments.path) if arguments.path and not arguments.line else None
     if arguments.operation == "references":
-        return _references(call, lookup.split_name(name)[1], glob)
+        return _references(call, split_name(name)[1], glob)
     find = partial(
         lookup.definitions, checkout, given=name, part=arguments.operation == "search", deadline=call.deadline
     )
     defined = with_view(checkout, partial(find, glob=glob))
-    if not defined.files and glob and arguments.operation != "search":
+    if elsewhere := not defined.files and glob and arguments.operation != "search":
         defined = with_view(checkout, partial(find, glob=None))
     if arguments.line and arguments.path:
         defined.files.sort(key=lambda file: file[0] != checkout.parse(arguments.path or ""))
-    sections = _sections(checkout, defined, hover=arguments.operation == "hover")
+    sections = list(_sections(checkout, defined, hover=arguments.operation == "hover"))
+    if elsewhere and defined.files:
+        sections.insert(0, Section("", lambda: ("", ["-- none at that path; these are elsewhere"])))
     return paginate(call, sections, empty="no matches; try operation search, or grep")
 
 
@@ -101,8 +106,12 @@ def _from_file(checkout: Checkout, path: str, found: list[Symbol], hover: bool) 
 def _rendered(document: Document, found: list[Symbol], *, hover: bool) -> tuple[str, list[str]]:
     rows: dict[int, str] = {}
     for symbol in (each for each in found if each.last <= len(document.lines)):
-        for number in introduction(document, symbol) if hover else ():
+        numbers = introduction(document, symbol) if hover else []
+        for number in numbers:
             rows.setdefault(number, _row(document, number))
+        for number, following in pairwise(numbers):
+            if following > number + 1:
+                rows.setdefault(number + 1, f"-- cut: {counted(following - number - 1, 'more line')} of this comment")
         about = f"{symbol.kind} {symbol.qualified}, lines {symbol.first}-{symbol.last}"
         if hover or symbol.line not in rows:
             rows[symbol.line] = f"{_row(document, symbol.line)}  [{about}]"
@@ -113,13 +122,15 @@ def _rendered(document: Document, found: list[Symbol], *, hover: bool) -> tuple[
 
 def _references(call: Call, name: str, glob: Glob | None) -> Result:
     page, position = Page(call), call.position
-    for uses in lookup.references(
-        call.checkout, name, glob=glob, start=position.get("path", ""), deadline=call.deadline
-    ):
+    for uses in references(call.checkout, name, glob=glob, start=position.get("path", ""), deadline=call.deadline):
         if isinstance(uses, OutOfTime):
             return page.result({"path": uses.next_path})
         document, title = uses.document, [_heading(uses.document)]
-        for line, (column, place) in uses.lines.items():
+        if uses.lines is None:
+            if not page.fits(note := f"-- not parsed, over 1 MiB: {document.path}"):
+                return page.result({"path": document.path})
+            page.add(note)
+        for line, (column, place) in (uses.lines or {}).items():
             if document.path != position.get("path") or line >= position.get("line", 0):
                 row = f"{_row(document, line, column)}  [{place}]"
                 if len(page.lines) >= page.limits.page_lines or not page.fits(*title, row):

@@ -23,7 +23,7 @@ from sessions.workspaces import checkout_of, close_workspace, review_digest, wor
 class WorkspaceOpen(Arguments):
     repository: Path = Field(description="A name from repository_list, or a path.")
     mode: Literal["inspect", "review", "code"] = "inspect"
-    task: Name | None = None
+    task: Name | None = Field(None, description="For mode code, a short name for the work.")
     worktree: Path | None = Field(None, description="A linked worktree's path or branch.")
     base_ref: Name | None = Field(None, description="With head_ref, pins a review.")
     head_ref: Name | None = None

@@ -7,18 +7,25 @@ from typing import Annotated
 import typer
 
 from policies.audit_chain import verify_chain
-from policies.audit_export import FORMATS
+from policies.audit_export import FORMATS, as_json_array
 from policies.audit_search import AuditFilter
 from policies.text import counted
-from repomcp_site.cli.output import Output, command, group, table
+from repomcp_site.cli.output import JsonFlag, Output, command, group, table
 from repomcp_site.database import prepare_database
 
 audit = group("Read, export and check the record of every call and action.")
 
+
+def _known_outcome(given: str) -> str:
+    if given not in ("", "ok", "refused") and not given.isupper():
+        raise typer.BadParameter("Give ok, refused, or a code such as NOT_FOUND.")
+    return given
+
+
 OfSession = Annotated[str, typer.Option("--session", help="Only this session, by id or name.")]
 OfRepository = Annotated[str, typer.Option("--repository", help="Only this repository.")]
 OfTool = Annotated[str, typer.Option("--tool", help="Only this tool or action.")]
-OfOutcome = Annotated[str, typer.Option("--outcome", help="ok, refused, or one code.")]
+OfOutcome = Annotated[str, typer.Option("--outcome", help="ok, refused, or one code.", callback=_known_outcome)]
 OfPath = Annotated[str, typer.Option("--path", help="Only calls that returned this file.")]
 
 
@@ -51,10 +58,15 @@ def export(
     tool: OfTool = "",
     outcome: OfOutcome = "",
     path: OfPath = "",
+    as_json: JsonFlag = False,
 ) -> None:
     """Print every row, oldest first."""
     prepare_database()
-    sys.stdout.writelines(FORMATS[file_format](AuditFilter(session, repository, tool, outcome, path).oldest_first()))
+    sys.stdout.writelines(
+        (as_json_array if as_json else FORMATS[file_format])(
+            AuditFilter(session, repository, tool, outcome, path).oldest_first()
+        )
+    )
 
 
 @command(audit)

@@ -10,6 +10,7 @@ import typer
 from policies.audit import CLI
 from policies.loading import load_policy
 from repomcp_site.cli.output import Output, command, group, table
+from repomcp_site.cli.policies import warn_of_bare_folders
 from repos import registry
 from repos.context.question import Question
 from repos.context.ranking import Ranking
@@ -26,10 +27,13 @@ repo = group("Register checkouts, and switch them on and off.")
 def describe_repository(repository: Repository) -> dict[str, Any]:
     store = store_of(repository.location)
     facts = [f"policy {repository.policy}", f"index {store.describe()}", *([] if repository.enabled else ["disabled"])]
+    missing = not repository.location.is_there()
+    facts += ["MISSING: moved or deleted"] * missing
     return {
         "name": repository.name,
         "path": repository.path,
         "enabled": repository.enabled,
+        "missing": missing,
         "policy": str(repository.policy),
         "index": store.state(),
         "summary": ", ".join(facts),
@@ -44,6 +48,7 @@ def add(
 ) -> Output:
     """Register a checkout."""
     repository = registry.register(path=path, name=name, policy=load_policy(policy), actor=CLI)
+    warn_of_bare_folders(repository, repository.policy.parsed)
     return Output(
         describe_repository(repository), f"Registered {repository.name}, with the {repository.policy} policy."
     )
@@ -53,7 +58,7 @@ def add(
 def list_repositories() -> Output:
     """List the registered checkouts."""
     rows = map(describe_repository, Repository.objects.select_related("policy"))
-    return table(rows, "name", "enabled", "policy", "index", "path", empty="No repository is registered.")
+    return table(rows, "name", "enabled", "missing", "policy", "index", "path", empty="No repository is registered.")
 
 
 @command(repo)

@@ -68,7 +68,8 @@ def open_admin(print_only: Annotated[bool, typer.Option("--print", help="Print t
 def gc() -> Output:
     """Trim old job logs, undo history, indexes and unused client registrations. The server does it hourly."""
     removed = clean_up(CLI)
-    return Output(removed, "Removed " + ", ".join(f"{count:,} {kind}" for kind, count in removed.items()) + ".")
+    data = {kind.replace(" ", "_"): count for kind, count in removed.items()}
+    return Output(data, "Removed " + ", ".join(f"{count:,} {kind}" for kind, count in removed.items()) + ".")
 
 
 class Switch(StrEnum):

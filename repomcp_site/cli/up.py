@@ -93,6 +93,8 @@ def _welcome(runtime: Runtime, *, browser: bool) -> None:
         if browser and has_browser():
             link = new_sign_in_link(admin_port=runtime.admin_port, actor=CLI)
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+    else:
+        lines += [f"  Admin        For a sign-in link, run in a terminal: {command_name()} open"]
     lines += ["", "Connect a client, then approve it in the admin. Ctrl-C stops the server."]
     lines += [] if served else [f"Add a checkout with: {command_name()} repo add PATH"]
     lines += [] if access_is_on() else ["Agent access is off: every client is refused until you turn it on."]

@@ -7,11 +7,13 @@ import shutil
 import socket
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from django.conf import settings
+from django.db import DatabaseError
 
 from policies.refusal import Refusal
 from repomcp_site.health import tunnel_health
@@ -19,6 +21,7 @@ from repomcp_site.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, Runtime, comm
 from repomcp_site.tunnels.minding import PROGRAMS
 from repomcp_site.worker.running import worker_is_running
 from repos.git.program import git_program
+from repos.models import Repository
 from repos.programs import run_program
 from repos.sandbox.choice import sandbox_problem
 
@@ -45,6 +48,7 @@ def examine() -> Iterator[Finding]:
     yield _git()
     yield _ports(runtime)
     yield _state_folder()
+    yield from _missing_checkouts()
     yield _worker(runtime)
     yield _sandbox()
     yield from map(_helper, _HELPERS)
@@ -83,6 +87,15 @@ def _state_folder() -> Finding:
         mode = f"{folder} has mode {stat.S_IMODE(status.st_mode):o}, and it holds the keys."
         return Finding("state folder", "failed", mode, f"Run: chmod 700 {shown}")
     return Finding("state folder", "ok", f"{folder} is yours alone.")
+
+
+def _missing_checkouts() -> Iterator[Finding]:
+    # The database may have no tables yet.
+    with suppress(DatabaseError):
+        for each in Repository.objects.filter(enabled=True):
+            if not each.location.is_there():
+                remedy = f"Move it back, or run: {command_name()} repo remove {each.name}"
+                yield Finding("checkout", "warning", f"{each.name} is no longer at {each.path}.", remedy)
 
 
 def _worker(runtime: Runtime | None) -> Finding:

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from repos.context.corpus import Corpus, path_terms, rarity
-from repos.context.question import Mention, Question
+from repos.context.mentions import Mention
+from repos.context.question import Question
 from repos.context.roles import role_of, stem_of, subject_of_test
 
 Scores = dict[str, float]
 
 _TESTS_HEARD = 5
-_BARE_TRACEBACK = 5
+_NOTHING_ELSE_SAID = 8
 _TELLING_PATH = 6
 
 
@@ -32,23 +33,25 @@ def files_meant(corpus: Corpus, mention: Mention) -> list[str]:
     }
     longest = max(shared.values(), default=0)
     # A long path that shares only its file name is some other project's file.
-    enough = 1 if len(mention.parts) == 1 else 2
-    return [path for path, count in shared.items() if count == longest and count >= min(enough, path.count("/") + 1)]
+    enough = len(mention.parts) if mention.whole else min(len(mention.parts), 2)
+    paths = [path for path, count in shared.items() if count == longest and count >= min(enough, path.count("/") + 1)]
+    from_the_root = [path for path in paths if path.count("/") + 1 == len(mention.parts)]
+    return from_the_root or [path for path in paths if role_of(path) == "source"] or paths
 
 
 def named_files(corpus: Corpus, question: Question) -> tuple[Scores, Scores]:
     """Files that the text names, and files in its traceback, the innermost of ours highest."""
     named: Scores = {}
     framed: Scores = {}
-    # With nothing else to go by, the frames must outweigh chance matches on words such as "error".
-    strength = _BARE_TRACEBACK if question.is_bare_traceback else 1
+    # With little else to go by, a path must outweigh its kind, and chance matches on words such as "error".
+    strength, fading = (_NOTHING_ELSE_SAID, 1) if question.is_short or question.is_bare_traceback else (1, 0.5)
     for mention in question.mentions:
         paths, depth = files_meant(corpus, mention), len(framed)
         for path in paths:
             if mention.depth is None:
-                named[path] = max(named.get(path, 0), 1 / len(paths))
+                named[path] = max(named.get(path, 0), (strength if question.is_short else 1) / len(paths))
             else:
-                framed.setdefault(path, strength / len(paths) / math.sqrt(1 + depth))
+                framed.setdefault(path, strength / len(paths) / (1 + depth) ** fading)
     return named, framed
 
 

@@ -4,8 +4,10 @@ from heapq import nlargest
 
 from repos.context.candidates import Candidate
 from repos.context.clues import files_meant
+from repos.context.question import Question
 from repos.context.ranking import Ranking
 from repos.document import Document
+from repos.index.analysis import Structure
 from repos.index.terms import terms_in
 from repos.symbols.outline import CALLABLE, enclosing
 
@@ -13,6 +15,7 @@ _REASONS = {"traceback": "in the traceback", "named": "named", "module": "module
 _PLACES = 3
 _HEAD_LINES = 2
 _SMALL_PLACE_LINES = 8
+_BETWEEN_FUNCTIONS = 0.6
 
 
 def reason(ranking: Ranking, candidate: Candidate) -> str:
@@ -31,51 +34,64 @@ def reason(ranking: Ranking, candidate: Candidate) -> str:
 
 
 def chosen_lines(ranking: Ranking, candidate: Candidate, document: Document, budget: int) -> list[int]:
-    chosen: set[int] = set()
-    places = _places(ranking, candidate)[:_PLACES] or [(1, len(document.lines), 0)]
+    symbols = candidate.structure.symbols if candidate.structure else []
+    places = _places(ranking, candidate)[:_PLACES] or [(1, len(document.lines), 0)] * (not symbols)
+    starts, chosen = {symbol.first for symbol in symbols}, set[int]()
     for number, (first, last, focus) in enumerate(places):
         left, last = budget - len(chosen), min(last, len(document.lines))
         room = left if number == len(places) - 1 else max(left * 2 // 3, _SMALL_PLACE_LINES)
         if left >= 4 or not chosen:
-            chosen.update(_within(ranking, document, first, last, focus, min(room, left)))
-    return sorted(chosen)
+            head = _HEAD_LINES if first in starts else 0
+            chosen.update(_within(ranking, document, range(first, last + 1), focus, min(room, left), head))
+    # Whoever asks for a file or a class by name wants to know what is in it.
+    asked = ranking.question.text
+    members = [each.line for each in symbols if not places or each.owner.rpartition(".")[2] == asked]
+    chosen.update([line for line in members if line not in chosen][: max(budget - len(chosen), 0)])
+    return sorted(line for line in chosen if line <= len(document.lines))
 
 
 def _places(ranking: Ranking, candidate: Candidate) -> list[tuple[int, int, int]]:
     """Ranges of lines, best first, each perhaps with the line to look at."""
     if (structure := candidate.structure) is None:
         return []
-    places = []
-    for mention in ranking.question.mentions:
-        if mention.line and candidate.path in files_meant(ranking.corpus, mention):
-            around = enclosing(structure.symbols, mention.line)
-            whole = around is not None and around.kind in CALLABLE
-            places.append(
-                (around.first, around.last, mention.line)
-                if around and whole
-                else (max(mention.line - 5, 1), mention.line + 5, mention.line)
-            )
-    top = max(candidate.passages.values(), default=0)
-    scores = {tuple(structure.passages[number][:2]): score for number, score in candidate.passages.items()}
+    question, places = ranking.question, []
+    mentions = [each for each in question.mentions if candidate.path in files_meant(ranking.corpus, each)]
+    if mentions and not mentions[0].line and len(question.text.split()) == 1:
+        return []
+    for line in (each.line for each in mentions if each.line):
+        around = enclosing(structure.symbols, line)
+        whole = around is not None and around.kind in CALLABLE
+        places.append((around.first, around.last, line) if around and whole else (max(line - 5, 1), line + 5, line))
+    spans = _best_spans(question, candidate, structure)
+    return [*places[:2], *((*span, 0) for span in spans if all(span[0] != place[0] for place in places[:2]))]
+
+
+def _best_spans(question: Question, candidate: Candidate, structure: Structure) -> list[tuple[int, int]]:
+    functions = {(symbol.first, symbol.last) for symbol in structure.symbols if symbol.kind in CALLABLE}
+    preamble_ends = min((symbol.first for symbol in structure.symbols), default=0)
+    scores: dict[tuple[int, int], float] = {}
+    for number, score in candidate.passages.items():
+        first, last, _ = structure.passages[number]
+        # The licence and the imports hold every word, and answer nothing.
+        if last > preamble_ends:
+            worth = 1 if (first, last) in functions or not functions else _BETWEEN_FUNCTIONS
+            scores[max(first, preamble_ends), last] = score * worth
+    top = max(scores.values(), default=0)
     for rank, name in enumerate(candidate.defines[:2]):
         named = [symbol for symbol in structure.symbols if symbol.name == name]
-        for symbol in nlargest(1, named, key=lambda each: scores.get((each.first, each.last), 0)):
-            span = (symbol.first, symbol.last if symbol.kind != "class" else min(symbol.last, symbol.first + 12))
-            in_title = name in ranking.question.title
-            scores[span] = scores.get(span, 0) + (top + 1) * (1 if in_title else 0.4) / (1 + rank)
+        # A class comes before its constructors.
+        for symbol in nlargest(1, named, key=lambda s: (s.kind == "class", scores.get((s.first, s.last), 0))):
+            span = (symbol.first, symbol.last if symbol.kind != "class" else min(symbol.last, symbol.line + 12))
+            scores[span] = scores.get(span, 0) + (top + 1) * (1 if name in question.title else 0.4) / (1 + rank)
     best = max(scores.values(), default=0)
-    ranked = [span for span in nlargest(_PLACES, scores, key=scores.__getitem__) if scores[span] >= best / 2]
-    return [
-        *places[:2],
-        *((first, last, 0) for first, last in ranked if all(first != place[0] for place in places[:2])),
-    ]
+    return [span for span in nlargest(_PLACES, scores, key=scores.__getitem__) if scores[span] >= best / 2]
 
 
-def _within(ranking: Ranking, document: Document, first: int, last: int, focus: int, room: int) -> list[int]:
-    """The whole range if it fits; else its head, and the stretch that matches best."""
-    if last - first < room:
-        return list(range(first, last + 1))
-    width, start = max(room - _HEAD_LINES, 1), first + _HEAD_LINES
+def _within(ranking: Ranking, document: Document, span: range, focus: int, room: int, head: int) -> list[int]:
+    """The whole span if it fits; else its head, and the stretch that matches best."""
+    if len(span) <= room:
+        return list(span)
+    width, start, last = max(room - head, 1), span.start + head, span.stop - 1
     if not focus:
         weights, rarity = ranking.question.terms, ranking.matches.rarity
         lines = document.lines[start - 1 : min(last, start + 600)]
@@ -86,4 +102,4 @@ def _within(ranking: Ranking, document: Document, first: int, last: int, focus: 
             start + width // 2 + max(range(max(len(worth) - width, 0) + 1), key=lambda at: sum(worth[at : at + width]))
         )
     start = max(start, min(focus - width // 2, last - width + 1))
-    return [*range(first, first + _HEAD_LINES), *range(start, min(start + width, last + 1))]
+    return [*span[:head], *range(start, min(start + width, last + 1))]

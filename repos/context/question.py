@@ -2,10 +2,17 @@
 
 import math
 import re
-from dataclasses import dataclass
 from functools import cached_property
 
-from repos.index.terms import terms_in, words
+from repos.context.mentions import (
+    Mention,
+    innermost_function,
+    is_bare_trace,
+    mentions_in,
+    parts_of,
+    without_trace_wording,
+)
+from repos.index.terms import parts_of_name, terms_in, words
 
 _MAX_CHARS = 16_000
 _MAX_TERMS = 80
@@ -17,22 +24,17 @@ _NAME = re.compile(r"[A-Za-z_]\w{1,60}", re.ASCII)
 # What the question's own example defines is not the project's.
 _OWN_NAME = re.compile(r"\b(?:def|class|function|func|fn|let|var|const) (\w{1,60})|^[ >.]{0,20}(\w{1,60}) ?:?= ", re.M)
 _LOOKS_LIKE_CODE = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]")
-_FILE = re.compile(
-    r"(?<![\w./\\-])([\w./\\-]{1,300}\.[A-Za-z]{1,5})\b(?:\"?,? line (\d{1,7})|:(\d{1,7})|\((\d{1,7}))?", re.ASCII
-)
 _DOTTED = re.compile(r"\b[A-Za-z_]\w{0,60}(?:(?:\.|::)[A-Za-z_]\w{0,60}){1,10}", re.ASCII)
-_FRAME = re.compile(r'File "|^\s*at |:\d+|^\S+ in \w')
-# Lines of a trace that name no file: Go's goroutines and calls, Java's causes, Rust's notes.
-_TRACE_NOISE = re.compile(r"goroutine \d|created by |\[signal |exit status|Caused by|stack backtrace|note: |\S+\(.*\)$")
 _OPTION = re.compile(r"--[a-z][a-z-]+|\b[a-z]+(?:-[a-z]+)+")
 _PROSE = re.compile(r"[A-Za-z']+(?: [A-Za-z']+){3,}")
 _ASKS_FOR = {
     "test": re.compile(
-        r"\b(tests? (for|of|that|cover\w*)|(which|what|where|find|show|add|write|unit) (\w+ ){0,3}tests?|tested)\b",
+        r"\b(tests? (for|of|that|cover\w*)|(which|unit) tests?|tested|where( is|'s) the (\w+ ){0,3}test)\b"
+        r"|^(find|show|list|add|write) (\w+ ){0,3}tests?\b|^test_?\w+$|^\w+(?-i:Tests?|_test)$",
         re.I,
     ),
     "doc": re.compile(r"\b(docs|documentation|documented|readme|changelog|guide|tutorial)\b", re.I),
-    "data": re.compile(r"\b(ci|workflow|dockerfile|makefile|dependencies|stylesheet|css|html|ya?ml|toml)\b", re.I),
+    "data": re.compile(r"\b(ci|dockerfile|makefile|stylesheets?|css|(html|json|toml|ya?ml|workflow) files?)\b", re.I),
 }
 _SHORT_CHARS = 200
 # Rare in code, so they would count for much, yet they fit any report.
@@ -51,24 +53,19 @@ _CODE_NAME_WORTH = 1.25
 _ONLY_IN_BLOCKS_WORTH = 0.7
 
 
-@dataclass(frozen=True)
-class Mention:
-    """A path, or the end of one. In a traceback, depth 0 is where the error was raised."""
-
-    parts: tuple[str, ...]
-    line: int = 0
-    depth: int | None = None
-
-
 class Question:
     def __init__(self, prompt: str) -> None:
         if len(prompt) > _MAX_CHARS:
             prompt = f"{prompt[: _MAX_CHARS // 2]}\n{prompt[-_MAX_CHARS // 2 :]}"
         # A report's template leaves its instructions in comments, and links say little.
-        self.text = re.sub(r"(?s)<!--.{0,2000}?-->|https?://\S+?(?=/blob/|\s|$)", " ", prompt).strip()
-        self.title = self.text.partition("\n")[0][:300]
-        if self.title.startswith("Traceback"):
-            self.title = self.text.rpartition("\n")[2][:300]
+        text = re.sub(r"(?s)<!--.{0,2000}?-->|https?://\S+?(?=/blob/|\s|$)", " ", prompt).strip()
+        self.text = without_trace_wording(text).strip()
+        self.is_bare_traceback = is_bare_trace(self.text)
+        self.is_short = len(self.text) <= _SHORT_CHARS and not self.is_bare_traceback
+        lines = self.text.split("\n")
+        self.title = lines[-1 if re.match(r"(\w+> )?Traceback", text) else 0][:300]
+        if self.is_bare_traceback:
+            self.title += f" {innermost_function(self.text)}"
 
     @cached_property
     def title_terms(self) -> dict[str, float]:
@@ -108,26 +105,10 @@ class Question:
 
     @cached_property
     def mentions(self) -> list[Mention]:
-        plain: list[tuple[tuple[str, ...], int]] = []
-        frames = plain.copy()
-        for line in self.text.split("\n"):
-            for found in _FILE.finditer(line[:1000]):
-                parts = tuple(part for part in re.split(r"[/\\]", found[1].lower()) if part not in ("", "."))
-                number = int(found[2] or found[3] or found[4] or 0)
-                (frames if _FRAME.search(line) and (number or " in " in line) else plain).append((parts, number))
-        # Python prints the innermost frame last, and most other languages first.
-        frames = frames[::-1] if frames and frames[-1][0][-1].endswith(".py") else frames
-        framed = [Mention(parts, line, depth) for depth, (parts, line) in enumerate(frames)]
-        return [*framed[:60], *(Mention(parts, line) for parts, line in plain[:60])]
-
-    @cached_property
-    def is_bare_traceback(self) -> bool:
-        prose = [
-            line
-            for line in self.text.split("\n")
-            if line[:1].strip() and not (_FRAME.search(line[:1000]) or _TRACE_NOISE.match(line[:1000]))
-        ]
-        return len(prose) <= 2 and any(mention.depth is not None for mention in self.mentions)
+        # One word alone may be a file with no extension, such as a Gemfile.
+        alone = self.is_short and len(self.text.split()) == 1 and parts_of(self.text)
+        found = mentions_in(self.text)
+        return [Mention(alone)] if alone and not any(each.line or each.parts == alone for each in found) else found
 
     @cached_property
     def dotted(self) -> list[tuple[str, ...]]:
@@ -151,8 +132,7 @@ class Question:
     @cached_property
     def asks_for(self) -> set[str]:
         """Kinds of file besides source. A bug report mentions tests and docs without asking for them."""
-        short = len(self.text) <= _SHORT_CHARS and not self.is_bare_traceback
-        return {role for role, pattern in _ASKS_FOR.items() if short and pattern.search(self.text)}
+        return {role for role, pattern in _ASKS_FOR.items() if self.is_short and pattern.search(self.text)}
 
     def word_for(self, term: str) -> str:
         """As the question spelled it."""
@@ -160,8 +140,9 @@ class Question:
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        spelled = [word.decode() for word in dict.fromkeys(words(self.text.encode()))]
-        return {term: word for word in reversed(spelled) for term in terms_in(word)}
+        spelled = [word.decode() for word in dict.fromkeys(words(self.text.encode(errors="replace")))]
+        names = [name for word in spelled for name in (*parts_of_name(word), word)]
+        return {term: name for name in reversed(names) for term in list(terms_in(name))[-1:]}
 
     @cached_property
     def _worths(self) -> dict[str, float]:

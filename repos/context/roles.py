@@ -10,7 +10,7 @@ _OTHER_CODE = (
 )
 _ROLES = {
     "vendored": r"(^|/)(vendor(ed)?|third[_-]?party|externals?|node_modules)/|\.min\.\w+$|-\d+\.\d+[\d.]*\.js$"
-    r"|[._](pb2?|generated|lock)\b",
+    r"|[._](pb2?|generated|lock)\b|-lock\.(json|yaml)$",
     "test": r"^testing/|(^|/)(tests?|__tests__|specs?|testdata|fixtures|e2e)/"
     r"|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._-](test|spec)s?\.\w+$|[a-z]Tests?\.\w+$|\.Tests?/",
     "doc": r"(^|/)(docs?|[dD]ocumentation|changelogs?|examples?|samples?|demos?|bench(marks?|es)?|\w+_bench)/"

@@ -27,6 +27,7 @@ from repos.listing import MAX_READ_BYTES, Listing
 # Well within the time for which a clean-up leaves unreferenced content alone.
 _REUSED_FOR_S = 6 * 3600
 _WORTH_ASKING_GIT = 20
+_PRESENT = 1
 
 
 class Entry(NamedTuple):
@@ -71,10 +72,16 @@ def take_baseline(checkout: Checkout) -> Baseline:
     for path in fresh:
         entries[path], size = _keep(checkout, path, int(listing.versions[path]), in_git, room)
         room -= size
+    entries |= {path: Entry(version) for path, version in unserved(listing).items()}
     data = json.dumps(entries).encode()
     latest[:] = [Baseline(entries, hashlib.sha256(data).hexdigest(), listing, last.since)]
     write_durably(baselines_folder() / latest[0].name, data, sync=False)
     return latest[0]
+
+
+def unserved(listing: Listing) -> dict[str, int]:
+    """Links, special files and nested repositories. What a job does to them can be told, but not undone."""
+    return {**listing.others, **dict.fromkeys((f"{path}/.git" for path in listing.nested_repositories), _PRESENT)}
 
 
 def load_baseline(name: str) -> Baseline:

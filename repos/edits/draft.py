@@ -70,7 +70,10 @@ class _Draft:
             return
         current = self._existing(path, change.expected_sha256)
         if change.op == "move":
-            self._create(self._checkout.parse(change.to or ""), current)
+            if (target := self._checkout.parse(change.to or "")) != path and fold(target) == fold(path):
+                remedy = "Move it to another name first, in a call of its own."
+                raise Refusal(Code.CONFLICT, f"One move can't change only the letter case. {remedy}")
+            self._create(target, current)
         if change.op in ("move", "delete"):
             self._now[path] = None
         else:

@@ -101,7 +101,8 @@ def _occurrences(document: Document, old: str, everywhere: bool) -> list[int]:
     if not starts:
         raise Refusal(Code.NO_MATCH, _no_match(document, old), paths=(document.path,))
     if len(starts) > 1 and not everywhere:
-        lines = ", ".join(str(view.count("\n", 0, start) + 1) for start in starts[:20]) + ", …" * (len(starts) > 20)
+        lines = ", ".join(dict.fromkeys(str(view.count("\n", 0, start) + 1) for start in starts[:20]))
+        lines += ", …" * (len(starts) > 20)
         problem = f"old_text occurs more than once in {quoted(document.path)}, at lines {lines}."
         raise Refusal(Code.AMBIGUOUS_MATCH, f"{problem} Include more of the text around it, or set replace_all.")
     return starts

@@ -64,9 +64,13 @@ def _current(root: str, path: str) -> Content | None:
         return None
     except OSError as error:
         # A job may have put a folder in the file's place, which goes if undoing empties it.
-        if isinstance(error, NotAPlainFile) and stat.S_ISDIR(error.mode):
+        if not isinstance(error, NotAPlainFile):
+            raise _changed_since(path) from None
+        if stat.S_ISDIR(error.mode):
             return None
-        raise _changed_since(path) from None
+        problem = f"{quoted(path)} is now a link or a special file, so nothing was undone."
+        remedy = "Remove its other names" if stat.S_ISREG(error.mode) else "Remove it"
+        raise Refusal(Code.STALE_HASH, f"{problem} {remedy}, then undo again.") from None
 
 
 def _changed_since(path: str) -> Refusal:

@@ -154,6 +154,7 @@ class Inventory:
             paths=last.paths if self._files.keys() == last.versions.keys() else PathList(self._files),
             versions=dict(self._files),
             oversized=frozenset(path for folder in folders.values() for path in folder.oversized),
+            others={path: version for folder in folders.values() for path, version in folder.others.items()},
             nested_repositories=nested,
             unlisted_folders=tuple(path for folder in folders.values() for path in folder.unlisted),
         )

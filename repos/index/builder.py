@@ -25,6 +25,7 @@ from repos.index.store import SLICE_BITS, Store
 from repos.listing import MAX_READ_BYTES
 from repos.location import Location
 from repos.symbols.languages import language_of
+from repos.symbols.outline import bare
 
 _BATCH_BYTES = 12 * MIB
 _BATCH_FILES = 1000
@@ -68,7 +69,7 @@ def build(order: Order) -> None:
     store = Store(Path(order.folder))
     database = store.progress().database or store.create()
     try:
-        with closing(store.connect(database)) as connection:
+        with store.unsealed(database) as connection:
             _Builder(order, store, connection).run()
     except sqlite3.DatabaseError:
         store.discard(database)
@@ -150,7 +151,7 @@ class _Builder:
         if parsed:
             structure = Structure.of(document)
             rows.structures.append((content, structure.pack()))
-            rows.definitions[content] = list({symbol.name.lower() for symbol in structure.symbols})
+            rows.definitions[content] = list({bare(symbol.name).lower() for symbol in structure.symbols})
         return int(content)
 
     def _write(self, rows: _Rows) -> None:

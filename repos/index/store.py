@@ -4,7 +4,7 @@ import json
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -53,6 +53,8 @@ class Progress:
     ready: bool = False
     done: int = 0
     total: int = 0
+    # The database's stamp when we last finished writing. SQLite misses some damage, so any other write voids it.
+    seal: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,22 @@ class Store:
 
     def progress(self) -> Progress:
         try:
-            progress = Progress(**json.loads((self.folder / "progress.json").read_bytes()))
-            usable = progress.format == FORMAT and (self.folder / progress.database).is_file()
+            progress = self._noted()
+            stamp = self._stamp(progress.database)
+            # A writer takes the seal off first, so look again.
+            whole = progress.seal in (0, stamp) or self._noted() != progress
         except (OSError, ValueError, TypeError):
             return Progress()
-        return progress if usable else Progress()
+        return progress if whole and progress.format == FORMAT and progress.database else Progress()
+
+    @contextmanager
+    def unsealed(self, database: str) -> Iterator[sqlite3.Connection]:
+        """A connection to write with. Call it with the lock held."""
+        self.report(seal=0)
+        with closing(self.connect(database)) as connection:
+            yield connection
+            [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.report(seal=0 if busy else self._stamp(database))
 
     def report(self, **changes: bool | int) -> None:
         self._note(replace(self.progress(), **changes))  # type: ignore[arg-type]
@@ -108,6 +121,15 @@ class Store:
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.folder.glob("index-*"))
+
+    def _stamp(self, database: str) -> int:
+        status, logged = (self.folder / database).stat(), 0
+        with suppress(FileNotFoundError):
+            logged = (self.folder / f"{database}-wal").stat().st_size
+        return hash((status.st_size, status.st_mtime_ns, logged)) | 1
+
+    def _noted(self) -> Progress:
+        return Progress(**json.loads((self.folder / "progress.json").read_bytes()))
 
     def _note(self, progress: Progress) -> None:
         write_durably(self.folder / "progress.json", json.dumps(asdict(progress)).encode(), sync=False)

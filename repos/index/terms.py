@@ -50,6 +50,10 @@ def terms_in(text: str) -> dict[str, int]:
     return count_terms(Counter(words(text.encode(errors="replace"))))
 
 
+def parts_of_name(name: str) -> list[str]:
+    return _PART.findall(name)
+
+
 class _Pieces(dict[bytes, tuple[str, ...]]):
     """Lighter than an lru_cache, which a large build feels."""
 
@@ -66,7 +70,7 @@ def _terms_of_piece(piece: bytes) -> tuple[str, ...]:
     if len(piece) > _MAX_NAME or not piece[:1].isalpha():
         return ()
     name = piece.decode()
-    parts = [part.lower() for part in _PART.findall(name)]
+    parts = [part.lower() for part in parts_of_name(name)]
     stems = [_stem(part) for part in parts if len(part) > 1 and part not in _STOP_WORDS]
     return (*stems, name.lower()) if len(parts) > 1 or not name.isalpha() else tuple(stems)
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, astuple
 
 from policies.document import MIB
@@ -45,10 +45,13 @@ def update_index(checkout: Checkout, *, patience_s: float = 0, watch: Callable[[
 
 def check_integrity(checkout: Checkout) -> None:
     """Throws a damaged index away now, instead of when a query meets the damage."""
-    reader = view_of(checkout).reader
-    with suppress(Unreadable):
-        if reader.query("PRAGMA quick_check(1)") not in ([], [("ok",)]):
-            reader.give_up()
+    store = store_of(checkout.tree.location)
+    if database := store.progress().database:
+        # On a connection of its own, so that no call waits for it.
+        with suppress(sqlite3.DatabaseError), closing(store.connect(database)) as connection:
+            if connection.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]:
+                return
+        store.discard(database)
 
 
 def _wanted(view: View) -> list[str]:

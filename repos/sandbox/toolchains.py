@@ -30,6 +30,7 @@ def toolchain_folders(environments: Iterable[str]) -> list[str]:
     """`environments` are virtual environments, whose base interpreters are needed too."""
     home = owner_home()
     folders = [*(f"{home}/{name}" for name in _IN_HOME.split()), *map(prefix_of, search_path())]
+    folders += [place for name in _POINTERS if (place := os.environ.get(name, "")).startswith("/")]
     folders += [base for environment in (*environments, *folders) for base in _base_interpreter(environment)]
     return [folder for folder in dict.fromkeys(folders) if is_safe_to_show(folder)]
 

@@ -15,7 +15,7 @@ from repos.checkout import Checkout
 
 _MAX_ALTERNATIVES = 64
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+[^/][^\]/]*\]|.", re.DOTALL)
+_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+[^/][^\]/]*\]|\{[\w.-]+\}|.", re.DOTALL)
 _SPECIAL = re.compile(r"\*+/?|\?|\\.|\[.*\]|\{.*\}|[^\x00-\x7f]")
 
 
@@ -86,6 +86,9 @@ def _segment_regex(segment: str) -> str:
 def _token_regex(token: str) -> str:
     if token.startswith("*") or token == "?":
         return "[^/]*" if token != "?" else "[^/]"
+    if token.startswith("{") and len(token) > 1:
+        # One alternative, or a template's folder name.
+        return f"(?:{re2.escape(token[1:-1])}|{re2.escape(token)})"
     if not token.startswith("[") or len(token) == 1:
         return str(re2.escape(token[-1]))
     negated = token[1] in "!^"

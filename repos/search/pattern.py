@@ -31,8 +31,10 @@ class Match:
 class Pattern:
     def __init__(self, text: str, literal: bool, case_sensitive: bool) -> None:
         self._literal, self._ignore_case = literal, not case_sensitive
-        if "\n" in text.strip("\n") or (not literal and _SINGLE_BYTE_ESCAPE.search(text)):
-            raise Refusal(Code.INVALID_ARGUMENT, "A pattern matches whole characters within one line. Give one line.")
+        if "\n" in text.strip("\n"):
+            raise Refusal(Code.INVALID_ARGUMENT, "A pattern matches within one line. Give one line.")
+        if not literal and _SINGLE_BYTE_ESCAPE.search(text):
+            raise Refusal(Code.INVALID_ARGUMENT, "A pattern can't hold \\C. For plain text, set literal to true.")
         self.text = text.strip("\n")
         options = re2_options(case_sensitive=case_sensitive, never_nl=True, never_capture=True, max_mem=16 << 20)
         try:

@@ -1,10 +1,17 @@
 """What counts as a definition in each language. In a query, the outer capture's name is the kind."""
 
 import importlib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import tree_sitter
+
+# Export macros, which no grammar can read: API(int) name(…), and class API Name {.
+_AROUND_A_TYPE = re.compile(
+    rb"(?m)^([A-Z]\w{0,40}_[A-Z_]{1,40}\()([\w *]{1,80})\)(?=\s{1,8}\*{0,2}(?![A-Z0-9_]+\b)\w+ ?\()"
+)
+_BEFORE_A_NAME = re.compile(rb"\b(class |struct )([A-Z][A-Z0-9_]{2,60})(?= \w{1,80}(?: final)?\s{0,8}[:{])")
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,14 @@ class Language:
         return tree_sitter.Query(self.syntax, self.patterns)
 
     def parse(self, source: bytes) -> tree_sitter.Tree:
-        return tree_sitter.Parser(self.syntax).parse(source)
+        return tree_sitter.Parser(self.syntax).parse(self.readable(source))
+
+    def readable(self, source: bytes) -> bytes:
+        """With spaces for what would derail the parser, so that every offset holds."""
+        if self.name not in ("c", "cpp"):
+            return source
+        source = _AROUND_A_TYPE.sub(lambda found: b" " * len(found[1]) + found[2] + b" ", source)
+        return _BEFORE_A_NAME.sub(lambda found: found[1] + b" " * len(found[2]), source)
 
 
 def _named(**kinds: str) -> str:
@@ -34,8 +48,8 @@ def _named(**kinds: str) -> str:
 _PYTHON = (
     _named(function="function_definition", type="class_definition").replace("@type", "@class")
     + """
-(module (expression_statement (assignment left: (identifier) @name) @variable))
-(class_definition body: (block (expression_statement (assignment left: (identifier) @name) @field)))
+(expression_statement (assignment left: [(identifier) @name (pattern_list (identifier) @name)]) @variable)
+(type_alias_statement left: (type [(identifier) @name (generic_type (identifier) @name)])) @type
 """
 )
 _SCRIPT = (
@@ -47,7 +61,7 @@ _SCRIPT = (
 (pair key: (property_identifier) @name value: [(arrow_function) (function_expression)]) @method
 (assignment_expression left: (member_expression property: (_) @name)
     right: [(arrow_function) (function_expression)]) @function
-(program (_ (variable_declarator name: (identifier) @name) @variable))
+(program (_ (variable_declarator name: (identifier) @name) @variable) (#not-match? @variable "^[^=]*= *require[(]"))
 (export_statement (_ (variable_declarator name: (identifier) @name) @variable))
 """
 )
@@ -65,8 +79,10 @@ _TYPESCRIPT = (
     + "(abstract_class_declaration name: (_) @name) @class"
 )
 _GO = (
-    _named(function="function_declaration", method="method_elem", type="type_spec type_alias", constant="const_spec")
+    _named(function="function_declaration", method="method_elem", type="type_spec type_alias")
     + """
+(const_spec (identifier) @name) @constant
+(field_declaration (field_identifier) @name) @field
 (method_declaration receiver: (parameter_list (_ type: (_) @owner)) name: (_) @name) @method
 (source_file (var_declaration [(var_spec name: (_) @name) (var_spec_list (var_spec name: (_) @name))] @variable))
 """
@@ -80,6 +96,7 @@ _RUST = (
         type="type_item",
         module="mod_item",
         macro="macro_definition",
+        field="field_declaration",
         constant="const_item static_item enum_variant",
     )
     + "(impl_item type: (_) @name) @impl"
@@ -115,7 +132,9 @@ _CPP = (
     + _named(module="namespace_definition", type="alias_declaration")
     + """
 (class_specifier name: (_) @name body: (_)) @class
-(field_declaration declarator: (function_declarator) @name) @declaration
+(field_declaration declarator: [(function_declarator) (pointer_declarator (function_declarator))
+    (reference_declarator (function_declarator))] @name) @declaration
+(declaration declarator: (reference_declarator (function_declarator)) @name) @declaration
 """
 )
 _C_SHARP = (
@@ -127,17 +146,22 @@ _C_SHARP = (
         type="delegate_declaration",
         module="namespace_declaration file_scoped_namespace_declaration",
         method="method_declaration constructor_declaration local_function_statement",
-        property="property_declaration",
+        property="property_declaration event_declaration",
         constant="enum_member_declaration",
     )
     + """
 (class_declaration name: (_) @name) @class
 (field_declaration (variable_declaration (variable_declarator name: (_) @name))) @field
+(event_field_declaration (variable_declaration (variable_declarator name: (_) @name))) @field
 """
 )
 _RUBY = (
     _named(method="method singleton_method", module="module")
-    + "(class name: (_) @name) @class (assignment left: (constant) @name) @constant"
+    + """
+(class name: (_) @name) @class
+(assignment left: (constant) @name) @constant
+((call method: (identifier) arguments: (argument_list (simple_symbol) @name)) @field (#match? @field "^attr_"))
+"""
 )
 _PHP = (
     _named(
@@ -148,7 +172,11 @@ _PHP = (
         module="namespace_definition",
         enum="enum_declaration",
     )
-    + "(class_declaration name: (_) @name) @class (const_element . (name) @name) @constant"
+    + """
+(class_declaration name: (_) @name) @class
+(const_element . (name) @name) @constant
+(property_declaration (property_element (variable_name (name) @name))) @field
+"""
 )
 
 _LANGUAGES = (

@@ -1,43 +1,39 @@
-"""Finds definitions and references across a checkout."""
+"""Finds definitions across a checkout."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from repos.checkout import Checkout
 from repos.context.roles import role_of
-from repos.document import Document
 from repos.index.view import View
 from repos.search.globs import Glob
-from repos.search.grep import FileMatches, OutOfTime, grep
+from repos.search.grep import FileMatches, grep
 from repos.search.pattern import compile_pattern
 from repos.symbols.languages import language_of
-from repos.symbols.outline import CALLABLE, MAX_PARSED_CHARS, Symbol, enclosing, symbols_in
+from repos.symbols.names import as_word, split_name
+from repos.symbols.outline import CALLABLE, Symbol, bare
 
-_SEPARATORS = re.compile(r"::|->|[.#\\/:]")
-_NOT_CODE = re.compile(r"comment|string|heredoc|regex|text|char")
 _WEAK_KINDS = ("declaration", "impl")
 # After this long, parsing stops if the likely files have given an answer.
 _PATIENCE_S = 3
+
+Files = list[tuple[str, list[Symbol]]]
 
 
 @dataclass
 class Found:
     """Best first. `unparsed` counts the files that hold the name and that there was no time to parse."""
 
-    files: list[tuple[str, list[Symbol]]]
+    files: Files
     unparsed: int = 0
-
-
-def split_name(given: str) -> tuple[list[str], str]:
-    *owners, name = [part for part in _SEPARATORS.split(re.sub(r"[()*&]", "", given).strip() or given) if part] or [""]
-    return owners, name.removeprefix("$")
 
 
 def definitions(checkout: Checkout, view: View, given: str, *, glob: Glob | None, part: bool, deadline: float) -> Found:
     """With `part`, any name that holds the given one, in any case."""
-    owners, name = split_name(given)
+    owners, written = split_name(given)
+    name = bare(written)
     indexed = sorted(
         checkout.visible(path for path in view.defining(name, part=part) if not glob or glob.matches(path))
     )
@@ -52,7 +48,7 @@ def definitions(checkout: Checkout, view: View, given: str, *, glob: Glob | None
             symbols = view.structure(checkout, path).symbols
         except OSError:
             continue
-        named = (each for each in symbols if (name.lower() in each.name.lower() if part else each.name == name))
+        named = (each for each in symbols if (name.lower() in each.name.lower() if part else bare(each.name) == name))
         holders.append((path, list(named)))
         if matching := [each for each in holders[-1][1] if _is_owned_by(each, path, owners)]:
             found.files.append((path, matching))
@@ -60,54 +56,24 @@ def definitions(checkout: Checkout, view: View, given: str, *, glob: Glob | None
         # A package or namespace need not show in the path, and may export what another module defines.
         loose = ((path, [each for each in named if _may_be_exported(each, owners)]) for path, named in holders)
         found.files = [(path, named) for path, named in loose if named]
+    if not part:
+        found.files = _preferring(found.files, lambda each: each.name == written)
+        found.files = _preferring(found.files, lambda each: not owners or each.owner.split(".")[-1] == owners[-1])
     found.files.sort(
         key=lambda file: (min(_closeness(each, name) for each in file[1]), role_of(file[0]) != "source", file[0])
     )
     return found
 
 
-def references(
-    checkout: Checkout, name: str, *, glob: Glob | None, start: str, deadline: float
-) -> Iterator["Uses | OutOfTime"]:
-    for finding in grep(
-        checkout, compile_pattern(_as_word(name), False, True), glob=glob, start=start, deadline=deadline
-    ):
-        if isinstance(finding, OutOfTime):
-            yield finding
-        elif isinstance(finding, FileMatches) and (uses := _uses_in(finding.document, name)):
-            yield Uses(finding.document, uses)
-
-
-@dataclass(frozen=True)
-class Uses:
-    document: Document
-    # By line: the column, and where that is.
-    lines: dict[int, tuple[int, str]]
-
-
-def _uses_in(document: Document, name: str) -> dict[int, tuple[int, str]]:
-    if (language := language_of(document.path)) is None or len(document.text) > MAX_PARSED_CHARS:
-        return {}
-    source, wanted = document.text.encode(), name.encode()
-    tree = language.parse(source)
-    symbols, uses = symbols_in(language, tree), dict[int, tuple[int, str]]()
-    for found in re.finditer(re.escape(wanted), source):
-        node = tree.root_node.descendant_for_byte_range(*found.span())
-        # A macro's body is one token to the parser, and still code.
-        if node and ((node.text == wanted and not _NOT_CODE.search(node.type)) or node.type == "preproc_arg"):
-            line = node.start_point[0] + 1 + source.count(b"\n", node.start_byte, found.start())
-            around = enclosing(symbols, line)
-            defines = any(symbol.name == name and symbol.line == line for symbol in symbols)
-            place = "definition" if defines else f"in {around.qualified}" if around else "top level"
-            uses.setdefault(line, (document.lines[line - 1].find(name), place))
-    return uses
+def _preferring(files: Files, fits: Callable[[Symbol], bool]) -> Files:
+    return [(path, kept) for path, symbols in files if (kept := list(filter(fits, symbols)))] or files
 
 
 def _unparsed_holders(
     checkout: Checkout, view: View, name: str, glob: Glob | None, part: bool, deadline: float
 ) -> list[str]:
     """Those first where the name stands as it would in a definition."""
-    pattern = compile_pattern(name if part else _as_word(name), part, not part)
+    pattern = compile_pattern(name if part else as_word(name), part, not part)
     defining = re.compile(
         rf"^(?:\S.*|.*\b(?:def|class|fn|func|function|struct|enum)\s.*)?{re.escape(name)}[^;]*$", re.I
     )
@@ -127,12 +93,6 @@ def _unparsed_holders(
     return [*likely, *others]
 
 
-def _as_word(name: str) -> str:
-    escaped = re.sub(r"([!-/:-@\[-^`{-~])", r"\\\1", name)
-    start, end = (r"\b" if char.isascii() and (char.isalnum() or char == "_") else "" for char in (name[:1], name[-1:]))
-    return f"{start}{escaped}{end}"
-
-
 def _is_owned_by(symbol: Symbol, path: str, owners: list[str]) -> bool:
     """The qualifiers must come, in order, among its folders, its file's name and the definitions around it."""
     around = iter([*path.rpartition(".")[0].lower().split("/"), *symbol.owner.lower().split(".")])
@@ -142,7 +102,9 @@ def _is_owned_by(symbol: Symbol, path: str, owners: list[str]) -> bool:
 def _may_be_exported(symbol: Symbol, owners: list[str]) -> bool:
     if symbol.owner:
         return owners[-1:] == symbol.owner.split(".")[-1:]
-    return symbol.kind not in CALLABLE or not any(owner[0].isupper() for owner in owners[-1:])
+    return symbol.kind not in (*CALLABLE, "constant", "variable") or not any(
+        owner[0].isupper() for owner in owners[-1:]
+    )
 
 
 def _closeness(symbol: Symbol, name: str) -> tuple[bool, bool, bool]:

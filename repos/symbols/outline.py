@@ -14,6 +14,8 @@ MAX_PARSED_CHARS = MIB
 CALLABLE = ("function", "method")
 
 _GENERICS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
+# Inside a function these are its own variables.
+_LOCALS = ("variable", "declaration")
 _OWNS_METHODS = ("class", "struct", "impl", "trait", "interface", "enum", "record")
 
 
@@ -30,6 +32,11 @@ class Symbol(NamedTuple):
     @property
     def qualified(self) -> str:
         return f"{self.owner}.{self.name}" if self.owner else self.name
+
+
+def bare(name: str) -> str:
+    """Without a mark that one may or may not write: #private, $property."""
+    return name.lstrip("#$") or name
 
 
 def outline(language: Language | None, text: str) -> list[Symbol]:
@@ -54,11 +61,12 @@ def symbols_in(language: Language, tree: tree_sitter.Tree) -> list[Symbol]:
             around.pop()
         outer = around[-1][1] if around else None
         scope, _, own = _plain_name(name).rpartition(".")
-        if own:
-            is_method = kind == "function" and (scope or (outer and outer.kind in _OWNS_METHODS))
+        if own and not (outer and outer.kind in CALLABLE and kind in _LOCALS):
+            if outer and outer.kind in _OWNS_METHODS:
+                kind = {"function": "method", "variable": "field"}.get(kind, kind)
             owner = ".".join(filter(None, (outer and outer.qualified, receiver, scope)))
             rows = (name.start_point[0] + 1, node.start_point[0] + 1, last.end_point[0] + (last.end_point[1] > 0))
-            symbols.append(Symbol(own[:200], "method" if is_method else kind, *rows, owner[-300:]))
+            symbols.append(Symbol(own[:200], "method" if scope and kind == "function" else kind, *rows, owner[-300:]))
             around.append((last.end_byte, symbols[-1]))
     return symbols
 
@@ -79,8 +87,8 @@ def _last_node(node: tree_sitter.Node) -> tree_sitter.Node:
 
 
 def _declared(node: tree_sitter.Node) -> tree_sitter.Node:
-    """In C the name lies inside any number of declarators."""
-    while node.type.endswith("declarator") and node.named_child_count:
+    """The name may lie inside C's declarators, Rust's references or JavaScript's brackets."""
+    while node.type.endswith(("declarator", "reference_type", "computed_property_name")) and node.named_child_count:
         node = node.child_by_field_name("declarator") or node.named_children[-1]
     return node
 
@@ -91,4 +99,4 @@ def _plain_name(node: tree_sitter.Node) -> str:
         return text
     while "operator" not in text and _GENERICS.search(text):
         text = _GENERICS.sub("", text)
-    return "".join(text.replace("::", ".").replace("\\", ".").strip("*&\"' ").split())
+    return "".join(text.replace("::", ".").replace("\\", ".").strip("*&\"': ").split())

@@ -1,6 +1,7 @@
 """Puts what a job did to the checkout into the journal, as a change that can be undone."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +13,7 @@ from policies.refusal import Refusal
 from repos.checkout import Checkout
 from repos.edits import journal
 from repos.edits.apply import settle
-from repos.edits.baseline import Baseline, load_baseline
+from repos.edits.baseline import Baseline, load_baseline, unserved
 from repos.edits.draft import read_content
 from repos.edits.locks import edit_lock
 from repos.edits.steps import Content, Step
@@ -109,7 +110,8 @@ def record_effects(job: Job, baseline: Baseline | None = None) -> None:
 
 def _compare(job: Job, checkout: Checkout, baseline: Baseline) -> tuple[list[Step], list[str], list[str]]:
     """The steps; the readable paths whose content is not kept; and the paths that the model can't read."""
-    versions, entries = checkout.tree.listing().versions, baseline.entries
+    listing, entries = checkout.tree.listing(), baseline.entries
+    versions = {**listing.versions, **(others := unserved(listing))}
     later = Change.objects.filter(task__root=checkout.root, sequence__gt=job.after_change).order_by("sequence")
     recorded = {step["path"]: step["after"] for change in later for step in change.steps}
     moved = {
@@ -121,8 +123,10 @@ def _compare(job: Job, checkout: Checkout, baseline: Baseline) -> tuple[list[Ste
     steps, unkept, hidden = [], [], []
     for path in sorted({*moved, *recorded, *(entries.keys() - versions.keys())}):
         settled = path not in entries or path not in versions or entries[path].signature != UNSETTLED
-        if not checkout.admits(path):
+        if not checkout.admits(path.removesuffix("/.git")):
             hidden += [path] if settled and path not in recorded else []
+        elif path.endswith("/.git") or (path in others and path not in entries and not recorded.get(path)):
+            unkept.append(path)
         elif path in versions or not _is_ignored_now(checkout, path):
             try:
                 step = Step(path, _before(checkout, baseline, recorded, path), _now(checkout, path))
@@ -147,7 +151,9 @@ def _is_ignored_now(checkout: Checkout, path: str) -> bool:
 def _was_hidden(job: Job, checkout: Checkout, step: Step, kept: set[str]) -> bool:
     """A file that the job only moved or brought into view is the owner's, and undo must not delete it."""
     is_only_copy = step.after is not None and step.after.sha256 not in kept
-    return is_only_copy and born_at(f"{checkout.root}/{step.path}") < job.created_at.timestamp()
+    path = f"{checkout.root}/{step.path}"
+    # Between the sandbox's mounts a move is a copy, which keeps only the time of the last write.
+    return is_only_copy and min(born_at(path), os.lstat(path).st_mtime) < job.created_at.timestamp()
 
 
 def _before(checkout: Checkout, baseline: Baseline, recorded: dict[str, Any], path: str) -> Content | None:
@@ -159,7 +165,12 @@ def _before(checkout: Checkout, baseline: Baseline, recorded: dict[str, Any], pa
 def _now(checkout: Checkout, path: str) -> Content | None:
     try:
         return read_content(checkout.root, path, MAX_READ_BYTES)
-    except (FileNotFoundError, NotADirectoryError, NotAPlainFile):
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except NotAPlainFile as found:
+        # A file that gained a second name is still there.
+        if stat.S_ISREG(found.mode):
+            raise
         return None
 
 

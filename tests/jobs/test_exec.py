@@ -1,6 +1,7 @@
 import os
 import random
 import subprocess
+import time
 
 import pytest
 from django.utils import timezone
@@ -127,11 +128,27 @@ def test_undo_leaves_ignored_files_that_a_job_brought_into_view(running):
     assert space.undo().ok and (repo / "data/keep.txt").exists() and (repo / "store/app.db").exists()
 
 
+def test_undo_leaves_an_ignored_file_that_was_moved_between_the_sandboxs_mounts(running):
+    repo, space = running({".gitignore": "notes.txt\n", "src/a.py": ""})
+    repo.write({"notes.txt": "the owner's\n", "src/.env": "x"})
+    job = space.exec(cmd="mv notes.txt src/seen.py; echo x > src/a.py", wait_s=45).json
+    assert job["not_undoable"] == ["src/seen.py"] and space.undo().ok and (repo / "src/seen.py").exists()
+
+
+def test_links_and_nested_repositories_are_reported_and_block_no_undo(running):
+    repo, space = running({"a.py": "a\n", "b.py": "b\n", "sub/c.py": ""})
+    (repo / "old").symlink_to("a.py")
+    time.sleep(0.03)
+    job = space.exec(cmd="rm old; ln -s a.py new; ln b.py twin; git init -q sub; echo x > a.py", wait_s=45).json
+    assert job["not_undoable"] == ["b.py", "new", "old", "sub/.git", "twin"]
+    assert space.undo().ok and (repo / "a.py").read_text() == "a\n"
+
+
 def test_undo_swaps_files_and_folders_back(running):
     repo, space = running({"pkg/sub/f.txt": "f\n", "a.rb": "a\n", "b.rb": "b\n", "c.rb": "c\n"})
     before = repo.snapshot()
     space.exec(cmd="rm -r pkg/sub ?.rb; echo x > pkg/sub; mkdir a.rb b.rb; echo y > b.rb/y; ln -s pkg c.rb", wait_s=45)
-    assert "'c.rb' was changed afterwards" in space.undo().text
+    assert "'c.rb' is now a link" in space.undo().text
     (repo / "c.rb").unlink()
     cli("task", "undo", repo.name, "work")
     assert repo.snapshot() == before

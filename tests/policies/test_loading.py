@@ -77,3 +77,7 @@ def test_any_value_gives_working_rules_or_a_refusal(key, value):
         assert "invalid" in refusal.message
     else:
         assert not Rules(policy).read(".env")
+
+
+def test_a_version_1_file_may_say_so():
+    assert parse_policy('{"version": 1, "files": ["a.py"]}') == parse_policy('{"files": ["a.py"]}')

@@ -21,6 +21,7 @@ def test_tokens_are_masked(secret):
 
 def test_only_the_password_of_a_url_is_masked():
     assert mask("postgres://app:" + "hunter2@db/x") == f"postgres://app:{MASK}@db/x"
+    assert MASK not in mask("%r!http://127.0.0.1:(\\d+)!.match(@log)")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ FILES = {
     "web/cart.ts": "export function applyCoupon(cart: Cart) {\n  return cart.discount\n}\n",
     "tests/test_storage.py": "def test_retry_upload():\n    retry_upload('upload retried', 1)\n",
     "docs/uploads.md": "Uploads are retried. An upload is retried with retry_upload.\n",
+    "Gemfile": "source 'https://gems.example'\n",
     ".claude/skills/release/SKILL.md": "---\nname: release\ndescription: Publish a new version\n---\nTag it.\n",
 }
 
@@ -28,6 +29,20 @@ FILES = {
         ("TypeError: undefined\n    at f (/app/web/cart.ts:2:10)", "web/cart.ts"),
         ("panic: nil\n\ngoroutine 1 [running]:\nmain.round(0x0)\n\t/home/ci/web/cart.ts:2 +0x1d", "web/cart.ts"),
         ("which tests cover retry_upload", "tests/test_storage.py"),
+        ("test_storage.py", "tests/test_storage.py"),
+        ("test_retry_upload", "tests/test_storage.py"),
+        ("docs/uploads.md", "docs/uploads.md"),
+        ("Gemfile", "Gemfile"),
+        ("how does it find tests to retry an upload", "shop/storage.py"),
+        (
+            "Uncaught Error: price in /a/web/cart.ts:2\nStack trace:\n#0 /a/shop/prices.py(2): round_price()\n#1 {main}",
+            "web/cart.ts",
+        ),
+        (
+            'E> Traceback (most recent call last):\nE>   File "C:\\a\\shop\\prices.py", line 2, in f\nE>     x\nE> OSError: upload',
+            "shop/prices.py",
+        ),
+        ("TypeError: no price\n    at Cart.applyCoupon (node:internal/bundle:6012:20)", "web/cart.ts"),
         ("the docs on upload retries", "docs/uploads.md"),
     ],
 )
@@ -88,3 +103,28 @@ def test_a_word_in_backticks_counts_for_more(reading):
 def test_a_function_comes_before_the_header_that_declares_it(reading):
     _, space = reading({"odb.h": "int odb_read(int id);\n", "odb.c": "int odb_read(int id)\n{\n  return id + 1;\n}\n"})
     assert space.fast_context(prompt="odb_read returns the wrong id").files == ["odb.c", "odb.h"]
+
+
+def test_a_java_trace_starts_at_its_cause_and_minds_packages(reading):
+    _, space = reading({f"src/shop/util/{name}.java": f"class {name} {{}}\n" for name in ("Outer", "Cause", "Future")})
+    trace = "Oops\n\tat shop.util.Outer.a(Outer.java:1)\nCaused by: Oops\n\tat java.base/java.util.Future.get(Future.java:1)"
+    found = space.fast_context(prompt=f"{trace}\n\tat shop.util.Cause.b(Cause.java:1)")
+    assert [path.rpartition("/")[2] for path in found.files] == ["Cause.java", "Outer.java", "Future.java"]
+    assert found.text.count("in the traceback") == 2
+
+
+@pytest.mark.parametrize("place", ["storage.py on line 452", "storage.py line 452", "shop/storage.py#L452"])
+def test_a_named_line_is_shown(reading, place):
+    assert reading(FILES)[1].fast_context(prompt=place).lines[1].startswith("451\t")
+
+
+def test_a_file_or_class_that_is_asked_for_by_name_is_outlined(reading):
+    members = "".join(f"  void step{n}() {{\n    go();\n  }}\n" for n in range(10))
+    _, space = reading({"Decoder.java": "// Licence.\n" * 20 + f"class Decoder {{\n  Decoder() {{}}\n{members}}}\n"})
+    for prompt in ("Decoder", "Decoder.java"):
+        found = space.fast_context(prompt=prompt)
+        assert found.lines[1] == "21\tclass Decoder {" and found.text.count("void step") == 10
+
+
+def test_the_reason_names_only_what_the_file_holds(reading):
+    assert reading(FILES)[1].fast_context(prompt="CouponValidator").lines[0].endswith("mentions Coupon)")

@@ -1,5 +1,7 @@
+import os
 import shutil
 import time
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from policies.audit import CLI
 from policies.document import PolicyDocument
 from policies.presets import READ_ONLY
+from repomcp_site.indexing import keep_indexes
 from repos import registry
 from repos.checkout import Checkout
 from repos.fs.watcher import Watcher
@@ -137,3 +140,23 @@ def _happen(repo, event):
     elif (repo / event[0]).exists():
         (repo / "d").mkdir(exist_ok=True)
         (repo / event[0]).rename(repo / event[1]) if event[1] else (repo / event[0]).unlink()
+
+
+def test_damage_that_sqlite_can_not_see_is_noticed(reading):
+    repo, space = reading({**FILLER, "a.py": "def needle(): pass\n"})
+    index(repo)
+    store = store_of(repo.record.location)
+    with closing(store.connect(store.progress().database)) as connection, connection:
+        connection.execute("INSERT INTO grams (grams) VALUES ('delete-all')")
+    assert space.grep(pattern="needle").files == ["a.py"] and store.state() == "none"
+    assert index(repo)["index"] == "ready" and space.grep(pattern="needle").files == ["a.py"]
+
+
+def test_the_server_finds_damage_that_left_no_time_stamp(project):
+    index(repo := project(FILLER))
+    store = store_of(repo.record.location)
+    before = (path := store.folder / store.progress().database).stat()
+    path.write_bytes(path.read_bytes()[:-4096] + bytes(4096))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    keep_indexes()
+    assert store.state() == "ready" and not path.exists()

@@ -107,3 +107,9 @@ def test_answers_are_the_same_with_and_without_ripgrep(reading, tmp_path, monkey
         assert len(answers) == 1
 
     check()
+
+
+def test_one_alternative_in_braces_and_a_pattern_that_spans_lines(reading):
+    _, space = reading({"a.rb": "one\ntwo\n", "{id}/b.py": ""})
+    assert space.glob(pattern="*.{rb}").lines == ["a.rb"] and space.glob(pattern="{id}/*").lines == ["{id}/b.py"]
+    assert space.grep(pattern=r"one\ntwo").text == "-- no matches; a pattern matches within one line"

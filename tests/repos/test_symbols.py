@@ -92,3 +92,81 @@ def test_the_policy_and_masking_apply(reading):
 def test_a_namespace_statement_qualifies_what_follows(path, text):
     *others, last = [each.qualified for each in outline(language_of(path), text) if each.name == "Cart"]
     assert last == "Shop.Sales.Cart" and others == ["Old.Cart"] * path.endswith("php")
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "expected"),
+    [
+        (
+            "a.py",
+            "try:\n    a, b = 1, 2\nfinally:\n    pass\ntype T = int\nclass C:\n    x = 1\n    def f(self):\n        y = 2\n",
+            "variable a, variable b, type T, class C, field C.x, method C.f",
+        ),
+        (
+            "a.js",
+            "const B = require('b')\nconst n = 1\nclass A { #hid() {}\n [kRun](x) {} }\nfunction $init() {}\n",
+            "variable n, class A, method A.#hid, method A.kRun, function $init",
+        ),
+        (
+            "a.go",
+            "package a\nconst A, B = 1, 2\ntype T struct { X, Y int }\n",
+            "constant A, constant B, type T, field T.X, field T.Y",
+        ),
+        (
+            "a.rs",
+            "struct S { n: u8 }\nimpl<'a> T for &'a mut S { fn go(self) {} }\n",
+            "struct S, field S.n, impl S, method S.go",
+        ),
+        (
+            "a.h",
+            "GIT_EXTERN(const char *) name_of(int id);\nclass API_EXPORT W : public B {\n T& get();\n const T* at() const;\n void draw() { Guard lock(mu); }\n};\n",
+            "declaration name_of, class W, declaration W.get, declaration W.at, method W.draw",
+        ),
+        ("a.rb", "class S\n  attr_reader :low, :high\n  puts :no\nend\n", "class S, field S.low, field S.high"),
+        ("a.php", "<?php\nclass I { protected $dry = false; }\n", "class I, field I.dry"),
+        ("a.cs", "class C { public event Handler Done; }\n", "class C, field C.Done"),
+    ],
+)
+def test_less_usual_definitions(path, text, expected):
+    assert ", ".join(f"{each.kind} {each.qualified}" for each in outline(language_of(path), text)) == expected
+
+
+def test_a_name_may_be_given_as_it_was_pasted(reading):
+    files = {
+        "A.java": "class Outer<V> {\n  class Inner {\n    void run(int n) {}\n  }\n}\n",
+        "a.js": "class A {\n  #stop() {}\n  stop() { this.#stop() }\n  #hid() {}\n}\n",
+        "a.php": "<?php\nclass I {\n  protected $dry;\n  function f() { return $this->dry; }\n}\n",
+    }
+    _, space = reading(files)
+    lines = lambda operation, name: [
+        row.partition(":")[0] for row in space.symbols(operation=operation, symbol=name).lines[1:]
+    ]
+    asked = {"Outer$Inner.run(int n)": "3", "Outer<V>": "1", "class Outer": "1", "Inner#run": "3", "I::$dry": "3"}
+    asked |= {"#stop": "2", "A.#stop": "2", "stop": "3", "hid": "4"}
+    assert {name: "".join(lines("definition", name)) for name in asked} == asked
+    assert (lines("references", "#stop"), lines("references", "$dry")) == (["2", "3"], ["3", "4"])
+
+
+def test_a_qualifier_or_a_path_is_not_dropped_silently(reading):
+    headers = "class HeadersList { append() {} }\nclass Headers { append() {} }\n"
+    _, space = reading({"headers.js": headers, "flags.go": "package flags\nconst Grace = 1\n"})
+    assert [row[:2] for row in space.symbols(operation="definition", symbol="Headers.append").lines[1:]] == ["2:"]
+    assert not space.symbols(operation="definition", symbol="Config.Grace").files
+    assert "elsewhere" in space.symbols(operation="definition", symbol="Grace", path="headers.js").lines[0]
+
+
+def test_references_in_macros_are_code_only(reading):
+    text = '#define A(x) repaint(x)\n#define B "paint it"\n#define C(x) paint(x)\nMY_API(int) paint(int x);\n'
+    _, space = reading({"a.c": text, "big.c": "int paint;\n" + "\n" * (1 << 20)})
+    *rows, note = space.symbols(operation="references", symbol="paint").lines[1:]
+    assert [row[:2] for row in rows] == ["3:", "4:"] and note == "-- not parsed, over 1 MiB: big.c"
+    assert space.symbols(operation="references", symbol="MY_API").lines[1].startswith("4:")
+
+
+def test_hover_keeps_a_long_comments_summary_and_a_docstring_after_a_comment(reading):
+    java = "/**\n * The summary.\n" + " * More.\n" * 60 + " */\nclass Long {}\n"
+    python = 'def f(end=")",\n      other=1):\n    # noqa\n    """Does it."""\n    return 1\n'
+    _, space = reading({"A.java": java, "a.py": python})
+    shown = space.symbols(operation="hover", symbol="Long").ok
+    assert "The summary." in shown and "-- cut: 23 more lines" in shown
+    assert space.symbols(operation="hover", symbol="f").lines[-1] == '4:    """Does it."""'

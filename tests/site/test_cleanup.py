@@ -19,11 +19,11 @@ def test_gc_keeps_what_can_be_undone_and_removes_the_rest(coding, state):
     for path in state.glob("journal/*/*"):
         os.utime(path, (0, 0))
     assert cli("gc") == {
-        "job logs": 1,
+        "job_logs": 1,
         "changes": 1,
-        "journal files": 2,
+        "journal_files": 2,
         "indexes": 1,
-        "client registrations": 0,
-        "audit rows": 0,
+        "client_registrations": 0,
+        "audit_rows": 0,
     }
     assert first.undo().ok and (kept / "a.py").read_text() == "kept\n"

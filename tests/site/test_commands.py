@@ -5,8 +5,9 @@ from typer.testing import CliRunner
 
 from policies.refusal import Refusal
 from repomcp_site.cli.app import app
+from repomcp_site.doctor.findings import examine
 from tests.support.checkouts import Repo
-from tests.support.servers import cli
+from tests.support.servers import cli, run
 
 
 def printed(*arguments):
@@ -70,3 +71,38 @@ def test_owner_actions_are_rows_marked_as_the_command_lines(project):
         ("repo disable", "cli", repo.name),
     ]
     assert cli("audit", "verify") == {"ok": True, "rows": 2, "problem": None}
+
+
+def test_explain_tells_links_nested_repositories_and_missing_files(project):
+    repo = project({"a.py": ""}, "coding")
+    (repo / "link.py").symlink_to("a.py")
+    repo.git("init", "-q", "inner")
+    told = {path: cli("policy", "explain", repo.name, path) for path in ("link.py", "inner/x", "new.py")}
+    assert "links" in told["link.py"]["read"]["reason"] and "nested" in told["inner/x"]["read"]["reason"]
+    assert told["new.py"]["create"]["allowed"] and not told["new.py"]["exists"]
+
+
+def test_a_moved_checkout_is_flagged(project):
+    repo = project()
+    assert not cli("repo", "list")[0]["missing"]
+    repo.path.rename(repo.path.with_name("elsewhere"))
+    assert cli("status")["repositories"][0]["missing"]
+    assert [each.state for each in examine() if each.check == "checkout"] == ["warning"]
+
+
+def test_an_include_that_is_a_bare_folder_gets_a_warning(project, tmp_path):
+    (file := tmp_path / "policy.json").write_text('{"version": 2, "read": {"include": ["lib", "a.py"]}}')
+    said = CliRunner().invoke(app, ["policy", "set", project({"lib/b.py": "", "a.py": ""}).name, str(file)]).stderr
+    assert "'lib' is a folder" in said and "a.py" not in said
+
+
+def test_the_audit_exports_as_one_json_value_and_refuses_an_unknown_outcome(project):
+    project(), project()
+    assert cli("audit", "export") == cli("audit", "list") != []
+    assert CliRunner().invoke(app, ["audit", "list", "--outcome", "fail"]).exit_code == 2
+
+
+@pytest.mark.parametrize(("name", "value"), [("REPOMCP_WATCH", "false"), ("REPOMCP_FORGE_HOSTS", "git.example.com")])
+def test_a_setting_that_means_nothing_is_refused(state, name, value):
+    done = run("status", **{name: value})
+    assert done.returncode == 1 and done.stderr.startswith(f"{name} must be")
