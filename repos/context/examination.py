@@ -23,6 +23,7 @@ from repos.symbols.outline import CALLABLE
 _USUAL_PASSAGE_TERMS = 120
 _USUAL_DEFINITIONS = 50
 _TELLING_NAMES = 4
+_ASKED_BY_NAME = 3
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Examination:
             if worth:
                 anywhere[each.path] = math.tanh(math.sqrt(sum(worth.values())) / _TELLING_NAMES)
                 in_title[each.path] = min(sum(value for name, value in worth.items() if name in question.title) / 4, 1)
+            if question.text in each.defines:
+                in_title[each.path] += _ASKED_BY_NAME
         return anywhere, in_title
 
     def _rarity_of(self, name: str) -> float:

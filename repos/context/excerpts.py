@@ -35,7 +35,7 @@ def reason(ranking: Ranking, candidate: Candidate) -> str:
 
 def chosen_lines(ranking: Ranking, candidate: Candidate, document: Document, budget: int) -> list[int]:
     symbols = candidate.structure.symbols if candidate.structure else []
-    places = _places(ranking, candidate)[:_PLACES] or [(1, len(document.lines), 0)] * (not symbols)
+    places = _places(ranking, candidate)[:_PLACES] or [(1, len(document.lines), 1)] * (not symbols)
     starts, chosen = {symbol.first for symbol in symbols}, set[int]()
     for number, (first, last, focus) in enumerate(places):
         left, last = budget - len(chosen), min(last, len(document.lines))
@@ -68,7 +68,7 @@ def _places(ranking: Ranking, candidate: Candidate) -> list[tuple[int, int, int]
 
 def _best_spans(question: Question, candidate: Candidate, structure: Structure) -> list[tuple[int, int]]:
     functions = {(symbol.first, symbol.last) for symbol in structure.symbols if symbol.kind in CALLABLE}
-    preamble_ends = min((symbol.first for symbol in structure.symbols), default=0)
+    preamble_ends = min((symbol.first for symbol in structure.symbols if symbol.kind != "module"), default=0)
     scores: dict[tuple[int, int], float] = {}
     for number, score in candidate.passages.items():
         first, last, _ = structure.passages[number]

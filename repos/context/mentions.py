@@ -53,7 +53,8 @@ def mentions_in(text: str) -> list[Mention]:
                 plain.append(Mention(parts, number))
     frames = [frame for cause in reversed(causes) for frame in cause]
     # Python prints the innermost frame last, and most other languages first.
-    if 2 * sum(parts[-1].endswith(".py") for parts, number, _ in frames if number) > sum(bool(f[1]) for f in frames):
+    in_python = [parts[-1].endswith(".py") for parts, number, _ in frames if number or parts[-1].endswith(".py")]
+    if 2 * sum(in_python) > len(in_python):
         frames.reverse()
     framed = [Mention(parts, line, depth, whole) for depth, (parts, line, whole) in enumerate(frames)]
     return [*framed[:_MOST], *plain[:_MOST]]

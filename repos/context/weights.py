@@ -1,4 +1,4 @@
-"""The signals' weights, as `python -m tests.benchmarks.fit_ranking` prints them. See docs/performance.md."""
+"""The signals' weights, as `make bench ARGS=ranking` fits and prints them. See docs/performance.md."""
 
 WEIGHTS = {
     "text": 1.2,
@@ -8,7 +8,7 @@ WEIGHTS = {
     "traceback": 1.3,
     "module": 0.6,
     "tests": 0.4,
-    "defines": 1.1,
+    "defines": 1.2,
     "function": 1.1,
     "defines title": 1.0,
     "message": 1.2,

@@ -12,7 +12,7 @@ from repos.fs.durable import write_durably
 from repos.fs.locking import wait_for_lock
 
 # Raise it when the schema or the analysis changes. An index of another format is built again.
-FORMAT = 2
+FORMAT = 3
 # A row of `grams` is one slice of a content's vocabulary, numbered in this many bits.
 SLICE_BITS = 12
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import django
 
-PARTS = ("calls", "search", "jobs", "discovery", "audit", "scaling", "linux", "ranking")
+PARTS = ("calls", "search", "jobs", "discovery", "audit", "scaling", "linux", "ranking", "languages")
 
 
 def main():
@@ -16,6 +16,7 @@ def main():
     parser.add_argument("--linux", type=Path, help="a checkout of Linux; by default Debian's linux-source is unpacked")
     parser.add_argument("--questions", type=Path, help="JSON lines with repo, commit, question and answer")
     parser.add_argument("--clones", type=Path, help="a folder with a clone of each repository that the questions name")
+    parser.add_argument("--projects", type=Path, nargs="+", help="clones whose commit messages serve as questions")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"There is no part {unknown.pop()}.")

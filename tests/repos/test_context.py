@@ -1,5 +1,6 @@
 import pytest
 
+from repos.context.mentions import mentions_in
 from tests.support.agents import Agent, sha
 from tests.support.servers import cli
 
@@ -128,3 +129,14 @@ def test_a_file_or_class_that_is_asked_for_by_name_is_outlined(reading):
 
 def test_the_reason_names_only_what_the_file_holds(reading):
     assert reading(FILES)[1].fast_context(prompt="CouponValidator").lines[0].endswith("mentions Coupon)")
+
+
+def test_ipythons_frames_have_no_line_numbers_and_come_outermost_first():
+    trace = "/a/outer.py in run(self)\n--> 12 self.go()\n/a/inner.py in go()\n--> 3 return value.part in other"
+    assert [each.parts[-1] for each in mentions_in(trace) if each.parts[0] == "a"] == ["inner.py", "outer.py"]
+
+
+def test_a_name_alone_leads_to_its_definition(reading):
+    uses = "package a\n" + "".join(f"func matchHost{n}() {{\n  r.Matches(matches)\n}}\n" for n in range(5))
+    _, space = reading({"matches.go": uses, "rule.go": "package a\nfunc (r Rule) Matches() {\n}\n"})
+    assert space.fast_context(prompt="Matches").files == ["rule.go", "matches.go"]

@@ -1,24 +1,38 @@
-"""Makes ranking questions out of the history of any clones, as JSON lines.
-
-    python -m tests.benchmarks.commit_questions CLONE… > QUESTIONS
+"""Ranking on any projects, with questions made from their history. No weight is fitted to these.
 
 A question is the message of a commit that changed one source file. All are asked at one commit that came before them,
 so neither the index nor the history holds an answer.
 """
 
-import json
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 from repos.context.roles import role_of
+from tests.benchmarks.ranking import accuracy, indexed, rank_by_the_tool
 
 _QUESTIONS = 60
 _ENOUGH_WORDS = 30
 _TRAILER = re.compile(r"(?im)^([\w-]+-by|change-id|(fix|close|resolve|ref)[sd]?:? *(#|http)).*$")
 # "parser: mend…" and "fix(parser): …" give the answer away, as no report does.
 _AREA = re.compile(r"^[\w/.(), -]{1,30}!?: ")
+
+
+def measure(report, folder, options):
+    if not options.projects:
+        report.leave_out("languages", "give --projects")
+        return
+    every = []
+    for clone in options.projects:
+        ranks = [rank_by_the_tool(question, indexed(question, clone)[0]) for question in recent_questions(clone)]
+        report.figure(clone.name, _described(ranks))
+        every += ranks
+    report.figure("all projects", _described(every))
+
+
+def _described(ranks):
+    if not ranks:
+        return "no commit makes a question"
+    return f"Acc@1 {accuracy(ranks, 1):.1f}, Acc@5 {accuracy(ranks, 5):.1f}, of {len(ranks)} commit messages"
 
 
 def git(clone, *arguments):
@@ -33,7 +47,7 @@ def questions_in(clone, base):
         message = _AREA.sub("", _TRAILER.sub("", message).strip())
         changed = [path for path in names.splitlines() if path and role_of(path) == "source"]
         if len(changed) == 1 and changed[0] in present and len(message.split()) >= _ENOUGH_WORDS:
-            yield {"repo": clone.name, "commit": base, "question": message, "answer": changed[0]}
+            yield {"commit": base, "question": message, "answer": changed[0]}
 
 
 def recent_questions(clone):
@@ -42,9 +56,3 @@ def recent_questions(clone):
         if len(found := list(questions_in(clone, base))) >= _QUESTIONS:
             break
     return found[:_QUESTIONS]
-
-
-if __name__ == "__main__":
-    for folder in sys.argv[1:]:
-        for question in recent_questions(Path(folder)):
-            print(json.dumps(question))
