@@ -15,7 +15,7 @@ CALLABLE = ("function", "method")
 
 _GENERICS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
 # Inside a function these are its own variables.
-_LOCALS = ("variable", "declaration")
+_LOCALS = ("variable", "declaration", "field")
 _OWNS_METHODS = ("class", "struct", "impl", "trait", "interface", "enum", "record")
 
 

@@ -17,6 +17,7 @@ from repos.symbols.outline import MAX_PARSED_CHARS, bare, enclosing, symbols_in
 
 _NOT_CODE = re.compile(r"comment|string|heredoc|regex|text|char")
 _MACRO_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"?|//.*|\w+')
+_MACRO_CONTEXT = 500
 
 
 @dataclass(frozen=True)
@@ -50,19 +51,22 @@ def _uses_in(document: Document, name: str) -> dict[int, tuple[int, str]] | None
     line, counted_to = 1, 0
     for found in re.finditer(re.escape(wanted), source):
         line, counted_to = line + source.count(b"\n", counted_to, found.start()), found.start()
+        if line in uses:
+            continue
         blanked = parsed[found.start() : found.end()] != wanted and _is_whole(source, found)
         if blanked or _is_code(tree.root_node.descendant_for_byte_range(*found.span()), found):
             around = enclosing(symbols, line)
             defines = any(symbol.name == name and symbol.line == line for symbol in symbols)
             place = "definition" if defines else f"in {around.qualified}" if around else "top level"
-            uses.setdefault(line, (document.lines[line - 1].find(name), place))
+            uses[line] = (document.lines[line - 1].find(name), place)
     return uses
 
 
 def _is_code(node: tree_sitter.Node | None, found: re.Match[bytes]) -> bool:
     if node and node.type == "preproc_arg":
         # A macro's body is one token to the parser.
-        return any(each.span() == found.span() for each in _MACRO_TOKEN.finditer(found.string, *node.byte_range))
+        near = (max(node.start_byte, found.start() - _MACRO_CONTEXT), found.end() + 1)
+        return any(each.span() == found.span() for each in _MACRO_TOKEN.finditer(found.string, *near))
     return node is not None and node.text == found[0] and not _NOT_CODE.search(node.type)
 
 
