@@ -2,9 +2,9 @@
 
 from mcpapi.tool import Tool
 from mcpapi.tools import (
+    context,
     discovery,
     editing,
-    finding,
     forge,
     history,
     reading,
@@ -15,7 +15,7 @@ from mcpapi.tools import (
     symbols,
     workspaces,
 )
-from policies.permissions import Permission
+from policies.rules.permissions import Permission
 from sessions.callers import Caller
 
 TOOLS: dict[str, Tool] = {
@@ -30,7 +30,7 @@ TOOLS: dict[str, Tool] = {
         discovery.app_open,
         discovery.app_refresh,
         workspaces.workspace_open,
-        finding.fast_context,
+        context.fast_context,
         reading.read_file,
         reading.read_many,
         searching.glob,

@@ -9,17 +9,17 @@ from typing import Any
 
 from django.db import DatabaseError, connection, transaction
 
-from mcpapi.arguments import Arguments, parse_arguments
-from mcpapi.calls import Call, Result, Wait
+from mcpapi.calls.arguments import Arguments, parse_arguments
+from mcpapi.calls.call import Call, Result, Wait
 from mcpapi.catalog import TOOLS, tools_for
 from mcpapi.tool import Tool
 from mcpapi.tools.reading import ReadMore
+from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.text import quoted
 from sessions.callers import Credential, authenticate
-from sessions.cursors import load_cursor, save_cursor
-from sessions.oauth.entrance import Entrance
-from sessions.workspaces import find_workspace, require_open
+from sessions.oauth.listener_identity import ListenerIdentity
+from sessions.workspaces.cursors import load_cursor, save_cursor
+from sessions.workspaces.workspaces import find_workspace, require_open
 
 logger = logging.getLogger(__name__)
 
@@ -34,14 +34,14 @@ class Dispatch:
     def __init__(
         self,
         credential: Credential,
-        entrance: Entrance,
+        listener: ListenerIdentity,
         name: str,
         given: dict[str, Any],
         tools: Mapping[str, Tool] = TOOLS,
     ) -> None:
         self._credential, self._name, self._given, self._tools = credential, name, given, tools
         # An unknown name is the client's text, and could be anything.
-        self._call = Call(name if name in tools else "unknown tool", entrance)
+        self._call = Call(name if name in tools else "unknown tool", listener)
         self._resumable: dict[str, Any] = {}
 
     def start(self) -> Result | Wait:

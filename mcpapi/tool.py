@@ -9,9 +9,9 @@ from typing import Any, get_type_hints
 
 import mcp_types
 
-from mcpapi.arguments import Arguments, InWorkspace, Schema, flat_schema
-from mcpapi.calls import Call, Result, Wait
-from policies.permissions import Permission
+from mcpapi.calls.arguments import Arguments, InWorkspace, Schema, flat_schema
+from mcpapi.calls.call import Call, Result, Wait
+from policies.rules.permissions import Permission
 
 Handler = Callable[[Call, Any], Result | Wait]
 

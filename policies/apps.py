@@ -13,7 +13,7 @@ class PoliciesConfig(AppConfig):
 
 
 def _install_first_rows(**_: Any) -> None:
-    from policies.audit_chain import start_chain
+    from policies.audit.chain import start_chain
     from policies.models import AccessSwitch
     from policies.roles import install_built_in_roles
 

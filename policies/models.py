@@ -4,8 +4,8 @@ from typing import Any
 from django.contrib.auth.models import Group
 from django.db import models
 
-from policies.document import PolicyDocument
-from policies.presets import template_name
+from policies.rules.document import PolicyDocument
+from policies.rules.presets import template_name
 
 
 class Policy(models.Model):

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from django.contrib.auth.models import Group
 
+from policies.base.text import quoted
 from policies.models import Role
-from policies.permissions import BUILT_IN_ROLES, READ_ONLY_ROLES
 from policies.refusal import Code, Refusal
-from policies.text import quoted
+from policies.rules.permissions import BUILT_IN_ROLES, READ_ONLY_ROLES
 
 
 def install_built_in_roles() -> None:

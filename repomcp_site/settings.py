@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from policies.document import MAX_REQUEST_BYTES
-from policies.permissions import Permission
+from policies.rules.document import MAX_REQUEST_BYTES
+from policies.rules.permissions import Permission
 from repomcp_site.admin.navigation import UNFOLD as UNFOLD
-from repomcp_site.backends import channel_layer, database
-from repomcp_site.logs import logging_config
-from repomcp_site.state import load_keys, local_time_zone, require_form, state_folder, whole_number
+from repomcp_site.config.backends import channel_layer, database
+from repomcp_site.config.logs import logging_config
+from repomcp_site.config.state import load_keys, local_time_zone, require_form, state_folder, whole_number
 
 STATE_DIR = state_folder()
 REDIS_URL = os.environ.get("REPOMCP_REDIS_URL", "")
@@ -26,7 +26,6 @@ ADMIN_PATH = _keys.admin_path
 
 DATABASES = {"default": database(os.environ.get("REPOMCP_DATABASE_URL", ""), STATE_DIR)}
 CHANNEL_LAYERS = {"default": channel_layer(REDIS_URL, SECRET_KEY)}
-CELERY_APP = "repomcp_site.worker.app.app"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 LOGGING = logging_config(STATE_DIR)
 USE_I18N = False

@@ -2,7 +2,7 @@ from django.db import models
 from guardian.models import GroupObjectPermissionBase
 
 from policies.models import Policy
-from repos.location import Location
+from repos.git.location import Location
 
 
 class Repository(models.Model):

@@ -10,14 +10,14 @@ from django.utils import timezone
 from oauth2_provider.models import AccessToken
 
 from policies.audit import ANONYMOUS, Actor
-from policies.lookups import Lookup
+from policies.base.text import quoted
 from policies.models import AccessSwitch, Role
-from policies.permissions import Permission
 from policies.refusal import Code, Refusal
-from policies.text import quoted
-from repos.boundary import Boundary
+from policies.rules.permissions import Permission
+from repos.checkout.registry import find_repository
 from repos.models import Repository
-from repos.registry import find_repository
+from sessions.authority.boundary import Boundary
+from sessions.authority.row_cache import RowCache
 from sessions.models import Session
 
 _SEEN_EVERY = timedelta(minutes=1)
@@ -84,7 +84,7 @@ def _token_query(token_hash: str) -> QuerySet[Any]:
     return cast(QuerySet[Any], tokens.select_related("user__agent_session__role").annotate(access_on=switch))
 
 
-_tokens = Lookup(_token_query)
+_tokens = RowCache(_token_query)
 
 
 def authenticate(credential: Credential) -> Caller:

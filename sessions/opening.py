@@ -7,28 +7,28 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from policies.permissions import Permission
+from policies.base.signing import sign, token_hash
+from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
-from policies.signing import sign, token_hash
-from policies.text import one_line, quoted
-from repos import registry
-from repos.checkout import Checkout
+from policies.rules.permissions import Permission
+from repos.checkout import Checkout, registry
+from repos.git.location import Location
 from repos.git.refs import fork_point, resolve_commit
-from repos.location import Location
 from repos.models import Repository
-from sessions import approvals, tasks
+from sessions.access import approvals
 from sessions.callers import Caller, no_such_repository
-from sessions.grants import claim_grant, invalid_grant
 from sessions.models import Approval, Grant, Task, Workspace
-from sessions.workspaces import workspace_expiry
-from sessions.write_requests import request_write
+from sessions.workspaces import tasks
+from sessions.workspaces.grants import claim_grant, invalid_grant
+from sessions.workspaces.workspaces import workspace_expiry
+from sessions.workspaces.write_requests import request_write
 
 # Models reuse ids such as "1", so a repeat counts as a retry only for this long.
 _RETRY_WINDOW = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
-class Wish:
+class OpenRequest:
     repository: str
     mode: str = "inspect"
     task: str = ""
@@ -42,8 +42,8 @@ class Wish:
     request_id: str = ""
 
 
-class Opening:
-    def __init__(self, caller: Caller, wish: Wish) -> None:
+class WorkspaceOpener:
+    def __init__(self, caller: Caller, wish: OpenRequest) -> None:
         self.caller, self.wish = caller, wish
         self.repository = caller.repository(wish.repository)
         self.location = self._location()

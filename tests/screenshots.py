@@ -12,7 +12,7 @@ LOOKS = {"light": {}, "narrow-dark": {"color_scheme": "dark", "viewport": {"widt
 
 
 def main(everything):
-    from repomcp_site.database import prepare_database
+    from repomcp_site.install.database import prepare_database
     from tests.support.browser import chromium, owner_page
     from tests.support.scene import LISTS, set_scene
     from tests.support.servers import serving

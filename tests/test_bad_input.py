@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mcpapi.catalog import TOOLS
 from policies.refusal import Refusal
-from repos.remotes import parse_remote, parse_wanted
+from repos.git.remotes import parse_remote, parse_wanted
 from sessions.jobs.results import parse_cursor
 from tests.support.bad_input import FILES, ODD_TEXTS, BadInput
 from tests.support.servers import require_sandbox, serving

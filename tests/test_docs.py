@@ -1,6 +1,6 @@
 import re
 
-from policies.loading import parse_policy
+from policies.rules.loading import parse_policy
 from tests.reference import DOCS, current_pages
 
 CLONE = DOCS.parent

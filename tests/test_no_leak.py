@@ -11,8 +11,8 @@ from django.test import Client
 from django.urls import get_resolver
 
 from mcpapi.catalog import TOOLS
-from policies.permissions import BUILT_IN_ROLES
 from policies.rules import Rules
+from policies.rules.permissions import BUILT_IN_ROLES
 from repomcp_site.admin.site import site
 from repomcp_site.web import agent_urls
 from repos.models import Repository
@@ -46,7 +46,7 @@ POLICY = {
 
 @pytest.fixture
 def no_worker(monkeypatch):
-    monkeypatch.setattr("policies.background._send", lambda *_: None)
+    monkeypatch.setattr("repos.system.task_queue._send", lambda *_: None)
 
 
 @pytest.fixture
@@ -157,13 +157,13 @@ def test_no_tool_leaks_in_any_role_and_only_a_code_workspace_writes(seeded, no_w
 @pytest.mark.parametrize("check", ["denial", "ignores", "masking"])
 def test_that_walk_fails_with_a_check_switched_off(seeded, no_worker, monkeypatch, check):
     switches = {
-        "denial": ("policies.denylist.is_secret_file", lambda path: False),
-        "ignores": ("repos.worktree.WorkingTree.is_ignored", lambda *_: False),
-        "masking": ("repos.document.secret_spans", lambda text: []),
+        "denial": ("policies.rules.denylist.is_secret_file", lambda path: False),
+        "ignores": ("repos.checkout.worktree.WorkingTree.is_ignored", lambda *_: False),
+        "masking": ("repos.checkout.document.secret_spans", lambda text: []),
     }
     monkeypatch.setattr(*switches[check])
     # Compiled rules remember their verdicts.
-    monkeypatch.setattr("repos.registry._compiled", lambda policy, protected: Rules(policy))
+    monkeypatch.setattr("repos.checkout.registry._compiled", lambda policy, protected: Rules(policy))
     agent = Agent()
     assert MARKER in everything_said(seeded, agent, agent.open(seeded.name).token)
 

@@ -5,22 +5,22 @@ from typing import Any
 from django.utils import timezone
 from pydantic import Field
 
-from mcpapi.arguments import Arguments, Name, Path
-from mcpapi.calls import Call, Result, as_json
+from mcpapi.calls.arguments import Arguments, Name, Path
+from mcpapi.calls.call import Call, Result, as_json
 from mcpapi.tool import Effect, tool
-from policies.paths import is_within
-from policies.permissions import Permission
+from policies.base.paths import is_within
 from policies.refusal import Code, Refusal
-from policies.wakeups import wake
-from repos import attention
-from repos.discovery import Scan, identities_of, scan_roots
+from policies.rules.permissions import Permission
+from repos.checkout.discovery import Scan, identities_of, scan_roots
+from repos.checkout.registry import mark_used
 from repos.forge.polling import ask_for_poll, note_local
-from repos.location import Location, worktrees
+from repos.git import worktree_status
+from repos.git.location import Location, worktrees
+from repos.git.remotes import parse_wanted, remotes_in
 from repos.models import Repository, RootFolder
-from repos.registry import mark_used
-from repos.remotes import parse_wanted, remotes_in
+from repos.system.wakeups import wake
+from sessions.access.watches import find_target
 from sessions.callers import Caller
-from sessions.watches import find_target
 
 _COUNTS = ("staged", "unstaged", "untracked", "conflicted", "ahead", "behind")
 
@@ -83,10 +83,10 @@ def repository_info(call: Call, arguments: RepositoryInfo) -> Result:
     target = find_target(call.caller, arguments.repository)
     location, call.repository = target.location, target.name
     location.verify()
-    described = attention.describe_worktrees(
+    described = worktree_status.describe_worktrees(
         [each for each in worktrees(location) if target.reaches(call.caller, each.location.root)]
     )
-    own, remotes = described[0], remotes_in(attention.git_at(location).config())
+    own, remotes = described[0], remotes_in(worktree_status.git_at(location).config())
     main = remotes.get("origin") or next(filter(None, remotes.values()), None)
     return as_json(
         {
@@ -94,11 +94,11 @@ def repository_info(call: Call, arguments: RepositoryInfo) -> Result:
             "path": location.root,
             "remotes": [{"name": name, **(found.as_json() if found else {})} for name, found in remotes.items()],
             "provider": main and main.provider,
-            "default_branch": attention.default_branch(location),
+            "default_branch": worktree_status.default_branch(location),
             "branch": own.get("branch"),
             "counts": {name: own.get(name) for name in _COUNTS},
-            "worktrees": attention.most_in_need(described)[: arguments.max_worktrees],
-            "summary": attention.summary_of(described),
+            "worktrees": worktree_status.sort_by_attention(described)[: arguments.max_worktrees],
+            "summary": worktree_status.summary_of(described),
         }
     )
 
@@ -120,7 +120,7 @@ def app_refresh(call: Call, arguments: OfRepository) -> Result:
     """Reads a repository's status again, here and at its forge, for the admin and repository_list."""
     target = find_target(call.caller, arguments.repository)
     call.repository = target.name
-    ask_for_poll(note_local(target.location, attention.local_status(target.location)), timezone.now())
+    ask_for_poll(note_local(target.location, worktree_status.local_status(target.location)), timezone.now())
     return as_json({"repository": target.name or target.location.root, "refreshed": True})
 
 

@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mcpapi.arguments import Arguments, InWorkspace, Name, Path, RequestId
-from mcpapi.calls import Call, Result, as_json, compact_json
+from mcpapi.calls.arguments import Arguments, InWorkspace, Name, Path, RequestId
+from mcpapi.calls.call import Call, Result, as_json, compact_json
 from mcpapi.tool import Effect, tool
-from policies.permissions import Permission
 from policies.refusal import Code, Refusal
-from repos.edits.draft import MAX_CHANGES, Instruction
-from sessions import changes
-from sessions.replay import Request
+from policies.rules.permissions import Permission
+from repos.edits.planning import MAX_CHANGES, EditOperation
+from sessions.changes import changes
+from sessions.workspaces.replay import Request
 
 Hash = Annotated[str, Field(max_length=100)]
 
@@ -28,7 +28,7 @@ class EditFile(InWorkspace):
 @tool("Edit a file", Permission.CONTENT_WRITE, Effect.CHANGES)
 def edit_file(call: Call, arguments: EditFile) -> Result:
     """Replaces literal text. Needs a code workspace. Encoding and line ends are kept."""
-    return _apply(call, arguments, [Instruction("edit", **_own(arguments))])
+    return _apply(call, arguments, [EditOperation("edit", **_own(arguments))])
 
 
 class WriteFile(InWorkspace):
@@ -41,7 +41,7 @@ class WriteFile(InWorkspace):
 @tool("Write a file", Permission.CONTENT_WRITE, Effect.CHANGES)
 def write_file(call: Call, arguments: WriteFile) -> Result:
     """Creates a file and its folders, or replaces one whole."""
-    return _apply(call, arguments, [Instruction("write", **_own(arguments))])
+    return _apply(call, arguments, [EditOperation("write", **_own(arguments))])
 
 
 class FileChange(Arguments):
@@ -87,8 +87,8 @@ def undo(call: Call, arguments: Undo) -> Result:
     )
 
 
-def instructions(batch: list[FileChange]) -> list[Instruction]:
-    return [Instruction(**change.model_dump()) for change in batch]
+def instructions(batch: list[FileChange]) -> list[EditOperation]:
+    return [EditOperation(**change.model_dump()) for change in batch]
 
 
 def request_of(call: Call, arguments: InWorkspace, request_id: str) -> Request:
@@ -106,7 +106,7 @@ def _own(arguments: InWorkspace) -> dict[str, Any]:
     return arguments.model_dump(exclude={"workspace_token", "request_id"})
 
 
-def _apply(call: Call, arguments: EditFile | WriteFile | ApplyChanges, batch: list[Instruction]) -> Result:
+def _apply(call: Call, arguments: EditFile | WriteFile | ApplyChanges, batch: list[EditOperation]) -> Result:
     request = request_of(call, arguments, arguments.request_id)
     return _changed(changes.apply_batch(request=request, checkout=call.checkout, batch=batch, record=call.record))
 

@@ -7,23 +7,23 @@ from functools import partial
 from django.utils import timezone
 from pydantic import Field
 
-from mcpapi.arguments import InWorkspace
-from mcpapi.calls import Call, Result, Wait, as_json
-from mcpapi.pages import Section, heading, paginate
+from mcpapi.calls.arguments import InWorkspace
+from mcpapi.calls.call import Call, Result, Wait, as_json
+from mcpapi.calls.pages import Section, heading, paginate
 from mcpapi.tool import Effect, tool
 from mcpapi.tools.discovery import OfRepository
-from policies.paths import is_valid
-from policies.permissions import Permission
+from policies.base.paths import is_valid
+from policies.base.text import counted
 from policies.refusal import Code, Refusal
-from policies.text import counted
-from repos.attention import local_status
+from policies.rules.permissions import Permission
 from repos.checkout import Checkout
 from repos.forge.lookup import Forge, find_request, route_of
 from repos.forge.polling import ask_for_poll, note_local, snapshot_of
 from repos.forge.program import forge_deadline
 from repos.forge.reporting import comment_lines, telling_part
 from repos.forge.vocabulary import ChangeRequest, CheckRun, ForgeError, ci_summary
-from sessions import watches
+from repos.git.worktree_status import local_status
+from sessions.access import watches
 from sessions.models import Watch
 
 _FORGE_WAIT_S = 20
@@ -108,7 +108,9 @@ def _comments(checkout: Checkout, forge: Forge, request: ChangeRequest) -> Itera
         note = f"-- no comments could be read: {error.reason}"
         yield Section("1", lambda: ("", [note]))
         return
-    shown = [each for each in comments if not each.path or (is_valid(each.path) and checkout.shows(each.path))]
+    shown = [
+        each for each in comments if not each.path or (is_valid(each.path) and checkout.visible_in_history(each.path))
+    ]
     total = f"-- {counted(len(shown), 'unresolved comment')}; {len(comments) - len(shown)} more on hidden files"
     yield Section("1", lambda: ("", [total]))
     for number, comment in enumerate(shown):

@@ -6,20 +6,20 @@ from functools import cache, partial
 
 from pydantic import Field
 
-from mcpapi.arguments import InWorkspace, Name, Path
-from mcpapi.calls import Call, Result
-from mcpapi.pages import Page, Section, heading, paginate, window
+from mcpapi.calls.arguments import InWorkspace, Name, Path
+from mcpapi.calls.call import Call, Result
+from mcpapi.calls.pages import Page, Section, heading, paginate, window
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineCount, LineNumber
-from policies.permissions import Permission
+from policies.base.text import counted, many_lines, one_line, quoted
 from policies.refusal import Code, Refusal
-from policies.text import counted, many_lines, one_line, quoted
-from repos.git import diff, log
-from repos.git.blame import blame
+from policies.rules.permissions import Permission
+from repos.checkout.patches import Patch
 from repos.git.refs import head_commit
 from repos.git.status import Entry, Status
-from repos.patches import Patch
-from sessions.workspaces import commit_named
+from repos.history import diff, log
+from repos.history.blame import blame
+from sessions.workspaces.workspaces import commit_named
 
 _SUMMARY_FROM_FILES = 2
 _SUMMARY_FROM_LINES = 100

@@ -6,15 +6,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mcpapi.arguments import InWorkspace, Name, Path
-from mcpapi.calls import Call, Position, Result
-from mcpapi.pages import Page, heading, size_of
+from mcpapi.calls.arguments import InWorkspace, Name, Path
+from mcpapi.calls.call import Call, Position, Result
+from mcpapi.calls.pages import Page, heading, size_of
 from mcpapi.tool import tool
-from policies.permissions import Permission
+from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
-from policies.text import one_line, quoted
-from repos.document import Document
-from sessions.workspaces import commit_named
+from policies.rules.permissions import Permission
+from repos.checkout.document import Document
+from sessions.workspaces.workspaces import commit_named
 
 LineNumber = Annotated[int, Field(ge=1)]
 LineCount = Annotated[int, Field(ge=1, le=2000)]

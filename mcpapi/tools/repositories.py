@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mcpapi import live
-from mcpapi.arguments import Arguments, Name
-from mcpapi.calls import Call, Result, as_json
+from mcpapi.calls.arguments import Arguments, Name
+from mcpapi.calls.call import Call, Result, as_json
+from mcpapi.events import socket
 from mcpapi.tool import tool
-from policies.document import MAX_REQUEST_BYTES
-from policies.paths import is_within
-from policies.permissions import Permission
-from repos.edits.draft import MAX_CHANGES
+from policies.base.paths import is_within
+from policies.rules.document import MAX_REQUEST_BYTES
+from policies.rules.permissions import Permission
+from repos.edits.planning import MAX_CHANGES
 from repos.models import CheckoutStatus, Repository, RootFolder
 from sessions.models import Task
 
@@ -31,7 +31,7 @@ def service_info(call: Call, arguments: Arguments) -> Result:
             "role": caller.role.name,
             "permissions": [each for each in Permission.values if each in caller.permissions],
             "boundary": caller.boundary.describe(),
-            "websocket": None if call.entrance.tunnelled else live.contract(call.entrance.issuer),
+            "websocket": None if call.listener.tunnelled else socket.contract(call.listener.issuer),
             "limits": {"request_bytes": MAX_REQUEST_BYTES, "max_lines": 2000, "limit": 5000, "changes": MAX_CHANGES},
         }
     )

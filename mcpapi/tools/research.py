@@ -9,17 +9,17 @@ from urllib.parse import quote, unquote
 from django.db import transaction
 from pydantic import Field
 
-from mcpapi.arguments import Arguments
-from mcpapi.calls import Call, Result, compact_json
+from mcpapi.calls.arguments import Arguments
+from mcpapi.calls.call import Call, Result, compact_json
 from mcpapi.tool import tool
-from policies.permissions import Permission
+from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.text import quoted
-from repos.context.question import Question
-from repos.context.ranking import Ranking
-from repos.index.view import with_view
+from policies.rules.permissions import Permission
+from repos.index.view import with_index_view
 from repos.models import Repository
-from sessions.workspaces import checkout_of, implicit_workspace
+from repos.queries.context.question import Question
+from repos.queries.context.ranking import Ranking
+from sessions.workspaces.workspaces import checkout_of, implicit_workspace
 
 _RESULTS = 10
 # Time for reading the files of one repository whose index is not ready.
@@ -53,7 +53,7 @@ def _best_in(call: Call, repository: Repository, question: Question) -> list[tup
     if (now := time.monotonic()) > call.deadline:
         raise Refusal(Code.TIMEOUT, "The search took too long.")
     checkout = checkout_of(implicit_workspace(call.caller, repository))
-    ranking = with_view(checkout, partial(Ranking, checkout, question=question, deadline=now + _READING_S))
+    ranking = with_index_view(checkout, partial(Ranking, checkout, question=question, deadline=now + _READING_S))
     if not (best := ranking.candidates[:_RESULTS]):
         return []
     # Scores compare only within a repository, so each is scaled by how much of the query its best file holds.

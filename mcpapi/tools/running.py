@@ -7,21 +7,21 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from mcpapi.arguments import InWorkspace, Name, Path, RequestId
-from mcpapi.calls import Call, Result, Wait, as_json
+from mcpapi.calls.arguments import InWorkspace, Name, Path, RequestId
+from mcpapi.calls.call import Call, Result, Wait, as_json
 from mcpapi.tool import Effect, tool
 from mcpapi.tools.editing import Batch, instructions, request_of
-from policies.permissions import Permission
+from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
-from policies.text import one_line, quoted
-from repos.checks import Command, find_checks
+from policies.rules.permissions import Permission
 from repos.edits import journal
-from repos.edits.draft import plan
+from repos.edits.planning import plan
 from repos.edits.summary import summarize
+from repos.sandbox.checks import Command, find_checks
 from sessions.jobs.results import describe_job, parse_cursor
 from sessions.jobs.submission import cancel, earlier_job, find_job, grant_of, submit
 from sessions.models import Job
-from sessions.replay import Request
+from sessions.workspaces.replay import Request
 
 _WAIT_S = 10
 _CHECKS_WAIT_S = 40
@@ -128,7 +128,7 @@ def isolated_change(call: Call, arguments: IsolatedChange) -> Result | Wait:
     if not (checks := find_checks(call.checkout, arguments.check, steps)):
         return as_json({**_nothing_verified(), **trial}, [step.path for step in steps])
     for content in (step.after for step in steps if step.after):
-        journal.keep(content, sync=False)
+        journal.store(content, sync=False)
     trial["steps"] = [step.as_record() for step in steps]
     options = {"kind": Job.Kind.ISOLATED, "in_copy": True, "timeout_s": _CHECKS_TIMEOUT_S, "trial": trial}
     return _awaited(_submit(call, request, checks, **options), _CHECKS_WAIT_S)

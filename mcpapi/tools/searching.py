@@ -6,14 +6,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mcpapi.arguments import InWorkspace, Name
-from mcpapi.calls import Call, Position, Result
-from mcpapi.pages import Page, bare_path, heading, window
+from mcpapi.calls.arguments import InWorkspace, Name
+from mcpapi.calls.call import Call, Position, Result
+from mcpapi.calls.pages import Page, bare_path, heading, window
 from mcpapi.tool import tool
-from policies.permissions import Permission
-from repos.search import grep as search
-from repos.search.globs import compile_glob
-from repos.search.pattern import compile_pattern
+from policies.rules.permissions import Permission
+from repos.queries.search import grep as search
+from repos.queries.search.globs import compile_glob
+from repos.queries.search.pattern import compile_pattern
 
 Limit = Annotated[int, Field(ge=1, le=5000)]
 

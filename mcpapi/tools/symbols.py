@@ -8,25 +8,25 @@ from typing import Literal
 
 from pydantic import Field
 
-from mcpapi.arguments import InWorkspace, Path
-from mcpapi.calls import Call, Result
-from mcpapi.pages import Page, Section, heading, paginate, window
+from mcpapi.calls.arguments import InWorkspace, Path
+from mcpapi.calls.call import Call, Result
+from mcpapi.calls.pages import Page, Section, heading, paginate, window
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineNumber
-from policies.permissions import Permission
+from policies.base.text import counted, quoted
 from policies.refusal import Code, Refusal
-from policies.text import counted, quoted
+from policies.rules.permissions import Permission
 from repos.checkout import Checkout
-from repos.document import Document
-from repos.index.view import with_view
-from repos.search.globs import Glob, compile_glob
-from repos.search.grep import OutOfTime
-from repos.symbols import lookup
-from repos.symbols.hover import introduction
-from repos.symbols.languages import SUPPORTED, language_of
-from repos.symbols.names import split_name
-from repos.symbols.outline import MAX_PARSED_CHARS, Symbol, enclosing, outline
-from repos.symbols.references import references
+from repos.checkout.document import Document
+from repos.index.view import with_index_view
+from repos.parsing.hover import introduction
+from repos.parsing.languages import SUPPORTED, language_of
+from repos.parsing.names import split_name
+from repos.parsing.outline import MAX_PARSED_CHARS, Symbol, enclosing, outline
+from repos.queries.search.globs import Glob, compile_glob
+from repos.queries.search.grep import OutOfTime
+from repos.queries.symbols import lookup
+from repos.queries.symbols.references import references
 
 
 class Symbols(InWorkspace):
@@ -54,9 +54,9 @@ def symbols(call: Call, arguments: Symbols) -> Result:
     find = partial(
         lookup.definitions, checkout, given=name, part=arguments.operation == "search", deadline=call.deadline
     )
-    defined = with_view(checkout, partial(find, glob=glob))
+    defined = with_index_view(checkout, partial(find, glob=glob))
     if elsewhere := not defined.files and glob and arguments.operation != "search":
-        defined = with_view(checkout, partial(find, glob=None))
+        defined = with_index_view(checkout, partial(find, glob=None))
     if arguments.line and arguments.path:
         defined.files.sort(key=lambda file: file[0] != checkout.parse(arguments.path or ""))
     sections = list(_sections(checkout, defined, hover=arguments.operation == "hover"))
@@ -98,7 +98,7 @@ def _sections(checkout: Checkout, defined: lookup.Found, *, hover: bool) -> Iter
 
 def _from_file(checkout: Checkout, path: str, found: list[Symbol], hover: bool) -> tuple[str, list[str]] | None:
     try:
-        return _rendered(checkout.document(path, checkout.listed_bytes(path)), found, hover=hover)
+        return _rendered(checkout.document(path, checkout.read_listed_bytes(path)), found, hover=hover)
     except OSError:
         return None
 

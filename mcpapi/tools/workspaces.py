@@ -7,17 +7,17 @@ from django.conf import settings
 from django.db import transaction
 from pydantic import Field
 
-from mcpapi.arguments import Arguments, InWorkspace, Name, Path
-from mcpapi.calls import Call, Result, Wait, as_json
+from mcpapi.calls.arguments import Arguments, InWorkspace, Name, Path
+from mcpapi.calls.call import Call, Result, Wait, as_json
 from mcpapi.tool import Effect, tool
-from policies.permissions import Permission
-from repos import overview
+from policies.rules.permissions import Permission
 from repos.checkout import Checkout
-from repos.git.diff import changed_files
+from repos.history.diff import changed_files
+from repos.queries import overview
 from sessions.models import Approval, Workspace
-from sessions.opening import Opening, Wish
-from sessions.reports import store_report
-from sessions.workspaces import checkout_of, close_workspace, review_digest, workspace_token
+from sessions.opening import OpenRequest, WorkspaceOpener
+from sessions.workspaces.reports import store_report
+from sessions.workspaces.workspaces import checkout_of, close_workspace, review_digest, workspace_token
 
 
 class WorkspaceOpen(Arguments):
@@ -38,8 +38,8 @@ class WorkspaceOpen(Arguments):
 def workspace_open(call: Call, arguments: WorkspaceOpen) -> Result | Wait:
     """Gives the workspace_token that other tools need, and an overview. Mode code asks the owner for write
     access: if state is pending, tell the user the approval_code and repeat the same call."""
-    wish = Wish(**arguments.model_dump(exclude_none=True))
-    opening = Opening(call.caller, wish)
+    wish = OpenRequest(**arguments.model_dump(exclude_none=True))
+    opening = WorkspaceOpener(call.caller, wish)
     call.repository, call.detail = opening.repository.name, wish.mode
     started = opening.start()
     if isinstance(started, Workspace):
@@ -47,8 +47,8 @@ def workspace_open(call: Call, arguments: WorkspaceOpen) -> Result | Wait:
     return Wait(settings.APPROVAL_WAIT_S, partial(_look_for_answer, wish, started))
 
 
-def _look_for_answer(wish: Wish, request: Approval, call: Call, last: bool) -> Result | None:
-    answer = Opening(call.caller, wish).follow(request)
+def _look_for_answer(wish: OpenRequest, request: Approval, call: Call, last: bool) -> Result | None:
+    answer = WorkspaceOpener(call.caller, wish).follow(request)
     if isinstance(answer, Workspace):
         return _opened(call, answer)
     if not last:

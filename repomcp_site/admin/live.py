@@ -9,9 +9,9 @@ from django.contrib.sessions.models import Session as BrowserSession
 from django.db.models import Max
 from django.utils import timezone
 
-from mcpapi.pulse import pulse
-from mcpapi.threads import run_check
-from policies.audit_search import last_row_id
+from mcpapi.calls.threads import run_in_auth_thread
+from mcpapi.calls.wakeup_listener import wakeup_listener
+from policies.audit.search import last_row_id
 from repomcp_site.admin.tags import address
 from repos.models import CheckoutStatus, Repository
 from sessions.models import Approval
@@ -41,13 +41,13 @@ class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
         told = None
         try:
             while True:
-                mark = pulse().mark()
-                if (news := await run_check(self._news)) is None:
+                mark = wakeup_listener().mark()
+                if (news := await run_in_auth_thread(self._news)) is None:
                     return
                 if news != told:
                     await self.send_json(told := news)
                 await asyncio.sleep(0.1)
-                await pulse().sleep(mark)
+                await wakeup_listener().sleep(mark)
         finally:
             await self.close()
 

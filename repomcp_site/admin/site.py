@@ -15,8 +15,8 @@ from unfold.sites import UnfoldAdminSite
 
 from policies import audit
 from policies.refusal import Code, Refusal
-from repomcp_site.runtime import command_name
-from repomcp_site.sign_in import redeem_sign_in_link
+from repomcp_site.install.runtime import command_name
+from repomcp_site.install.sign_in import redeem_sign_in_link
 
 View = TypeVar("View", bound=Callable[..., HttpResponseBase])
 # Given the form's values, does one operation and says what happened, perhaps with where to go next.

@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
-from policies.text import counted, many_lines, one_line
+from policies.base.text import counted, many_lines, one_line
 from sessions.models import Job
 
 register = template.Library()

@@ -9,10 +9,11 @@ from policies.refusal import Code, Refusal
 from policies.roles import get_role
 from repomcp_site.cli.output import Output, command, group, table
 from repomcp_site.cli.tasks import Exec, Network, NoSandbox
-from sessions import approvals, write_requests
-from sessions.grants import Powers
+from sessions.access import approvals
 from sessions.models import Approval
-from sessions.write_requests import Remedy
+from sessions.workspaces import write_requests
+from sessions.workspaces.grants import Powers
+from sessions.workspaces.write_requests import Remedy
 
 approval = group("Answer clients that ask to connect or to write.")
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from policies.audit_chain import verify_chain
-from policies.audit_export import FORMATS, as_json_array
-from policies.audit_search import AuditFilter
-from policies.text import counted
+from policies.audit.chain import verify_chain
+from policies.audit.export import FORMATS, as_json_array
+from policies.audit.search import AuditFilter
+from policies.base.text import counted
 from repomcp_site.cli.output import JsonFlag, Output, command, group, table
-from repomcp_site.database import prepare_database
+from repomcp_site.install.database import prepare_database
 
 audit = group("Read, export and check the record of every call and action.")
 

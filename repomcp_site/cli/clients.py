@@ -8,9 +8,11 @@ from policies.audit import CLI
 from policies.models import Role
 from policies.roles import get_role
 from repomcp_site.cli.output import Output, command, group, say, table
-from repomcp_site.runtime import reachable_runtime, running_server
-from repos import boundary, registry
-from sessions import lifecycle
+from repomcp_site.install.runtime import reachable_runtime, running_server
+from repos.checkout import registry
+from sessions.access import lifecycle
+from sessions.access.roles import remove_role, save_role
+from sessions.authority import boundary
 from sessions.models import Session
 
 session = group("See, change and revoke the clients that you approved.")
@@ -94,7 +96,7 @@ def change(
 @command(role)
 def remove(name: str) -> Output:
     """Remove a custom role that no active session has."""
-    lifecycle.remove_role(role=get_role(name), actor=CLI)
+    remove_role(role=get_role(name), actor=CLI)
     return Output({"name": name, "removed": True}, f"Removed the role {name}.")
 
 
@@ -107,7 +109,7 @@ def _save(
     roots: list[str] | None,
 ) -> Output:
     kept = model if not (repositories or roots) else None
-    saved = boundary.save_role(
+    saved = save_role(
         role=existing,
         name=name,
         permissions=permissions or (model.permissions if model else []),

@@ -12,13 +12,13 @@ from typing import Annotated, Any
 
 import typer
 
+from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
-from policies.text import one_line, quoted
 from repomcp_site.cli.output import JsonFlag, Output, command, say
-from repomcp_site.database import prepare_database
 from repomcp_site.go.driver import Failure
 from repomcp_site.go.results import attempt, result_of
-from repos.encodings import decode, displayable
+from repomcp_site.install.database import prepare_database
+from repos.checkout.encodings import decode, displayable
 from sessions.models import Run
 from sessions.runs.planning import find_or_create_run
 
@@ -73,7 +73,7 @@ def hand_over(
     if problem := _misuse(request_id, given, resume, timeout):
         raise typer.BadParameter(problem)
 
-    def carry_out() -> None:
+    def run_call() -> None:
         from repomcp_site.go.conductor import Conductor, sole_conductor
 
         prompt = {"prompt": _read_prompt(prompt_file)} if prompt_file else {}
@@ -81,10 +81,10 @@ def hand_over(
             conductor = Conductor(run, progress, timeout)
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, lambda *_: conductor.interrupted.set())
-            conductor.carry_out(resuming=resume)
+            conductor.run_call(resuming=resume)
 
     prepare_database()
-    result, exit_code = attempt(request_id, kind, carry_out, progress)
+    result, exit_code = attempt(request_id, kind, run_call, progress)
     say(json.dumps(result))
     raise typer.Exit(exit_code)
 

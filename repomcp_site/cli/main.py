@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import django
 from django.db import DatabaseError
 
-from policies.masking import mask
+from policies.base.text import one_line
 from policies.refusal import Refusal
-from policies.text import one_line
-from repomcp_site.loading import loading
+from policies.rules.masking import mask
+from repomcp_site.processes.loading import loading
 
 
 def main() -> None:

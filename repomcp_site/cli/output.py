@@ -12,8 +12,8 @@ import typer
 from django.core.serializers.json import DjangoJSONEncoder
 from rich.cells import cell_len
 
-from policies.text import many_lines, one_line
-from repomcp_site.database import prepare_database
+from policies.base.text import many_lines, one_line
+from repomcp_site.install.database import prepare_database
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 

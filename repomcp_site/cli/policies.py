@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from policies.audit import CLI
-from policies.document import PolicyDocument
-from policies.loading import load_policy
-from policies.presets import template_name
-from policies.text import quoted
+from policies.base.text import quoted
+from policies.rules.document import PolicyDocument
+from policies.rules.loading import load_policy
+from policies.rules.presets import template_name
 from repomcp_site.cli.output import Output, command, group, say
-from repos import registry
+from repos.checkout import registry
 from repos.models import Repository
 
 policy = group("Decide which paths of a repository agents see and change.")

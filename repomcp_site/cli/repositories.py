@@ -8,18 +8,18 @@ from typing import Annotated, Any
 import typer
 
 from policies.audit import CLI
-from policies.loading import load_policy
+from policies.rules.loading import load_policy
 from repomcp_site.cli.output import Output, command, group, table
 from repomcp_site.cli.policies import warn_of_bare_folders
-from repos import registry
-from repos.context.question import Question
-from repos.context.ranking import Ranking
-from repos.context.weights import WEIGHTS
+from repos.checkout import registry
 from repos.index.reader import store_of
 from repos.index.store import Progress
 from repos.index.upkeep import check_integrity, update_index
-from repos.index.view import with_view
+from repos.index.view import with_index_view
 from repos.models import Repository
+from repos.queries.context.question import Question
+from repos.queries.context.ranking import Ranking
+from repos.queries.context.weights import WEIGHTS
 
 repo = group("Register checkouts, and switch them on and off.")
 
@@ -106,7 +106,7 @@ def rank(
     """Show the route that fast_context takes for a question, and each file's score by signal."""
     checkout = registry.open_checkout(registry.get_repository(name))
     question = Question(sys.stdin.read() if prompt == "-" else prompt)
-    ranking = with_view(checkout, partial(Ranking, checkout, question=question, deadline=float("inf")))
+    ranking = with_index_view(checkout, partial(Ranking, checkout, question=question, deadline=float("inf")))
     route, files = ranking.route(), [each.explained() for each in ranking.candidates]
     rows = [
         {"path": each["path"], **{k: f"{v:.1f}" for k, v in {"score": each["score"], **each["signals"]}.items() if v}}

@@ -6,7 +6,7 @@ import typer
 
 from policies.audit import CLI
 from repomcp_site.cli.output import Output, command, group, table
-from repos import discovery
+from repos.checkout import discovery
 from repos.models import RootFolder
 
 root = group("Name the folders in which agents may locate checkouts.")

@@ -8,14 +8,14 @@ from policies.audit import CLI
 from policies.refusal import Code, Refusal
 from repomcp_site.cli import serve_options as option
 from repomcp_site.cli.output import Output, command, group
-from repomcp_site.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, command_line, command_name, running_server
+from repomcp_site.install.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, command_line, command_name, running_server
 from repomcp_site.service.launchd import Launchd
 from repomcp_site.service.manager import Manager, service_environment
 from repomcp_site.service.systemd import Systemd
-from repomcp_site.tunnels.minding import prepare_tunnel
+from repomcp_site.tunnels.monitor import prepare_tunnel
 from repomcp_site.tunnels.options import Kind, TunnelOptions
-from repos import registry
-from repos.fs.durable import write_durably
+from repos.checkout import registry
+from repos.system.durable import write_durably
 
 service = group("Run the server at login, as a launchd agent or a systemd user unit.")
 

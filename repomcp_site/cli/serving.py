@@ -7,21 +7,17 @@ from typing import Annotated
 import typer
 
 from policies.audit import CLI
-from repomcp_site.cleanup import clean_up
 from repomcp_site.cli.output import Output, command, say
 from repomcp_site.cli.repositories import describe_repository
 from repomcp_site.cli.up import has_browser
-from repomcp_site.database import prepare_database
-from repomcp_site.health import tunnel_health
-from repomcp_site.runtime import (
-    command_name,
-    reachable_runtime,
-    running_server,
-)
-from repomcp_site.sign_in import new_sign_in_link
+from repomcp_site.install.database import prepare_database
+from repomcp_site.install.runtime import command_name, reachable_runtime, running_server
+from repomcp_site.install.sign_in import new_sign_in_link
+from repomcp_site.maintenance.cleanup import clean_up
+from repomcp_site.maintenance.health import tunnel_health
 from repomcp_site.worker.running import work
 from repos.models import Repository
-from sessions.access import access_is_on, set_access
+from sessions.access.switch import access_is_on, set_access
 
 commands = typer.Typer()
 

@@ -11,8 +11,8 @@ import typer
 
 from policies.refusal import Code, Refusal
 from repomcp_site.cli.output import Output, command, group, say
-from repomcp_site.runtime import command_name, running_server
-from repomcp_site.skills import Client, install_skill
+from repomcp_site.install.runtime import command_name, running_server
+from repomcp_site.install.skills import Client, install_skill
 
 commands = typer.Typer()
 skills = group("Teach Claude Code and Codex to use repomcp.")

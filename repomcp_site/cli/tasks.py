@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from policies.audit import CLI
-from policies.text import counted
+from policies.base.text import counted
 from repomcp_site.cli.output import Output, command, group, table
-from repos import registry
-from sessions import changes, grants, tasks, workspaces
+from repos.checkout import registry
+from sessions.changes import changes
 from sessions.models import Grant, Report, Task, Workspace
+from sessions.workspaces import grants, tasks, workspaces
 
 task = group("Bind a checkout to a piece of work, move it between coding and review, and undo it.")
 grant = group("Give leave to write, ahead of the request.")

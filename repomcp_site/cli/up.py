@@ -15,15 +15,15 @@ from django.db import DatabaseError
 from policies.audit import CLI
 from repomcp_site.cli import serve_options as option
 from repomcp_site.cli.output import say
-from repomcp_site.database import prepare_database
+from repomcp_site.install.database import prepare_database
+from repomcp_site.install.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, Runtime, command_name, sole_server
+from repomcp_site.install.sign_in import new_sign_in_link
 from repomcp_site.processes.supervisor import Supervisor
-from repomcp_site.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, Runtime, command_name, sole_server
-from repomcp_site.sign_in import new_sign_in_link
-from repomcp_site.tunnels.minding import TunnelMinder, prepare_tunnel
+from repomcp_site.tunnels.monitor import TunnelMinder, prepare_tunnel
 from repomcp_site.tunnels.options import DEFAULT_TUNNEL_PORT, Kind, TunnelOptions, public_origin
-from repos import registry
+from repos.checkout import registry
 from repos.models import Repository
-from sessions.access import access_is_on
+from sessions.access.switch import access_is_on
 from sessions.models import Approval
 
 commands = typer.Typer()

@@ -14,14 +14,14 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
 from mcpapi.catalog import TOOLS
-from mcpapi.prompts import PROMPTS
-from mcpapi.server import INSTRUCTIONS, Context
 from mcpapi.tools.repositories import VERSION
+from mcpapi.transport.prompts import PROMPTS
+from mcpapi.transport.server import INSTRUCTIONS, Context
+from policies.base.text import one_line
 from policies.refusal import Code, Refusal
-from policies.text import one_line
 from repomcp_site.client.connection import Connection, Pending
 from repomcp_site.client.streams import patient_stdio
-from repomcp_site.runtime import running_server
+from repomcp_site.install.runtime import running_server
 
 _LOOK_EVERY_S = 0.3
 # Clients list the tools as they start, and some allow that only ten seconds.

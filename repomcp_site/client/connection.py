@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import httpx2
 
 from policies.refusal import Code, Refusal
-from repos.fs.durable import write_durably
+from repos.system.durable import write_durably
 
 # Never visited: the answer is read from the redirect itself.
 _REDIRECT = "http://127.0.0.1/callback"

@@ -16,14 +16,21 @@ from django.conf import settings
 from django.db import DatabaseError
 
 from policies.refusal import Refusal
-from repomcp_site.health import tunnel_health
-from repomcp_site.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, Runtime, command_name, last_runtime, running_server
-from repomcp_site.tunnels.minding import PROGRAMS
+from repomcp_site.install.runtime import (
+    DEFAULT_ADMIN_PORT,
+    DEFAULT_PORT,
+    Runtime,
+    command_name,
+    last_runtime,
+    running_server,
+)
+from repomcp_site.maintenance.health import tunnel_health
+from repomcp_site.tunnels.monitor import PROGRAMS
 from repomcp_site.worker.running import worker_is_running
 from repos.git.program import git_program
 from repos.models import Repository
-from repos.programs import run_program
 from repos.sandbox.choice import sandbox_problem
+from repos.system.programs import run_program
 
 _OLDEST_GIT = (2, 31)
 _HELPERS = {

@@ -13,8 +13,8 @@ from typing import Any
 
 import httpx2
 
+from policies.base.text import one_line
 from policies.refusal import Code, Refusal
-from policies.text import one_line
 from repomcp_site.client.connection import Connection, Pending
 from repomcp_site.doctor.findings import Finding
 from repomcp_site.processes.children import own_module

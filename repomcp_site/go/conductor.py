@@ -13,12 +13,12 @@ from policies.refusal import Code, Refusal
 from repomcp_site.go.chatgpt.driver import ChatGPT
 from repomcp_site.go.driver import Driver, Failure, Manual, Say
 from repomcp_site.go.programs import Claude, Codex
-from repomcp_site.runtime import command_name, running_server
-from repos.fs.locking import wait_for_lock
-from sessions import tasks
+from repomcp_site.install.runtime import command_name, running_server
+from repos.system.locking import wait_for_lock
 from sessions.models import Run, Workspace
 from sessions.runs import access, outcomes, planning
 from sessions.runs.prompts import prompt_of
+from sessions.workspaces import tasks
 
 DRIVERS: dict[str, type[Driver]] = {"manual": Manual, "codex": Codex, "claude": Claude, "chatgpt": ChatGPT}
 
@@ -46,7 +46,7 @@ class Conductor:
         self._taken_over = run.sent_at is not None
         self._driver = DRIVERS[run.driver](run, say)
 
-    def carry_out(self, *, resuming: bool) -> None:
+    def run_call(self, *, resuming: bool) -> None:
         run = self._run
         if run.sent_at is None and run.failure_code != _CANCELLED:
             run.update(phase=Phase.PREPARING, failure_code="", failure="")

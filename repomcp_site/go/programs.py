@@ -14,14 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from policies.masking import mask
-from policies.text import one_line
+from policies.base.text import one_line
+from policies.rules.masking import mask
 from repomcp_site.go.driver import Driver, Failure
-from repomcp_site.runtime import reachable_runtime
-from repos.fs.durable import write_durably
-from repos.fs.locking import wait_for_lock
-from repos.programs import run_program
+from repomcp_site.install.runtime import reachable_runtime
 from repos.sandbox.copies import remove_tree
+from repos.system.durable import write_durably
+from repos.system.locking import wait_for_lock
+from repos.system.programs import run_program
 from sessions.models import Session
 from sessions.runs.access import open_link
 

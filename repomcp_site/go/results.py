@@ -6,10 +6,10 @@ from typing import Any
 
 from django.db import DatabaseError
 
+from policies.base.text import counted, one_line
 from policies.refusal import Code, Refusal
-from policies.text import counted, one_line
 from repomcp_site.go.driver import Failure, Say
-from repomcp_site.runtime import command_name
+from repomcp_site.install.runtime import command_name
 from sessions.models import Run
 
 _UNRESOLVED = 3

@@ -13,8 +13,8 @@ from dataclasses import replace
 from functools import partial
 
 from policies.refusal import Code, Refusal
+from repomcp_site.install.runtime import Runtime
 from repomcp_site.processes.children import Child, own_module
-from repomcp_site.runtime import Runtime
 
 _TICK_S = 0.1
 _START_PATIENCE_S = 120

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from django.conf import settings
 
+from policies.base.text import one_line
 from policies.refusal import Code, Refusal
-from policies.text import one_line
 from repomcp_site.tunnels.program import GATEWAY_VARIABLES
 
 # A service starts with next to no environment, and jobs, forges and tunnels need these.

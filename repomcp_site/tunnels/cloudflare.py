@@ -4,7 +4,7 @@ import re
 import socket
 
 from repomcp_site.tunnels.program import Address, TunnelProgram, probe, tunnel_file
-from repos.fs.durable import write_durably
+from repos.system.durable import write_durably
 
 _HOSTNAME = re.compile(rb'"hostname": ?"([a-z0-9][a-z0-9.-]{0,252}(?::\d{1,5})?)"')
 

@@ -9,8 +9,8 @@ import subprocess
 import sys
 from logging.handlers import RotatingFileHandler
 
-from policies.masking import MASK, mask
-from policies.text import one_line
+from policies.base.text import one_line
+from policies.rules.masking import MASK, mask
 from repomcp_site.processes.lifeline import exit_with_parent
 
 _LOG_BYTES = 1 << 20

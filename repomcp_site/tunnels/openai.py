@@ -14,8 +14,8 @@ from policies.refusal import Code, Refusal
 from policies.roles import get_role
 from repomcp_site.tunnels.options import Auth, TunnelOptions
 from repomcp_site.tunnels.program import Address, TunnelProgram, probe, tunnel_file
-from repos.fs.durable import write_durably
-from sessions import lifecycle
+from repos.system.durable import write_durably
+from sessions.access import lifecycle
 
 KEY_VARIABLE = "CONTROL_PLANE_API_KEY"
 _ID_VARIABLE = "CONTROL_PLANE_TUNNEL_ID"

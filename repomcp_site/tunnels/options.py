@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
+from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.text import quoted
 
 DEFAULT_TUNNEL_PORT = 8743
 

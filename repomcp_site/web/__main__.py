@@ -5,8 +5,8 @@ import sys
 
 import django
 
-from repomcp_site.loading import loading
 from repomcp_site.processes.lifeline import exit_with_parent
+from repomcp_site.processes.loading import loading
 
 
 def main() -> None:
@@ -16,11 +16,11 @@ def main() -> None:
         import daphne.server  # noqa: F401
 
         django.setup()
-        from mcpapi.http import Receive, Scope, Send
-        from repomcp_site.housekeeping import start_housekeeping
-        from repomcp_site.web.daphne import serve
+        from mcpapi.transport.asgi import Receive, Scope, Send
+        from repomcp_site.compat.daphne import serve
+        from repomcp_site.maintenance.housekeeping import start_housekeeping
         from repomcp_site.web.routing import build_listeners
-        from sessions.changes import recover
+        from sessions.changes.changes import recover
 
     handles = {name: int(handle) for name, _, handle in (argument.partition("=") for argument in sys.argv[1:])}
     listeners = build_listeners()

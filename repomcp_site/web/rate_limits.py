@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from mcpapi.http import Application, Message, Receive, Scope, Send, header, turn_away
+from mcpapi.transport.asgi import Application, Message, Receive, Scope, Send, header, reject_request
 
 # The waiting page asks once a second.
 _EACH = (60, 2)
@@ -74,4 +74,4 @@ class StrangerLimits:
 
 async def _too_many(scope: Scope, send: Send) -> None:
     problem = "Too many requests without a sign-in. Wait a few seconds."
-    await turn_away(scope, send, 429, "too_many_requests", problem, {"retry-after": "2"})
+    await reject_request(scope, send, 429, "too_many_requests", problem, {"retry-after": "2"})

@@ -8,10 +8,10 @@ from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.urls import re_path
 
-from mcpapi import live
-from mcpapi.guard import Guard
-from mcpapi.http import Application, Receive, Scope, Send, not_found, send_json
-from mcpapi.transport import Transport
+from mcpapi.events import socket
+from mcpapi.transport.application import Transport
+from mcpapi.transport.asgi import Application, Receive, Scope, Send, not_found, send_json
+from mcpapi.transport.guard import Guard
 from repomcp_site.admin.live import owner_socket
 from repomcp_site.web.listeners import AdminListener, Listener, TunnelListener
 from repomcp_site.web.rate_limits import StrangerLimits
@@ -41,7 +41,7 @@ async def health(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def build_listeners() -> dict[str, Application]:
-    mcp, events = Guard(Transport()), _route(f"^{live.PATH[1:]}$", Guard(live.StatusSocket.as_asgi()))
+    mcp, events = Guard(Transport()), _route(f"^{socket.PATH[1:]}$", Guard(socket.StatusSocket.as_asgi()))
     limits = StrangerLimits()
     public = _agent_routes(
         limits.on_failure(mcp), limits.before(cast(Application, OAuthHandler())), limits.before(health)

@@ -2,8 +2,8 @@
 
 import django
 
-from repomcp_site.loading import loading
 from repomcp_site.processes.lifeline import exit_with_parent
+from repomcp_site.processes.loading import loading
 
 
 def main() -> None:

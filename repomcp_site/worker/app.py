@@ -5,7 +5,7 @@ from typing import Any
 from celery import Celery
 from django.conf import settings
 
-from repomcp_site.backends import redis_prefix
+from repomcp_site.config.backends import redis_prefix
 
 # No more jobs than MAX_JOBS are accepted, so these threads are always free for short work.
 _SPARE_THREADS = 16
@@ -19,7 +19,7 @@ def _broker() -> dict[str, Any]:
     folder.mkdir(mode=0o700, exist_ok=True)
     return {
         "broker_url": "filesystem://localhost",
-        "broker_transport": "repomcp_site.worker.folder_transport:Transport",
+        "broker_transport": "repomcp_site.compat.folder_transport:Transport",
         "broker_transport_options": dict.fromkeys(("data_folder_in", "data_folder_out", "control_folder"), str(folder)),
     }
 

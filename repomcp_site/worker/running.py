@@ -8,8 +8,8 @@ from pathlib import Path
 
 from django.conf import settings
 
-from repomcp_site.loading import loading
-from repos.fs.locking import wait_for_lock
+from repomcp_site.processes.loading import loading
+from repos.system.locking import wait_for_lock
 from sessions.jobs.execution import running_here, service_stopping
 
 _STOP_PATIENCE_S = 1.8

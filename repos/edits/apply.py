@@ -15,16 +15,16 @@ from typing import Any
 
 from django.conf import settings
 
-from policies.denylist import STAGING_PREFIX
-from policies.paths import parents
+from policies.base.paths import parents
+from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.text import quoted
+from policies.rules.denylist import STAGING_PREFIX
 from repos.edits import journal
-from repos.edits.locks import checkout_key
 from repos.edits.steps import Content, Step, recorded_hash
-from repos.fs.durable import write_durably
-from repos.fs.handles import open_folder, read_in
-from repos.listing import MAX_READ_BYTES
+from repos.system.durable import write_durably
+from repos.system.edit_lock import checkout_key
+from repos.system.handles import open_folder, read_in
+from repos.system.listing import MAX_READ_BYTES
 
 _UNREADABLE = "unreadable"
 
@@ -61,7 +61,7 @@ def apply_steps(
     intent = Intent(change_id, root, [step.as_record() for step in steps], missing, sorted(emptied_folders))
     try:
         for content in (side for step in steps for side in (step.before, step.after) if side):
-            journal.keep(content)
+            journal.store(content)
         write_durably(_intent_path(root), json.dumps(asdict(intent)).encode())
         _carry_out(intent, steps)
         commit(intent)
@@ -74,10 +74,10 @@ def apply_steps(
     finally:
         # The outcome stands either way. The intent stays, so the next change or start-up settles it.
         with suppress(OSError):
-            settle(root, is_committed)
+            recover_batch(root, is_committed)
 
 
-def settle(root: str, is_committed: Callable[[str], bool]) -> None:
+def recover_batch(root: str, is_committed: Callable[[str], bool]) -> None:
     """Finishes or takes back the batch that was under way in this checkout, if any. Safe to repeat."""
     try:
         intent = Intent(**json.loads(_intent_path(root).read_bytes()))

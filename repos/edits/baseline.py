@@ -17,12 +17,12 @@ from django.conf import settings
 from policies.rules import Rules
 from repos.checkout import Checkout
 from repos.edits import journal
-from repos.edits.draft import read_content
+from repos.edits.planning import read_content
 from repos.edits.steps import Content
-from repos.fs.durable import write_durably
-from repos.fs.signature import UNSETTLED
 from repos.git.objects import blob_id
-from repos.listing import MAX_READ_BYTES, Listing
+from repos.system.durable import write_durably
+from repos.system.listing import MAX_READ_BYTES, Listing
+from repos.system.signature import TOO_RECENT
 
 # Well within the time for which a clean-up leaves unreferenced content alone.
 _REUSED_FOR_S = 6 * 3600
@@ -50,7 +50,7 @@ class Baseline:
         entry = self.entries[path]
         if entry.blob:
             return Content(checkout.tree.objects.read(entry.blob, MAX_READ_BYTES), entry.mode)
-        return journal.recall(entry.sha256, entry.mode)
+        return journal.load(entry.sha256, entry.mode)
 
 
 def baselines_folder() -> Path:
@@ -64,7 +64,7 @@ def take_baseline(checkout: Checkout) -> Baseline:
     if last.listing is listing:
         return last
     entries = {
-        path: entry for path, entry in last.entries.items() if UNSETTLED != entry[0] == listing.versions.get(path)
+        path: entry for path, entry in last.entries.items() if TOO_RECENT != entry[0] == listing.versions.get(path)
     }
     fresh = [path for path in listing.paths.all if path not in entries]
     in_git = _blobs_in_index(checkout) if len(fresh) > _WORTH_ASKING_GIT else set()
@@ -112,5 +112,5 @@ def _keep(checkout: Checkout, path: str, version: int, in_git: set[str], room: i
         return Entry(version, content.sha256, content.mode or 0, blob), 0
     if len(content.data) > min(room, checkout.rules.limits.edit_file_bytes):
         return Entry(version), 0
-    journal.keep(content, sync=False)
+    journal.store(content, sync=False)
     return Entry(version, content.sha256, content.mode or 0), len(content.data)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from policies.paths import fold
+from policies.base.paths import fold
 from policies.refusal import Code, Refusal
 from repos.checkout import Checkout
+from repos.checkout.ignores import IGNORE_FILE
 from repos.edits.steps import Step
-from repos.fs.ignores import IGNORE_FILE
 
 
 def require_nothing_revealed(checkout: Checkout, steps: Sequence[Step]) -> None:

@@ -8,14 +8,14 @@ from django.conf import settings
 
 from policies.refusal import Code, Refusal
 from repos.edits.steps import Content
-from repos.fs.durable import write_durably
+from repos.system.durable import write_durably
 
 
 def journal_folder() -> Path:
     return Path(settings.STATE_DIR) / "journal"
 
 
-def keep(content: Content, *, sync: bool = True) -> None:
+def store(content: Content, *, sync: bool = True) -> None:
     path = _path(content.sha256)
     try:
         # Fresh again, so that a clean-up which runs now leaves it alone.
@@ -24,7 +24,7 @@ def keep(content: Content, *, sync: bool = True) -> None:
         write_durably(path, content.data, sync=sync)
 
 
-def recall(sha256: str, mode: int | None = None) -> Content:
+def load(sha256: str, mode: int | None = None) -> Content:
     try:
         data = _path(sha256).read_bytes()
     except OSError:

@@ -5,10 +5,10 @@ import os
 import re
 from bisect import bisect_left
 
-from policies.masking import MASK, Span
+from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.text import quoted
-from repos.document import SECRET, Document
+from policies.rules.masking import MASK, Span
+from repos.checkout.document import SECRET, Document
 
 _MAX_COMPARED_LINES = 20_000
 _HINT_LINES = 12

@@ -5,14 +5,14 @@ import stat
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from policies.paths import parents
+from policies.base.paths import parents
+from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.text import quoted
 from repos.edits import journal
-from repos.edits.draft import read_content
+from repos.edits.planning import read_content
 from repos.edits.steps import Content, Step, recorded_hash
-from repos.fs.handles import NotAPlainFile
-from repos.listing import MAX_READ_BYTES
+from repos.system.handles import NotAPlainFile
+from repos.system.listing import MAX_READ_BYTES
 
 Record = dict[str, Any]
 
@@ -54,7 +54,7 @@ def _reverse(root: str, path: str, records: list[Record]) -> Step:
     # A mode that the owner set afterwards is theirs.
     latest = records[0]["after"]
     mode = current.mode if current and latest and latest["mode"] != current.mode else original["mode"]
-    return Step(path, current, journal.recall(original["sha256"], mode))
+    return Step(path, current, journal.load(original["sha256"], mode))
 
 
 def _current(root: str, path: str) -> Content | None:

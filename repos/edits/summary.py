@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from repos.checkout import Checkout
+from repos.checkout.patches import Patch, compare
 from repos.edits.steps import Step
-from repos.patches import Patch, compare
 
 
 def summarize(checkout: Checkout, steps: Sequence[Step]) -> dict[str, Any]:

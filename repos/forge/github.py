@@ -6,7 +6,7 @@ from typing import Any
 
 from repos.forge.program import forge_json, run_forge
 from repos.forge.vocabulary import ChangeRequest, CheckRun, Comment, ForgeError, at, items, number, prose, states, text
-from repos.remotes import Identity
+from repos.git.remotes import Identity
 
 _FIELDS = (
     "number,url,state,isDraft,headRefName,headRefOid,headRepositoryOwner,baseRefName,mergeable,mergeStateStatus,"

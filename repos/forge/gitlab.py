@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from repos.forge.program import forge_json, run_forge
 from repos.forge.vocabulary import ChangeRequest, CheckRun, Comment, ForgeError, at, items, number, prose, states, text
-from repos.remotes import Identity
+from repos.git.remotes import Identity
 
 _PAGE = 100
 _MAX_PAGES = 20

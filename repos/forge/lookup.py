@@ -6,8 +6,8 @@ from repos.forge.github import GitHub
 from repos.forge.gitlab import GitLab
 from repos.forge.vocabulary import ChangeRequest, ForgeError
 from repos.git.program import Git
+from repos.git.remotes import Identity, remotes_in
 from repos.git.status import current_branch
-from repos.remotes import Identity, remotes_in
 
 Forge = GitHub | GitLab
 

@@ -9,15 +9,15 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from policies.background import enqueue
 from policies.refusal import Refusal
-from policies.wakeups import wake
-from repos.attention import git_at, local_status
 from repos.forge.lookup import find_request, route_of
 from repos.forge.program import forge_deadline
 from repos.forge.vocabulary import ForgeError, without_request
-from repos.location import Location
+from repos.git.location import Location
+from repos.git.worktree_status import git_at, local_status
 from repos.models import CheckoutStatus, Repository
+from repos.system.task_queue import enqueue
+from repos.system.wakeups import wake
 
 _OWNERS_INTERVAL = timedelta(seconds=60)
 _CLAIM = timedelta(seconds=90)

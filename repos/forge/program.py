@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from policies.document import MIB
 from policies.refusal import Code, Refusal
+from policies.rules.document import MIB
 from repos.forge.vocabulary import ForgeError
-from repos.programs import run_program
-from repos.remotes import named_hosts
+from repos.git.remotes import named_hosts
+from repos.system.programs import run_program
 
 TIMEOUT_S = 15
 _SIGNED_OUT_STATUS = 4

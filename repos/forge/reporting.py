@@ -2,9 +2,9 @@
 
 import re
 
-from policies.masking import mask
-from policies.paths import is_valid
-from policies.text import many_lines
+from policies.base.paths import is_valid
+from policies.base.text import many_lines
+from policies.rules.masking import mask
 from repos.checkout import Checkout
 
 _NOISE = re.compile(
@@ -42,4 +42,4 @@ def _names_hidden_file(checkout: Checkout, text: str) -> bool:
     """A runner has its own folders above the checkout, so any ending of the path may be ours."""
     parts = text.split("/")[-20:]
     endings = filter(is_valid, ("/".join(parts[start:]) for start in range(len(parts))))
-    return any(path in checkout.tree.tracked() and not checkout.admits(path) for path in endings)
+    return any(path in checkout.tree.tracked() and not checkout.policy_allows(path) for path in endings)

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from policies.masking import mask
-from policies.text import one_line
+from policies.base.text import one_line
+from policies.rules.masking import mask
 
 _MAX_REVIEWS = 20
 

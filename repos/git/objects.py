@@ -6,8 +6,8 @@ import threading
 import pygit2
 
 from policies.refusal import Code, Refusal
-from repos.fs.handles import FileTooLarge
 from repos.git.program import MISSING_OBJECT, Git
+from repos.system.handles import FileTooLarge
 
 _SHA1_DIGITS = 40
 
@@ -37,7 +37,7 @@ class Objects:
 
     def _read_with_git(self, blob: str, limit: int) -> bytes:
         try:
-            finished = self._git.attempt("cat-file", "blob", blob, limit=limit)
+            finished = self._git.run_unchecked("cat-file", "blob", blob, limit=limit)
         except Refusal as refusal:
             if refusal.code == Code.TOO_LARGE:
                 raise FileTooLarge from None

@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from policies.document import MIB
 from policies.refusal import Code, Refusal
-from repos.fs.signature import signature_of
-from repos.location import Location
-from repos.programs import Finished, run_program
+from policies.rules.document import MIB
+from repos.git.location import Location
+from repos.system.programs import ProgramResult, run_program
+from repos.system.signature import signature_of
 
 TIMEOUT_S = 40
 
@@ -53,7 +53,7 @@ class Git:
         self._case: tuple[object, bool] = (None, False)
 
     def run(self, *arguments: str, stdin: bytes = b"", limit: int = 256 * MIB) -> bytes:
-        finished = self.attempt(*arguments, stdin=stdin, limit=limit)
+        finished = self.run_unchecked(*arguments, stdin=stdin, limit=limit)
         if finished.code != 0:
             # Git's own words can hold hidden names and paths of this machine.
             if self.is_partial_clone():
@@ -61,7 +61,7 @@ class Git:
             raise Refusal(Code.UNAVAILABLE, f"git {arguments[0]} failed here. Ask the owner to check the repository.")
         return finished.output
 
-    def attempt(self, *arguments: str, stdin: bytes = b"", limit: int = 256 * MIB) -> Finished:
+    def run_unchecked(self, *arguments: str, stdin: bytes = b"", limit: int = 256 * MIB) -> ProgramResult:
         filters = {key.rpartition(".")[0] for key in self.config() if key.startswith("filter.")}
         blanks = {f"{name}.{key}": "" for name in filters for key in ("clean", "smudge", "process", "required")}
         return self._start(arguments, {**_SWITCHED_OFF, **blanks}, stdin, limit)
@@ -107,7 +107,7 @@ class Git:
             "/etc/gitconfig",
         ]
 
-    def _start(self, arguments: Sequence[str], settings: dict[str, str], stdin: bytes, limit: int) -> Finished:
+    def _start(self, arguments: Sequence[str], settings: dict[str, str], stdin: bytes, limit: int) -> ProgramResult:
         environment = {**{name: os.environ[name] for name in _INHERITED if name in os.environ}, **_ENVIRONMENT}
         environment["GIT_CONFIG_COUNT"] = str(len(settings))
         for number, (name, value) in enumerate(settings.items()):

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.text import quoted
 from repos.git.program import Git
 
 # No colon, which names a blob, and no ^{/text}, which searches unmasked messages.
@@ -30,11 +30,11 @@ def head_commit(git: Git) -> str | None:
 
 def fork_point(git: Git, base: str, head: str) -> str:
     """Where head left base, so that a diff shows what merging it would bring."""
-    return git.attempt("merge-base", base, head).output.decode().strip() or base
+    return git.run_unchecked("merge-base", base, head).output.decode().strip() or base
 
 
 def _commit(git: Git, name: str) -> str | None:
-    finished = git.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    finished = git.run_unchecked("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     return finished.output.decode().strip() if finished.code == 0 else None
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from policies.refusal import Refusal
-from repos.fs.handles import open_file, open_folder
+from repos.git.location import Location, read_small_file
 from repos.git.objects import Objects
 from repos.git.program import Git
-from repos.location import Location, read_small_file
+from repos.system.handles import open_file, open_folder
 
 _OPERATIONS = {
     "rebase-merge": "rebase",
@@ -98,7 +98,7 @@ def current_branch(git: Git) -> str | None:
     """None for a detached HEAD."""
     head = read_small_file(f"{git.location.git_dir}/HEAD")
     if head.endswith("/.invalid"):  # Reftable keeps the real HEAD elsewhere.
-        head = "ref: " + os.fsdecode(git.attempt("symbolic-ref", "-q", "HEAD").output).strip()
+        head = "ref: " + os.fsdecode(git.run_unchecked("symbolic-ref", "-q", "HEAD").output).strip()
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
 
 
@@ -120,7 +120,7 @@ def _operation(git: Git) -> str | None:
             return operation
     if os.path.isdir(f"{git_dir}/reftable"):
         for marker in ("CHERRY_PICK_HEAD", "REVERT_HEAD"):
-            if git.attempt("rev-parse", "-q", "--verify", marker).code == 0:
+            if git.run_unchecked("rev-parse", "-q", "--verify", marker).code == 0:
                 return _OPERATIONS[marker]
     return None
 

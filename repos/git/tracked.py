@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 
-from policies.paths import nfc, parents
+from policies.base.paths import nfc, parents
 from repos.git.program import Git
 
 

@@ -3,9 +3,9 @@
 import os
 from functools import lru_cache
 
-from policies.paths import is_valid
+from policies.base.paths import is_valid
 from repos.git.program import Git
-from repos.listing import Listing, PathList
+from repos.system.listing import Listing, PathList
 
 FILE_MODES = ("100644", "100755", "100664")
 _SUBMODULE = "160000"

@@ -10,10 +10,10 @@ from itertools import repeat
 from operator import add
 from typing import Self
 
-from repos.document import Document
+from repos.checkout.document import Document
 from repos.index.terms import count_terms, terms_in, words
-from repos.symbols.languages import language_of
-from repos.symbols.outline import CALLABLE, Symbol, outline
+from repos.parsing.languages import language_of
+from repos.parsing.outline import CALLABLE, Symbol, outline
 
 # A file above this is searched, but not ranked: it is data or generated.
 MAX_RANKED_BYTES = 512 * 1024

@@ -13,19 +13,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from policies.document import MIB
 from policies.refusal import Refusal
-from repos.document import Document
-from repos.fs.handles import read_file
-from repos.fs.signature import UNSETTLED, signature
+from policies.rules.document import MIB
+from repos.checkout.document import Document
+from repos.git.location import Location
 from repos.git.objects import Objects, blob_id
 from repos.git.program import Git
 from repos.index.analysis import Structure, Vocabulary
 from repos.index.store import SLICE_BITS, Store
-from repos.listing import MAX_READ_BYTES
-from repos.location import Location
-from repos.symbols.languages import language_of
-from repos.symbols.outline import bare
+from repos.parsing.languages import language_of
+from repos.parsing.outline import bare
+from repos.system.handles import read_file
+from repos.system.listing import MAX_READ_BYTES
+from repos.system.signature import TOO_RECENT, signature
 
 _BATCH_BYTES = 12 * MIB
 _BATCH_FILES = 1000
@@ -37,7 +37,7 @@ _RELEASE_SPACE = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
 
 
 @dataclass(frozen=True)
-class Order:
+class IndexBuildSpec:
     """Paths in the working tree, or with `blobs`, in a commit. With `parse`, definitions are indexed too."""
 
     folder: str
@@ -64,7 +64,7 @@ def language_key(path: str) -> str:
     return language.extensions.split()[0] if (language := language_of(path)) else ""
 
 
-def build(order: Order) -> None:
+def build(order: IndexBuildSpec) -> None:
     """Call it with the store's lock held."""
     store = Store(Path(order.folder))
     database = store.progress().database or store.create()
@@ -77,7 +77,7 @@ def build(order: Order) -> None:
 
 
 class _Builder:
-    def __init__(self, order: Order, store: Store, connection: sqlite3.Connection) -> None:
+    def __init__(self, order: IndexBuildSpec, store: Store, connection: sqlite3.Connection) -> None:
         self._order, self._store, self._connection = order, store, connection
         self._location = Location(*order.location)
         self._git = Git(self._location)
@@ -114,7 +114,7 @@ class _Builder:
         for number, path in enumerate(order.paths):
             try:
                 if order.blobs:
-                    data, version = objects.read(order.blobs[number], MAX_READ_BYTES), UNSETTLED
+                    data, version = objects.read(order.blobs[number], MAX_READ_BYTES), TOO_RECENT
                 else:
                     # Settled as of before the read, so that any later write must change the signature.
                     before = time.time_ns()
@@ -122,7 +122,7 @@ class _Builder:
                     version = signature(status, now=before)
             except (OSError, Refusal):
                 continue
-            if order.blobs or version != UNSETTLED:
+            if order.blobs or version != TOO_RECENT:
                 content = self._content(reader, rows, path, data)
                 rows.files += [] if order.blobs else [(self._root, path, version, content)]
             if rows.size > _BATCH_BYTES or len(rows.files) >= _BATCH_FILES:
@@ -178,6 +178,6 @@ if __name__ == "__main__":
     gc.disable()
     sys.setswitchinterval(0.0005)
     try:
-        build(Order(**json.load(sys.stdin)))
+        build(IndexBuildSpec(**json.load(sys.stdin)))
     except (sqlite3.DatabaseError, OSError, Refusal) as error:
         sys.exit(str(error))

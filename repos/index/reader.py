@@ -9,9 +9,9 @@ from typing import Any
 
 from django.conf import settings
 
-from repos.edits.locks import checkout_key
+from repos.git.location import Location
 from repos.index.store import Store
-from repos.location import Location
+from repos.system.edit_lock import checkout_key
 
 
 class Unreadable(Exception):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TypeAlias
 
-from repos.search.syntax import Choice, Edge, Node, OneOf, Repeat, Sequence
+from repos.parsing.regex_syntax import Choice, Edge, Node, OneOf, Repeat, Sequence
 
 _MAX_SPELLINGS = 16
 _PIECE = re.compile(r"[a-z0-9_]{3,}")

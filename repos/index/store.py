@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from repos.fs.durable import write_durably
-from repos.fs.locking import wait_for_lock
+from repos.system.durable import write_durably
+from repos.system.locking import wait_for_lock
 
 # Raise it when the schema or the analysis changes. An index of another format is built again.
 FORMAT = 3

@@ -10,14 +10,14 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import asdict, astuple
 
-from policies.document import MIB
 from policies.refusal import Code, Refusal
+from policies.rules.document import MIB
 from repos.checkout import Checkout
-from repos.fs.signature import UNSETTLED
-from repos.index.builder import Order, build, language_key
+from repos.index.builder import IndexBuildSpec, build, language_key
 from repos.index.reader import Unreadable, store_of
 from repos.index.store import Progress, Store
 from repos.index.view import View, view_of
+from repos.system.signature import TOO_RECENT
 
 # Beyond this much source, parsing it all would take minutes, so each file is parsed when a call needs it.
 MAX_EAGERLY_PARSED_BYTES = 150 * MIB
@@ -56,7 +56,7 @@ def check_integrity(checkout: Checkout) -> None:
 
 def _wanted(view: View) -> list[str]:
     given_up: set[str] = view.derived.setdefault("unreadable", set())
-    return [path for path in view.unknown if view.listing.versions[path] != UNSETTLED and path not in given_up]
+    return [path for path in view.unknown if view.listing.versions[path] != TOO_RECENT and path not in given_up]
 
 
 def _update(store: Store, checkout: Checkout, watch: Callable[[Progress], None] | None) -> None:
@@ -67,7 +67,7 @@ def _update(store: Store, checkout: Checkout, watch: Callable[[Progress], None] 
     paths, versions = _wanted(view), view.listing.versions
     if len(paths) > _LARGE_BATCH and not checkout.commit:
         store.report(ready=False, done=0, total=len(paths))
-    order = Order(
+    order = IndexBuildSpec(
         folder=str(store.folder),
         location=list(astuple(checkout.tree.location)),
         paths=paths,
@@ -95,7 +95,7 @@ def _is_modest(checkout: Checkout, paths: list[str]) -> bool:
     return True
 
 
-def _build_in_own_process(store: Store, order: Order, watch: Callable[[Progress], None] | None) -> None:
+def _build_in_own_process(store: Store, order: IndexBuildSpec, watch: Callable[[Progress], None] | None) -> None:
     with tempfile.TemporaryFile(dir=store.folder) as orders, tempfile.TemporaryFile(dir=store.folder) as said:
         orders.write(json.dumps(asdict(order)).encode())
         orders.seek(0)

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from repos.checkout import Checkout
-from repos.document import Document
+from repos.checkout.document import Document
 from repos.index.analysis import Structure
 from repos.index.builder import language_key
 from repos.index.narrowing import Narrowing
@@ -81,7 +81,7 @@ class View:
         """From the index, or else from the file. Raises OSError."""
         content = self.content_of(path)
         stored = _stored_structure(self.reader, content) if content is not None else None
-        return stored or _structure_of(path, checkout.listed_bytes(path))
+        return stored or _structure_of(path, checkout.read_listed_bytes(path))
 
     def _of_commit(self) -> tuple[dict[str, int], dict[int, tuple[str, ...]]]:
         ids = {
@@ -103,7 +103,7 @@ def view_of(checkout: Checkout) -> View:
         return _view(reader_of(checkout.tree.location, empty=True), checkout)
 
 
-def with_view(checkout: Checkout, work: Callable[[View], T]) -> T:
+def with_index_view(checkout: Checkout, work: Callable[[View], T]) -> T:
     """Does the work again without the index, if that turns out to be damaged."""
     try:
         return work(view_of(checkout))

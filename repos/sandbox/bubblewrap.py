@@ -4,11 +4,11 @@ import os
 import shutil
 from functools import cache
 
-from policies.paths import is_within
+from policies.base.paths import is_within
 from policies.refusal import Refusal
-from repos.programs import run_program
 from repos.sandbox.confinement import Confinement, Launch, state_folder
 from repos.sandbox.toolchains import owner_home
+from repos.system.programs import run_program
 
 HOME = "/home/sandbox"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/home/linuxbrew")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from django.conf import settings
 
-from policies.masking import mask
-from policies.paths import is_within, parents
+from policies.base.paths import is_within, parents
+from policies.rules.masking import mask
 from repos.checkout import Checkout
 from repos.sandbox import toolchains
 from repos.sandbox.survey import Survey, is_virtual_environment, survey

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from repos.checkout import Checkout
-from repos.edits.draft import read_content
+from repos.edits.planning import read_content
 from repos.edits.steps import Content
-from repos.listing import MAX_READ_BYTES
+from repos.system.listing import MAX_READ_BYTES
 
 
 def make_copy(

@@ -23,7 +23,7 @@ _TICK_S = 0.05
 
 
 @dataclass(frozen=True)
-class Stop:
+class StopRequest:
     """Why to stop, and how long the command has between TERM and KILL."""
 
     state: str
@@ -32,12 +32,14 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Ending:
+class CommandResult:
     exit_code: int | None
-    stop: Stop | None
+    stop: StopRequest | None
 
 
-def run_to_end(launch: Launch, write: Callable[[bytes], None], should_stop: Callable[[], Stop | None]) -> Ending:
+def run_to_end(
+    launch: Launch, write: Callable[[bytes], None], should_stop: Callable[[], StopRequest | None]
+) -> CommandResult:
     """`write` gets the output, and b"" as time passes. `should_stop` is asked many times a second."""
     with _Running(launch) as running:
         stop, kill_at = None, float("inf")
@@ -55,7 +57,7 @@ def run_to_end(launch: Launch, write: Callable[[bytes], None], should_stop: Call
         deadline = time.monotonic() + 0.5
         while time.monotonic() < deadline and (chunk := running.read(0)):
             write(chunk)
-    return Ending(None if stop else exit_code, stop)
+    return CommandResult(None if stop else exit_code, stop)
 
 
 class _Running:

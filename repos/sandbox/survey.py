@@ -5,15 +5,15 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from policies.denylist import VERSION_CONTROL
-from policies.paths import is_servable, join
+from policies.base.paths import is_safe_name, join
 from policies.refusal import Code, Refusal
 from policies.rules import Rules
+from policies.rules.denylist import VERSION_CONTROL
 from repos.checkout import Checkout
-from repos.fs.handles import open_folder
-from repos.fs.signature import UNSETTLED, signature
+from repos.checkout.dependency_folders import DEPENDENCY_FOLDERS
+from repos.system.handles import open_folder
+from repos.system.signature import TOO_RECENT, signature
 
-DEPENDENCY_FOLDERS = frozenset({"node_modules", "bower_components", "__pypackages__", ".tox", ".nox", ".yarn", "Pods"})
 BUILD_FOLDERS = frozenset({"dist", "build", "coverage", "target", "out"})
 # Tools fail where they can't write these, so a job gets empty ones of its own.
 _CACHES = re.compile(r"\.(\w+_cache|cache|hypothesis|next|nuxt|turbo|parcel-cache|svelte-kit|gradle)")
@@ -43,7 +43,7 @@ def survey(checkout: Checkout) -> Survey:
         folder = found.folders.pop()
         try:
             version = signature(os.lstat(f"{checkout.root}/{folder}"))
-            if version == UNSETTLED or seen.get(folder, (UNSETTLED,))[0] != version:
+            if version == TOO_RECENT or seen.get(folder, (TOO_RECENT,))[0] != version:
                 seen[folder] = (version, _look_into(checkout, folder, rules))
         except (FileNotFoundError, NotADirectoryError):
             continue
@@ -89,7 +89,7 @@ def _look_into(checkout: Checkout, folder: str, rules: Rules) -> Survey:
                 continue
             if entry.name in VERSION_CONTROL:
                 found.read_only.append(path)
-            elif is_folder and (rules.hides_folder(path) if is_servable(path) else True):
+            elif is_folder and (rules.hides_folder(path) if is_safe_name(path) else True):
                 found.hidden_folders.append(path)
             elif not is_folder and (rules.denial(path) is not None or not entry.is_file()):
                 found.hidden_files.append(path)

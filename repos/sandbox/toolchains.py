@@ -4,8 +4,8 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 
-from policies.paths import is_within
-from repos.location import read_small_file
+from policies.base.paths import is_within
+from repos.git.location import read_small_file
 
 # Never a whole configuration folder: those hold registry tokens.
 _IN_HOME = """

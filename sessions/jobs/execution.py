@@ -14,26 +14,26 @@ from django.db.models import Max
 from django.utils import timezone
 
 from policies import audit
-from policies.lookups import Lookup
-from policies.permissions import Permission
 from policies.refusal import Refusal
-from policies.wakeups import wake
-from repos.boundary import Boundary
+from policies.rules.permissions import Permission
 from repos.checkout import Checkout
-from repos.checks import Command
 from repos.edits import journal
 from repos.edits.baseline import Baseline, take_baseline
-from repos.fs.locking import wait_for_lock
+from repos.sandbox.checks import Command
 from repos.sandbox.choice import prepare_launch
 from repos.sandbox.confinement import Confinement, Scratch, confine
 from repos.sandbox.copies import make_copy, remove_tree
-from repos.sandbox.process import Ending, Stop, run_to_end
-from sessions.access import access_is_on
-from sessions.changes import exclusive
-from sessions.jobs.effects import record_last_effects
+from repos.sandbox.process import CommandResult, StopRequest, run_to_end
+from repos.system.locking import wait_for_lock
+from repos.system.wakeups import wake
+from sessions.access.switch import access_is_on
+from sessions.authority.boundary import Boundary
+from sessions.authority.row_cache import RowCache
+from sessions.changes.changes import checkout_write_lock
+from sessions.changes.job_effects import record_last_effects
 from sessions.jobs.logs import LogWriter, job_folder
 from sessions.models import Change, Job, Workspace
-from sessions.workspaces import checkout_of
+from sessions.workspaces.workspaces import checkout_of
 
 WITH_AUTHORITY = ("workspace__repository__policy", "workspace__task", "workspace__grant", "workspace__session__role")
 _LOOK_EVERY_S = 0.25
@@ -104,7 +104,7 @@ class _Execution:
         self._steps: list[dict[str, Any]] = []
         self._baseline: Baseline | None = None
         self._deadline = time.monotonic() + job.timeout_s
-        self._stop: Stop | None = None
+        self._stop: StopRequest | None = None
         self._next_look = 0.0
 
     def run(self) -> None:
@@ -114,7 +114,7 @@ class _Execution:
                 ending = self._run_commands(self._prepare(checkout_of(job.workspace), scratch))
         except (Refusal, OSError) as error:
             reason = error.message if isinstance(error, Refusal) else f"It could not run: {error.strerror}."
-            ending = Ending(None, Stop(Job.State.FAILED, 0, reason))
+            ending = CommandResult(None, StopRequest(Job.State.FAILED, 0, reason))
         if self._baseline:
             record_last_effects(job, self._baseline)
         state, reason = (ending.stop.state, ending.stop.reason) if ending.stop else (Job.State.EXITED, "")
@@ -125,22 +125,22 @@ class _Execution:
         assert job.workspace.grant
         if job.in_copy:
             changed = {
-                step["path"]: step["after"] and journal.recall(**step["after"]) for step in job.trial.get("steps", ())
+                step["path"]: step["after"] and journal.load(**step["after"]) for step in job.trial.get("steps", ())
             }
             make_copy(checkout, copy, changed, lambda: self._should_stop() is None)
         else:
-            with exclusive(checkout.root):
+            with checkout_write_lock(checkout.root):
                 self._baseline = take_baseline(checkout)
                 job.after_change = Change.objects.aggregate(last=Max("sequence"))["last"] or 0
                 Job.objects.filter(pk=job.pk).update(baseline=self._baseline.name, after_change=job.after_change)
         return confine(checkout, scratch, network=job.workspace.grant.network, copy=str(copy) if job.in_copy else "")
 
-    def _run_commands(self, plan: Confinement) -> Ending:
+    def _run_commands(self, plan: Confinement) -> CommandResult:
         job, exit_code = self._job, 0
         assert job.workspace.grant
         for command in job.commands:
             if stop := self._should_stop():
-                return Ending(None, stop)
+                return CommandResult(None, stop)
             cwd = f"{plan.root}/{command['cwd']}".rstrip("/")
             launch = prepare_launch(plan, command["command"], cwd, sandboxed=job.workspace.grant.sandbox)
             if job.kind != Job.Kind.EXEC:
@@ -154,29 +154,31 @@ class _Execution:
             if ending.stop:
                 return ending
             exit_code = exit_code or ending.exit_code or 0
-        return Ending(exit_code, None)
+        return CommandResult(exit_code, None)
 
-    def _should_stop(self) -> Stop | None:
+    def _should_stop(self) -> StopRequest | None:
         now = time.monotonic()
         if self._stopping.is_set():
-            return Stop(Job.State.CANCELLED, _REVOCATION_GRACE_S, "The service stopped.")
+            return StopRequest(Job.State.CANCELLED, _REVOCATION_GRACE_S, "The service stopped.")
         if now >= self._next_look:
             self._next_look, self._stop = now + _LOOK_EVERY_S, _reason_to_stop(self._job) or self._stop
         if self._stop is None and now > self._deadline:
-            self._stop = Stop(Job.State.TIMED_OUT, _CANCEL_GRACE_S, f"It ran for over {self._job.timeout_s} s.")
+            self._stop = StopRequest(Job.State.TIMED_OUT, _CANCEL_GRACE_S, f"It ran for over {self._job.timeout_s} s.")
         return self._stop
 
 
-def _reason_to_stop(job: Job) -> Stop | None:
+def _reason_to_stop(job: Job) -> StopRequest | None:
     try:
         workspace = _workspaces(job.workspace_id)
         if workspace is None or not (job.kind == Job.Kind.AFTER_RUN or _may_run(workspace)):
-            return Stop(Job.State.CANCELLED, _REVOCATION_GRACE_S, "Its workspace or session ended, or lost the right.")
+            return StopRequest(
+                Job.State.CANCELLED, _REVOCATION_GRACE_S, "Its workspace or session ended, or lost the right."
+            )
         if Job.objects.filter(pk=job.pk, cancel_requested=True).exists():
-            return Stop(Job.State.CANCELLED, _CANCEL_GRACE_S)
+            return StopRequest(Job.State.CANCELLED, _CANCEL_GRACE_S)
     except DatabaseError:
         connection.close()
-        return Stop(Job.State.FAILED, _REVOCATION_GRACE_S, "Its authority could not be checked.")
+        return StopRequest(Job.State.FAILED, _REVOCATION_GRACE_S, "Its authority could not be checked.")
     return None
 
 
@@ -188,4 +190,6 @@ def _may_run(workspace: Workspace) -> bool:
     return Permission.EXEC_RUN in session.permissions and boundary.reaches(workspace.repository, workspace.root)
 
 
-_workspaces = Lookup(lambda key: Workspace.objects.filter(pk=key).select_related("repository", "task", "session__role"))
+_workspaces = RowCache(
+    lambda key: Workspace.objects.filter(pk=key).select_related("repository", "task", "session__role")
+)

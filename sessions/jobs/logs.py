@@ -12,8 +12,8 @@ from pathlib import Path
 
 from django.conf import settings
 
-from policies.document import MIB
-from policies.masking import replace_spans, secret_spans
+from policies.rules.document import MIB
+from policies.rules.masking import replace_spans, secret_spans
 
 _HEAD_BYTES = 2 * MIB - 64 * 1024
 _SEGMENT_BYTES = MIB

@@ -9,16 +9,16 @@ from django.db import transaction
 from django.utils import timezone
 
 from policies import audit
-from policies.background import enqueue
+from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
-from policies.text import one_line, quoted
-from policies.wakeups import wake
-from repos.checks import Command
+from repos.sandbox.checks import Command
 from repos.sandbox.choice import require_sandbox
-from sessions.changes import writable_task
+from repos.system.task_queue import enqueue
+from repos.system.wakeups import wake
+from sessions.changes.changes import writable_task
 from sessions.models import Grant, Job, Workspace
-from sessions.replay import Request
-from sessions.workspaces import require_still_open
+from sessions.workspaces.replay import Request
+from sessions.workspaces.workspaces import require_still_open
 
 MAX_BACKGROUND_JOBS = 4
 

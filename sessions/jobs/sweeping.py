@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from policies.background import enqueue
 from repos.sandbox.copies import remove_tree
-from sessions.jobs.effects import record_last_effects
+from repos.system.task_queue import enqueue
+from sessions.changes.job_effects import record_last_effects
 from sessions.jobs.execution import WITH_AUTHORITY, conclude, held, scratch_folder
 from sessions.models import Job, Workspace
 

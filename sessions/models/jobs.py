@@ -3,7 +3,7 @@ from typing import Self
 from django.db import models
 from django.db.models import Q
 
-from policies.masking import mask
+from policies.rules.masking import mask
 from sessions.models.ids import new_id
 from sessions.models.work import Workspace
 

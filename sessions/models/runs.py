@@ -4,7 +4,7 @@ from typing import Any, Self
 from django.conf import settings
 from django.db import models
 
-from policies.signing import token_hash
+from policies.base.signing import token_hash
 from repos.models import Repository
 from sessions.models.clients import Session
 from sessions.models.ids import new_id

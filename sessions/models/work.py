@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
-from repos.location import Location
+from repos.git.location import Location
 from repos.models import Repository
 from sessions.models.clients import Session
 from sessions.models.ids import new_id

@@ -13,13 +13,13 @@ from django.views import View
 from oauth2_provider.exceptions import FatalClientError, OAuthToolkitError
 from oauth2_provider.views.mixins import OAuthLibMixin
 
-from policies.permissions import Permission
-from policies.signing import sign
-from sessions import approvals
-from sessions.access import access_is_on
+from policies.base.signing import sign
+from policies.rules.permissions import Permission
+from sessions.access import approvals
+from sessions.access.switch import access_is_on
 from sessions.callers import AccessOff
 from sessions.models import Approval
-from sessions.oauth.entrance import entrance_of
+from sessions.oauth.listener_identity import listener_of
 
 _REFRESH_S = 1
 _HEADERS = {
@@ -80,13 +80,13 @@ class Authorize(OAuthLibMixin, View):  # type: ignore[misc]
 
 
 def _fault(request: HttpRequest, credentials: dict[str, Any]) -> tuple[str, str] | None:
-    entrance, challenge = entrance_of(request), credentials.get("code_challenge") or ""
+    listener, challenge = listener_of(request), credentials.get("code_challenge") or ""
     if credentials.get("code_challenge_method") != "S256" or not re.fullmatch(r"[\w.~-]{43,128}", challenge, re.ASCII):
         return "invalid_request", "PKCE with code_challenge_method S256 is required."
     if request.GET.get("response_mode", "query") != "query" or {"nonce", "claims"} & set(credentials):
         return "invalid_request", "Only the plain authorization code flow is offered."
-    if not all(map(entrance.is_named_by, request.GET.getlist("resource"))):
-        return "invalid_target", f"Tokens from here are only for {entrance.resource}."
+    if not all(map(listener.is_named_by, request.GET.getlist("resource"))):
+        return "invalid_target", f"Tokens from here are only for {listener.resource}."
     return None
 
 
@@ -100,7 +100,7 @@ def _file(request: HttpRequest, scopes: list[str], credentials: dict[str, Any], 
             client_id=credentials["client_id"],
             redirect_uri=credentials["redirect_uri"],
             scopes=[each for each in Permission.values if each in scopes] or Permission.values,
-            audience=entrance_of(request).audience,
+            audience=listener_of(request).audience,
         )
     except AccessOff:
         description = _ENDINGS["cancelled"]
@@ -108,14 +108,14 @@ def _file(request: HttpRequest, scopes: list[str], credentials: dict[str, Any], 
             request, credentials["redirect_uri"], error="access_denied", error_description=description
         )
     response = _page(request, approval=approval)
-    secure, lifetime = entrance_of(request).issuer.startswith("https:"), 3 * approvals.LIFETIME
+    secure, lifetime = listener_of(request).issuer.startswith("https:"), 3 * approvals.LIFETIME
     response.set_cookie(cookie_name, secret, lifetime, path=request.path, secure=secure, httponly=True, samesite="Lax")
     return response
 
 
 def _digest(request: HttpRequest, cookie: str) -> str:
     """Ties an approval to these exact parameters, on this listener, in this browser."""
-    return sign("sign-in", request.META["QUERY_STRING"], entrance_of(request).audience, cookie)
+    return sign("sign-in", request.META["QUERY_STRING"], listener_of(request).audience, cookie)
 
 
 def _page(
@@ -134,5 +134,5 @@ def _back_to_client(request: HttpRequest, redirect_uri: str, **error: str) -> Ht
 
 
 def _redirect(request: HttpRequest, uri: str, parameters: dict[str, str]) -> HttpResponse:
-    query = urlencode({**parameters, "iss": entrance_of(request).issuer})
+    query = urlencode({**parameters, "iss": listener_of(request).issuer})
     return HttpResponse(status=302, headers={**_HEADERS, "Location": f"{uri}{'&' if '?' in uri else '?'}{query}"})

@@ -3,8 +3,8 @@
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
 
-from policies.permissions import Permission
-from sessions.oauth.entrance import entrance_of
+from policies.rules.permissions import Permission
+from sessions.oauth.listener_identity import listener_of
 
 OFFLINE_ACCESS = "offline_access"
 GRANT_TYPES = ["authorization_code", "refresh_token"]
@@ -13,12 +13,12 @@ AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"]
 
 @require_safe
 def protected_resource(request: HttpRequest) -> JsonResponse:
-    entrance = entrance_of(request)
+    listener = listener_of(request)
     return JsonResponse(
         {
-            "resource": entrance.resource,
+            "resource": listener.resource,
             "resource_name": "repomcp",
-            "authorization_servers": [entrance.issuer],
+            "authorization_servers": [listener.issuer],
             "scopes_supported": Permission.values,
             "bearer_methods_supported": ["header"],
         }
@@ -27,7 +27,7 @@ def protected_resource(request: HttpRequest) -> JsonResponse:
 
 @require_safe
 def authorization_server(request: HttpRequest) -> JsonResponse:
-    issuer = entrance_of(request).issuer
+    issuer = listener_of(request).issuer
     return JsonResponse(
         {
             "issuer": issuer,

@@ -13,8 +13,8 @@ from django.views.decorators.http import require_POST
 from oauth2_provider.models import Application, Grant, RefreshToken
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from policies.signing import new_token
-from policies.text import one_line
+from policies.base.signing import new_token
+from policies.base.text import one_line
 from sessions.models import Approval
 from sessions.oauth.metadata import GRANT_TYPES, oauth_error
 

@@ -6,25 +6,25 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from oauth2_provider.views import RevokeTokenView, TokenView
 
-from sessions.access import access_is_on
-from sessions.oauth.entrance import entrance_of
+from sessions.access.switch import access_is_on
+from sessions.oauth.listener_identity import listener_of
 from sessions.oauth.metadata import GRANT_TYPES, oauth_error
 from sessions.oauth.validator import AUDIENCE_HEADER
 
 
 class Token(TokenView):  # type: ignore[misc]
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        entrance = entrance_of(request)
+        listener = listener_of(request)
         if problem := malformed(request):
             return problem
         if request.POST.get("grant_type") not in GRANT_TYPES:
             return oauth_error("unsupported_grant_type", f"Use {' or '.join(GRANT_TYPES)}.")
-        if not all(map(entrance.is_named_by, request.POST.getlist("resource"))):
-            return oauth_error("invalid_target", f"Tokens from here are only for {entrance.resource}.")
+        if not all(map(listener.is_named_by, request.POST.getlist("resource"))):
+            return oauth_error("invalid_target", f"Tokens from here are only for {listener.resource}.")
         if not access_is_on():
             # Not invalid_grant, on which a client throws its refresh token away.
             return oauth_error("temporarily_unavailable", "The owner has turned agent access off.", 503)
-        request.META[AUDIENCE_HEADER] = entrance.audience
+        request.META[AUDIENCE_HEADER] = listener.audience
         with transaction.atomic():
             response: HttpResponse = super().post(request, *args, **kwargs)
         return response

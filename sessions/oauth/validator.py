@@ -8,8 +8,8 @@ from oauth2_provider.models import AccessToken, Grant
 from oauth2_provider.oauth2_validators import OAuth2Validator
 
 from policies import audit
-from policies.signing import new_token, token_hash
-from sessions.lifecycle import revoke_session
+from policies.base.signing import new_token, token_hash
+from sessions.access.lifecycle import revoke_session
 from sessions.models import Session
 from sessions.oauth.metadata import GRANT_TYPES, OFFLINE_ACCESS
 

@@ -8,9 +8,10 @@ from django.utils import timezone
 
 from policies.audit import CLI, SYSTEM, Actor
 from policies.roles import get_role
-from sessions import grants, lifecycle
+from sessions.access import lifecycle
 from sessions.models import Grant, Run, Workspace
-from sessions.workspaces import close_workspace
+from sessions.workspaces import grants
+from sessions.workspaces.workspaces import close_workspace
 
 # So that `go`, and not an expiry, is what ends a run that is out of time.
 _MARGIN_S = 30

@@ -6,15 +6,15 @@ import time
 from django.db.models import QuerySet
 
 from policies.refusal import Code, Refusal
-from repos.checks import Command
 from repos.edits.baseline import take_baseline
-from repos.edits.locks import edit_lock
-from repos.fs.durable import write_durably
+from repos.sandbox.checks import Command
+from repos.system.durable import write_durably
+from repos.system.edit_lock import edit_lock
 from sessions.jobs.execution import run_here
 from sessions.jobs.logs import read_ending
 from sessions.jobs.sweeping import sweep_jobs
 from sessions.models import Job, Report, Run, Workspace
-from sessions.workspaces import checkout_of
+from sessions.workspaces.workspaces import checkout_of
 
 _CHECKS_TIMEOUT_S = 1800
 _OUTPUT_BYTES = 2000

@@ -8,19 +8,18 @@ from typing import Any
 from django.db import transaction
 
 from policies.audit import CLI
+from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.text import quoted
-from repos import registry
-from repos.attention import default_branch
-from repos.checkout import Checkout
-from repos.git.diff import changed_files
+from repos.checkout import Checkout, registry
+from repos.git.location import Location
 from repos.git.refs import fork_point, resolve_commit
-from repos.location import Location
+from repos.git.worktree_status import default_branch
+from repos.history.diff import changed_files
 from repos.models import Repository
 from repos.sandbox.choice import sandbox_problem
-from sessions import tasks
-from sessions.access import access_is_on
+from sessions.access.switch import access_is_on
 from sessions.models import Run, Task, Workspace
+from sessions.workspaces import tasks
 
 DEFAULTS = {"task": "", "driver": "manual", "base_ref": "", "head_ref": "", "exec": False, "check": []}
 DEFAULTS |= {"connector": "repomcp", "effort": ""}

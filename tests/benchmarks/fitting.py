@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy
 
-from repos.context.question import Question
-from repos.context.ranking import Ranking
-from repos.context.weights import WEIGHTS
 from repos.index.view import view_of
+from repos.queries.context.question import Question
+from repos.queries.context.ranking import Ranking
+from repos.queries.context.weights import WEIGHTS
 
 MISSED = 99
 # Pulls every weight towards 1, because a hundred questions can't settle a dozen weights alone.

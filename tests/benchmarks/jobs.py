@@ -1,4 +1,4 @@
-from repos.registry import get_repository, open_checkout
+from repos.checkout.registry import get_repository, open_checkout
 from repos.sandbox.choice import prepare_launch
 from repos.sandbox.confinement import confine
 from sessions.jobs.execution import fresh_scratch

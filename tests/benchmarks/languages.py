@@ -7,7 +7,7 @@ so neither the index nor the history holds an answer.
 import re
 import subprocess
 
-from repos.context.roles import role_of
+from repos.parsing.file_roles import role_of
 from tests.benchmarks.ranking import accuracy, indexed, rank_by_the_tool
 
 _QUESTIONS = 60

@@ -3,9 +3,9 @@
 import json
 
 from policies.audit import CLI
-from repos import registry
-from repos.context.weights import WEIGHTS
+from repos.checkout import registry
 from repos.index.upkeep import update_index
+from repos.queries.context.weights import WEIGHTS
 from tests.benchmarks.fitting import MISSED, fit, left_out_ranks, sample_of
 from tests.support.agents import Agent
 

@@ -3,8 +3,8 @@
 import itertools
 import time
 
+from repos.git.location import locate
 from repos.index.reader import store_of
-from repos.location import locate
 from tests.benchmarks.measuring import LeanAgent, await_index, medians, program
 from tests.support.checkouts import real_project
 from tests.support.servers import cli, serving

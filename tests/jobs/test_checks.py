@@ -5,8 +5,8 @@ import venv
 
 import pytest
 
-from repos.checks import find_checks
-from repos.registry import open_checkout
+from repos.checkout.registry import open_checkout
+from repos.sandbox.checks import find_checks
 from tests.support.agents import sha
 from tests.support.checkouts import FORGE_TOKEN, Repo
 

@@ -6,8 +6,8 @@ import time
 import pytest
 from django.utils import timezone
 
-from policies.masking import MASK
-from repomcp_site.runtime import command_line
+from policies.rules.masking import MASK
+from repomcp_site.install.runtime import command_line
 from sessions.models import Job, Workspace
 from tests.support.checkouts import FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
 from tests.support.programs import eventually

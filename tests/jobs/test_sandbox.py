@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from repos.registry import open_checkout
+from repos.checkout.registry import open_checkout
 from repos.sandbox import seatbelt
 from repos.sandbox.confinement import Scratch, confine
 from tests.support.agents import Agent

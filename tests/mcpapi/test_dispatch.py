@@ -3,8 +3,8 @@ import json
 import pytest
 
 from mcpapi.catalog import TOOLS, tools_for
+from policies.base.signing import token_hash
 from policies.models import AuditEvent
-from policies.signing import token_hash
 from repos.checkout import Checkout
 from sessions.callers import Credential, authenticate
 from tests.support.agents import Agent, sha

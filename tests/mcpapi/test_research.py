@@ -1,6 +1,6 @@
 from policies.audit import CLI
 from policies.models import AuditEvent
-from repos import registry
+from repos.checkout import registry
 from tests.support.agents import Agent
 from tests.support.checkouts import FORGE_TOKEN
 from tests.support.servers import cli

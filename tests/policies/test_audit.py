@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from policies import audit, audit_search
-from policies.audit_chain import trim_chain, verify_chain
-from policies.audit_export import as_csv
-from policies.audit_search import AuditFilter, rows_by_hour
+from policies import audit
+from policies.audit.chain import trim_chain, verify_chain
+from policies.audit.export import as_csv
+from policies.audit.search import AuditFilter, rows_by_hour
 from policies.models import AuditChain, AuditEvent, AuditPath
 from policies.refusal import Refusal
 
@@ -80,7 +80,7 @@ def test_retention_does_not_hide_an_altered_row(rows):
     ],
 )
 def test_pages_find_every_matching_row(rows, monkeypatch, wanted, ids):
-    monkeypatch.setattr(audit_search, "ROWS_EXAMINED", 3)
+    monkeypatch.setattr("policies.audit.search.ROWS_EXAMINED", 3)
     pages = [wanted.page(2)]
     while pages[-1].older:
         pages.append(wanted.page(2, before=pages[-1].older))

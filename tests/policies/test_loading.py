@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.loading import parse_policy
 from policies.refusal import Refusal
 from policies.rules import Rules
+from policies.rules.loading import parse_policy
 
 FULL = {
     "version": 2,

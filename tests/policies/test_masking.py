@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.masking import MASK, mask
-from policies.signing import new_token
+from policies.base.signing import new_token
+from policies.rules.masking import MASK, mask
 from tests.support.checkouts import CLOUD_KEY, FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
 
 TAIL = "a1B2c3D4" * 5

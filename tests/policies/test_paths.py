@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.paths import fold, is_valid, parse_path
+from policies.base.paths import fold, is_valid, parse_path
 from policies.refusal import Refusal
 
 pieces = st.sampled_from(["a", "b.py", ".", "..", "", "/", "//", "\\", "é", " ", "\0", "\n", "/srv/app", "-old", "~"])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.patterns import PatternSet, normalize_pattern
+from policies.rules.patterns import PatternSet, normalize_pattern
 
 names = st.text("abA.+", min_size=1, max_size=3)
 segments = st.just("**") | st.text("abA.+*?", min_size=1, max_size=3).filter(lambda text: "**" not in text)

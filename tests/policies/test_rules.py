@@ -1,8 +1,8 @@
 import pytest
 
-from policies.document import PolicyDocument
-from policies.presets import READ_ONLY, TEMPLATES
 from policies.rules import Rules
+from policies.rules.document import PolicyDocument
+from policies.rules.presets import READ_ONLY, TEMPLATES
 
 EVERYTHING = {"version": 2, "read": {"include": ["**"]}, "dotfiles": ["**"]}
 FOLDERS = ".git .hg .svn .ssh .aws .gnupg .kube .docker .azure .gcloud .terraform.d"

@@ -13,7 +13,7 @@ SCRATCH = Path("/tmp/repomcp-release")
 def use(server, repo):
     """Uses the product a little in each way, and gives what a later release must find again."""
     from repomcp_site.client.connection import Connection, Pending
-    from repos.registry import get_repository
+    from repos.checkout.registry import get_repository
     from tests.support.go import Go, do_the_job, opening_in, request
     from tests.support.servers import cli
 
@@ -45,7 +45,7 @@ def use(server, repo):
 
 
 def main():
-    from repomcp_site.database import prepare_database
+    from repomcp_site.install.database import prepare_database
     from tests.releases import stored
     from tests.releases.surface import surface
     from tests.support.checkouts import Repo

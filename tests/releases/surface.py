@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from mcpapi.catalog import TOOLS
-from mcpapi.prompts import PROMPTS
+from mcpapi.transport.prompts import PROMPTS
 from tests.reference import leaf_commands
 
 _LIMITS = ("minimum", "maximum", "minItems", "maxItems", "maxLength")

@@ -1,6 +1,6 @@
 import pytest
 
-from repos.context.mentions import mentions_in
+from repos.queries.context.mentions import mentions_in
 from tests.support.agents import Agent, sha
 from tests.support.servers import cli
 

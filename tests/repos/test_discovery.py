@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repos import discovery
-from repos.remotes import parse_remote, parse_wanted
+from repos.checkout import discovery
+from repos.git.remotes import parse_remote, parse_wanted
 from tests.support.agents import Agent
 from tests.support.checkouts import Repo
 from tests.support.servers import cli

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from policies.masking import MASK
+from policies.rules.masking import MASK
 from tests.support.agents import sha
 from tests.support.checkouts import CLOUD_KEY, FORGE_TOKEN
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repos.git import program
-from repos.git.blame import parse_blame
-from repos.git.diff import parse_raw
-from repos.git.log import parse_log
 from repos.git.status import parse_status
+from repos.history.blame import parse_blame
+from repos.history.diff import parse_raw
+from repos.history.log import parse_log
 from tests.support.agents import Agent
 from tests.support.checkouts import Repo
 from tests.support.programs import require

@@ -3,8 +3,8 @@ import shutil
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repos.location import locate
-from repos.worktree import WorkingTree
+from repos.checkout.worktree import WorkingTree
+from repos.git.location import locate
 from tests.support.checkouts import Repo
 
 FILES = ["a", "b.c", "A", "a b", "#a", "!a", "d/a", "d/b.c", "d/e/a", "d/e/d/b.c", "e/d/a", "e/ab", "ad/a"]

@@ -8,16 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.audit import CLI
-from policies.document import PolicyDocument
-from policies.presets import READ_ONLY
-from repomcp_site.indexing import keep_indexes
-from repos import registry
-from repos.checkout import Checkout
-from repos.fs.watcher import Watcher
+from policies.rules.document import PolicyDocument
+from policies.rules.presets import READ_ONLY
+from repomcp_site.maintenance.indexing import keep_indexes
+from repos.checkout import Checkout, registry
 from repos.index.reader import store_of
 from repos.index.upkeep import update_index
 from repos.index.view import view_of
-from repos.search import grep
+from repos.queries.search import grep
+from repos.system.watcher import Watcher
 from tests.support.agents import Agent
 from tests.support.checkouts import FORGE_TOKEN
 from tests.support.patterns import FILLER, contents, expressions
@@ -32,8 +31,8 @@ def index(repo):
 
 @pytest.fixture
 def reads(monkeypatch):
-    paths, real = [], Checkout.listed_bytes
-    monkeypatch.setattr(Checkout, "listed_bytes", lambda checkout, path: paths.append(path) or real(checkout, path))
+    paths, real = [], Checkout.read_listed_bytes
+    monkeypatch.setattr(Checkout, "read_listed_bytes", lambda checkout, path: paths.append(path) or real(checkout, path))
     return paths
 
 

@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from policies.masking import MASK
+from policies.rules.masking import MASK
 from tests.support.agents import Agent, sha
 from tests.support.checkouts import FORGE_TOKEN, PRIVATE_KEY, Repo
 

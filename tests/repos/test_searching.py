@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.masking import MASK
 from policies.refusal import Refusal
-from repos.document import Document
-from repos.search.pattern import Pattern
+from policies.rules.masking import MASK
+from repos.checkout.document import Document
+from repos.queries.search.pattern import Pattern
 from tests.support.checkouts import FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
 from tests.support.patterns import FILLER, contents, expressions
 from tests.support.programs import require

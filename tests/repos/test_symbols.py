@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from repos.symbols.languages import language_of
-from repos.symbols.outline import outline
+from repos.parsing.languages import language_of
+from repos.parsing.outline import outline
 from tests.support.checkouts import FORGE_TOKEN
 from tests.support.servers import cli
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from policies.audit import CLI
 from policies.models import AuditEvent
 from policies.refusal import Refusal
-from repos import registry
-from sessions import changes
+from repos.checkout import registry
+from sessions.changes import changes
 from sessions.models import Change, Workspace
 from tests.support.agents import sha
 from tests.support.racing import race

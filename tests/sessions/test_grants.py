@@ -4,10 +4,10 @@ import pytest
 from django.utils import timezone
 
 from policies.audit import CLI
-from policies.permissions import Permission
 from policies.refusal import Refusal
 from policies.roles import get_role
-from sessions import lifecycle
+from policies.rules.permissions import Permission
+from sessions.access import lifecycle
 from sessions.models import Approval, Grant, Session, Task, Workspace
 from tests.support.agents import Agent
 from tests.support.racing import race

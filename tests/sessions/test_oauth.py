@@ -3,8 +3,8 @@ import pytest
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, Application, set_token_value
 
-from policies.permissions import Permission
 from policies.refusal import Refusal
+from policies.rules.permissions import Permission
 from sessions.models import Approval
 from sessions.oauth import registration
 from tests.support.agents import CLIENT_OPTIONS

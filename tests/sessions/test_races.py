@@ -1,7 +1,7 @@
 """Operations that check and then write, or that lock two things. `make test-postgres` runs them there too."""
 
 from policies.audit import CLI
-from sessions import tasks
+from sessions.workspaces import tasks
 from tests.support.agents import Agent
 from tests.support.racing import race
 from tests.support.servers import require_sandbox
@@ -16,7 +16,7 @@ def test_one_task_and_one_request_come_of_many_at_once(project):
 
 def test_jobs_and_edits_in_one_workspace_do_not_deadlock(project, monkeypatch):
     require_sandbox()
-    monkeypatch.setattr("policies.background._send", lambda *_: None)
+    monkeypatch.setattr("repos.system.task_queue._send", lambda *_: None)
     space = Agent("developer").code(project(policy="coding").record, exec=True)
 
     def work(number):

@@ -184,7 +184,7 @@ def test_an_action_needs_a_post_with_its_token_and_there_is_no_stock_form(server
 
 
 def test_no_pages_queries_grow_with_its_rows(server, scene, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("policies.background._send", lambda *_: None)
+    monkeypatch.setattr("repos.system.task_queue._send", lambda *_: None)
     client.get(cli("open", "--print")["url"].removeprefix(server.admin_origin))
 
     def queries(path):

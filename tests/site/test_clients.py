@@ -10,8 +10,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from mcpapi.catalog import TOOLS
-from policies.permissions import Permission
-from repomcp_site.runtime import command_line
+from policies.rules.permissions import Permission
+from repomcp_site.install.runtime import command_line
 from tests.support.codex import codex_environment
 from tests.support.programs import eventually, require
 from tests.support.sdk import ERAS, in_background

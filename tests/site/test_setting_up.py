@@ -10,7 +10,7 @@ import pytest
 
 from policies.refusal import Refusal
 from repomcp_site.doctor import findings, self_test
-from repomcp_site.runtime import Runtime
+from repomcp_site.install.runtime import Runtime
 from tests.support.checkouts import Repo
 from tests.support.programs import eventually
 from tests.support.servers import cli, run, serving

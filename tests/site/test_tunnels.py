@@ -10,9 +10,9 @@ import pytest
 from django.conf import settings
 
 from policies.refusal import Refusal
+from repomcp_site.install.runtime import command_line
 from repomcp_site.processes.supervisor import Supervisor
-from repomcp_site.runtime import command_line
-from repomcp_site.tunnels import minding
+from repomcp_site.tunnels import monitor
 from repomcp_site.tunnels.cloudflare import Cloudflare
 from repomcp_site.tunnels.openai import OpenAI
 from repomcp_site.tunnels.options import Auth, Kind, TunnelOptions, public_origin
@@ -197,7 +197,7 @@ def test_the_owners_own_tunnel_limits_strangers_and_not_sessions(state):
 
 def test_a_tunnel_that_stays_disconnected_is_started_again(state, stand_in, monkeypatch):
     program, supervisor, said = stand_in("cloudflared"), Supervisor(), []
-    minder = minding.TunnelMinder(supervisor, Cloudflare(), said.append)
+    minder = monitor.TunnelMinder(supervisor, Cloudflare(), said.append)
     [child] = supervisor.children
     tick = lambda: child.keep_running() or minder()
     try:
@@ -206,7 +206,7 @@ def test_a_tunnel_that_stays_disconnected_is_started_again(state, stand_in, monk
         eventually(lambda: tick() or supervisor.runtime.tunnel_state == "down")
         assert len(program.starts) == 1 and supervisor.runtime.working_tunnel_url is None
         with monkeypatch.context() as patch:
-            patch.setattr(minding, "PATIENCE_S", 0)
+            patch.setattr("repomcp_site.tunnels.monitor.PATIENCE_S", 0)
             eventually(lambda: minder() or not child.alive)
         (program.folder / "disconnected").unlink()
         eventually(lambda: tick() or supervisor.runtime.working_tunnel_url)

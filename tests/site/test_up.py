@@ -8,7 +8,7 @@ import psutil
 import pytest
 from django.conf import settings
 
-from repomcp_site.runtime import command_line
+from repomcp_site.install.runtime import command_line
 from tests.support.agents import Space, sha
 from tests.support.checkouts import Repo
 from tests.support.programs import eventually

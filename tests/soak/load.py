@@ -11,9 +11,9 @@ import psutil
 
 from policies.audit import CLI
 from policies.models import AuditEvent
-from repos.location import locate
-from sessions import grants, tasks
+from repos.git.location import locate
 from sessions.models import Change, Job
+from sessions.workspaces import grants, tasks
 from tests.support.agents import sha
 from tests.support.checkouts import Repo, registered
 from tests.support.programs import eventually

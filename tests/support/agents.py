@@ -8,15 +8,16 @@ from dataclasses import dataclass
 
 import httpx2
 
-from mcpapi.calls import Wait
+from mcpapi.calls.call import Wait
 from mcpapi.catalog import TOOLS
 from mcpapi.dispatch import Dispatch
 from policies.audit import CLI
+from policies.base.signing import token_hash
 from policies.roles import get_role
-from policies.signing import token_hash
-from sessions import grants, lifecycle, tasks
+from sessions.access import lifecycle
 from sessions.callers import Credential
-from sessions.oauth.entrance import Entrance
+from sessions.oauth.listener_identity import ListenerIdentity
+from sessions.workspaces import grants, tasks
 
 HEADERS = {"accept": "application/json, text/event-stream", "mcp-protocol-version": "2025-11-25"}
 
@@ -64,8 +65,8 @@ class Agent:
         )
 
     def call(self, tool, /, **arguments):
-        entrance = Entrance("http://127.0.0.1:1")
-        dispatch = Dispatch(Credential(token_hash(self.token), entrance.audience), entrance, tool, arguments)
+        listener = ListenerIdentity("http://127.0.0.1:1")
+        dispatch = Dispatch(Credential(token_hash(self.token), listener.audience), listener, tool, arguments)
         outcome = dispatch.start()
         result = dispatch.look(outcome, True) if isinstance(outcome, Wait) else outcome
         return Reply(result.text, result.refused)

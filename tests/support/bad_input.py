@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 from mcpapi.catalog import TOOLS
 from policies.audit import CLI
-from repos import registry
+from repos.checkout import registry
 from tests.support.agents import HEADERS
 from tests.support.events import socket_for
 from tests.support.oauth import OAuthClient

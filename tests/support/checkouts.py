@@ -8,9 +8,9 @@ from pathlib import Path
 import django
 
 from policies.audit import CLI
-from policies.document import PolicyDocument
-from policies.presets import TEMPLATES
-from repos import registry
+from policies.rules.document import PolicyDocument
+from policies.rules.presets import TEMPLATES
+from repos.checkout import registry
 
 IDENTITY = {
     "GIT_AUTHOR_NAME": "Test",

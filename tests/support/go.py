@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from repomcp_site.runtime import command_line
+from repomcp_site.install.runtime import command_line
 from sessions.models import Grant, Session, Workspace
 from tests.support.agents import Space
 from tests.support.programs import eventually

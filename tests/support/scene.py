@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from policies.audit import CLI
 from policies.roles import get_role
-from repos import registry
-from sessions import lifecycle
+from repos.checkout import registry
+from sessions.access import lifecycle
 from sessions.models import Approval, Job, Report, Task
 from sessions.runs.outcomes import collect_report
 from sessions.runs.planning import find_or_create_run, plan

@@ -14,7 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from repomcp_site.cli.app import app
-from repomcp_site.runtime import command_line, last_runtime, running_server
+from repomcp_site.install.runtime import command_line, last_runtime, running_server
 from repos.sandbox.choice import sandbox_problem
 from tests.support.agents import CLIENT_OPTIONS, RemoteAgent
 from tests.support.postgres import ON_POSTGRES

@@ -10,10 +10,10 @@ from django.conf import settings
 from django.db import connections
 from django.test import override_settings
 
-from repomcp_site.backends import database
-from repomcp_site.database import prepare_database
-from repomcp_site.loading import loading
-from repomcp_site.state import load_keys
+from repomcp_site.config.backends import database
+from repomcp_site.config.state import load_keys
+from repomcp_site.install.database import prepare_database
+from repomcp_site.processes.loading import loading
 from tests.support.postgres import ON_POSTGRES, Postgres
 
 BLANK = Path(settings.STATE_DIR)

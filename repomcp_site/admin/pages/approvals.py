@@ -8,17 +8,18 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from policies.audit import ADMIN
-from policies.permissions import Permission
+from policies.base.text import counted
 from policies.refusal import Refusal
 from policies.roles import get_role, suggested_role
-from policies.text import counted
+from policies.rules.permissions import Permission
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import action, given, show, site
 from repomcp_site.admin.tags import pill, when
-from sessions import approvals, write_requests
-from sessions.grants import Powers
+from sessions.access import approvals
 from sessions.models import Approval
-from sessions.oauth.entrance import LOCAL_AUDIENCE
+from sessions.oauth.listener_identity import LOCAL_AUDIENCE
+from sessions.workspaces import write_requests
+from sessions.workspaces.grants import Powers
 
 
 @admin.register(Approval, site=site)

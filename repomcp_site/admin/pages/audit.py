@@ -12,11 +12,11 @@ from django.views.decorators.http import require_GET, require_POST
 
 from mcpapi.catalog import TOOLS
 from policies import audit
-from policies.audit_chain import verify_chain
-from policies.audit_export import FORMATS
-from policies.audit_search import ROWS_EXAMINED, AuditFilter
+from policies.audit.chain import verify_chain
+from policies.audit.export import FORMATS
+from policies.audit.search import ROWS_EXAMINED, AuditFilter
+from policies.base.text import counted
 from policies.refusal import Code, Refusal
-from policies.text import counted
 from repomcp_site.admin.site import action, given, given_number, page, show
 from repos.models import Repository
 from sessions.models import Session

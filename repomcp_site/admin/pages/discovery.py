@@ -5,7 +5,7 @@ from django.views.decorators.http import require_GET
 
 from policies.audit import ADMIN
 from repomcp_site.admin.site import action, given, page, show
-from repos import discovery, registry
+from repos.checkout import discovery, registry
 from repos.models import Repository, RootFolder
 
 

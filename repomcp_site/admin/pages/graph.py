@@ -6,9 +6,9 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_GET
 
+from policies.base.paths import is_within
 from policies.models import Role
-from policies.paths import is_within
-from policies.permissions import Permission
+from policies.rules.permissions import Permission
 from repomcp_site.admin.site import given, page, show
 from repos.models import Repository, RepositoryPermission
 from sessions.models import Session

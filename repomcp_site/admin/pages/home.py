@@ -9,13 +9,13 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET
 
 from policies.audit import ADMIN
-from policies.audit_search import REFUSED, AuditFilter, rows_by_hour
+from policies.audit.search import REFUSED, AuditFilter, rows_by_hour
 from repomcp_site.admin.site import action, given, page, show
-from repomcp_site.health import health
-from repomcp_site.runtime import last_runtime
+from repomcp_site.install.runtime import last_runtime
+from repomcp_site.maintenance.health import health
 from repos.forge.polling import refresh_stale
 from repos.models import Repository
-from sessions.access import access_is_on, set_access
+from sessions.access.switch import access_is_on, set_access
 from sessions.models import Approval, Job, Session, Workspace
 
 _ROWS = 8

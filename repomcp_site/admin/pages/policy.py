@@ -12,15 +12,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from policies.audit import ADMIN
-from policies.document import PolicyDocument
-from policies.loading import parse_policy
-from policies.presets import TEMPLATES
 from policies.refusal import Code, Refusal
+from policies.rules.document import PolicyDocument
+from policies.rules.loading import parse_policy
+from policies.rules.presets import TEMPLATES
 from repomcp_site.admin.pages.repositories import posted_repository
 from repomcp_site.admin.site import action, given, page, show
-from repos import registry
+from repos.checkout import registry
+from repos.checkout.policy_preview import HIDDEN, READABLE, WRITABLE, preview_policy
 from repos.models import Repository
-from repos.policy_preview import HIDDEN, READABLE, WRITABLE, preview_policy
 from sessions.models import Workspace
 
 _PATHS_SHOWN = 100

@@ -5,12 +5,12 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from policies.audit import ADMIN
-from policies.audit_search import AuditFilter
-from policies.presets import READ_ONLY, TEMPLATES
+from policies.audit.search import AuditFilter
+from policies.rules.presets import READ_ONLY, TEMPLATES
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import action, given, given_number, show, site
 from repomcp_site.admin.tags import pill, when
-from repos import registry
+from repos.checkout import registry
 from repos.forge.polling import refresh_stale
 from repos.index.reader import store_of
 from repos.models import Repository

@@ -9,14 +9,14 @@ from django.views.decorators.http import require_GET
 
 from policies.audit import ADMIN
 from policies.models import Role
-from policies.permissions import Permission
 from policies.refusal import Refusal
+from policies.rules.permissions import Permission
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import action, given, given_number, page, show, site
 from repomcp_site.admin.tags import address, pill
-from repos import boundary
 from repos.models import Repository
-from sessions.lifecycle import remove_role
+from sessions.access.roles import remove_role, save_role
+from sessions.authority import boundary
 
 
 @admin.register(Role, site=site)
@@ -58,7 +58,7 @@ def role_save(request: HttpRequest) -> tuple[str, str] | HttpResponse:
         "roots": [line.strip() for line in given(request, "roots").splitlines() if restricted and line.strip()],
     }
     try:
-        saved = boundary.save_role(role=role, actor=ADMIN, **values)
+        saved = save_role(role=role, actor=ADMIN, **values)
     except Refusal as refusal:
         return _form(request, role, values, refusal.message)
     return f"Saved the role {saved.name}. It applies from each session's next call.", address(saved)

@@ -3,7 +3,7 @@
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 
-from policies.text import one_line
+from policies.base.text import one_line
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import show, site
 from repomcp_site.admin.tags import linked, pill, when

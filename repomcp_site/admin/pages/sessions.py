@@ -6,16 +6,17 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 
 from policies.audit import ADMIN
-from policies.audit_search import AuditFilter
+from policies.audit.search import AuditFilter
 from policies.models import Role
-from policies.permissions import Permission
 from policies.roles import get_role
+from policies.rules.permissions import Permission
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import action, given, given_number, show, site
 from repomcp_site.admin.tags import act, linked, pill, when
-from repomcp_site.runtime import last_runtime
-from sessions import grants, lifecycle, workspaces
+from repomcp_site.install.runtime import last_runtime
+from sessions.access import lifecycle
 from sessions.models import Grant, Session, Workspace
+from sessions.workspaces import grants, workspaces
 
 
 @admin.register(Session, site=site)

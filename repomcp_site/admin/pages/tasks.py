@@ -8,18 +8,19 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 
 from policies.audit import ADMIN
+from policies.base.text import counted
 from policies.refusal import Code, Refusal
-from policies.text import counted
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.pages.approvals import ticked_powers
 from repomcp_site.admin.pages.repositories import posted_repository
 from repomcp_site.admin.site import action, given, given_number, show, site
 from repomcp_site.admin.tags import address, linked, pill, when
-from repos.document import Document
+from repos.checkout.document import Document
+from repos.checkout.patches import Patch, compare
 from repos.edits import journal
-from repos.patches import Patch, compare
-from sessions import changes, grants, tasks
+from sessions.changes import changes
 from sessions.models import Change, Grant, Job, Report, Task
+from sessions.workspaces import grants, tasks
 
 _EVENTS_A_PAGE = 25
 _FILES_A_CHANGE = 50
@@ -141,7 +142,7 @@ def _files(change: Change, masked: bool) -> list[dict[str, Any]]:
     files = []
     for step in change.steps[:_FILES_A_CHANGE]:
         try:
-            sides = (step[side] and journal.recall(step[side]["sha256"]).data for side in ("before", "after"))
+            sides = (step[side] and journal.load(step[side]["sha256"]).data for side in ("before", "after"))
             patch = compare(*(None if data is None else Document(step["path"], data, masked=masked) for data in sides))
         except Refusal:
             patch = Patch(note="its content has been cleaned out of the journal")

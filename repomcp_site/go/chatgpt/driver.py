@@ -3,11 +3,11 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from policies.text import quoted
+from policies.base.text import quoted
 from repomcp_site.go.chatgpt.devtools import Chrome, running_chrome
 from repomcp_site.go.chatgpt.page import Page, site_url
 from repomcp_site.go.driver import Driver, Failure
-from repos.fs.locking import wait_for_lock
+from repos.system.locking import wait_for_lock
 from sessions.models import Run
 
 

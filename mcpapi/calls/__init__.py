@@ -1,0 +1,1 @@
+"""What every call is made of: arguments, results, pages, threads and wake-ups."""

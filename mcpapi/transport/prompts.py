@@ -1,0 +1,93 @@
+"""Prompts that a user picks in their client. They hold no repository text and give no authority."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.shared.exceptions import MCPError
+
+from mcpapi.calls.request import authenticated_request
+from policies.base.text import one_line, quoted
+from policies.rules.permissions import Permission
+
+Context = ServerRequestContext[Any, Any]
+
+# For each argument: what it is, and what the model does without it.
+_ARGUMENTS = {
+    "repository": ("A registered repository's name.", "(the one from repository_list; ask me if there are several)"),
+    "base_ref": ("What the branch will be merged into.", "(the default_branch from repository_info)"),
+}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    name: str
+    title: str
+    description: str
+    template: str
+
+    @cached_property
+    def listing(self) -> types.Prompt:
+        arguments = [types.PromptArgument(name=name, description=_ARGUMENTS[name][0]) for name in self.argument_names]
+        return types.Prompt(name=self.name, title=self.title, description=self.description, arguments=arguments)
+
+    @property
+    def argument_names(self) -> list[str]:
+        return [name for name in _ARGUMENTS if f"{{{name}}}" in self.template]
+
+    def text(self, given: dict[str, str]) -> str:
+        if unknown := given.keys() - set(self.argument_names):
+            valid = ", ".join(self.argument_names)
+            raise MCPError(
+                types.INVALID_PARAMS, f"There is no argument {quoted(min(unknown))}. The valid ones: {valid}."
+            )
+        values = {name: json.dumps(one_line(value, 1000), ensure_ascii=False) for name, value in given.items() if value}
+        return self.template.format(**{name: values.get(name, about[1]) for name, about in _ARGUMENTS.items()})
+
+
+PROMPTS = {
+    prompt.name: prompt
+    for prompt in (
+        Prompt(
+            "review_branch",
+            "Review this branch",
+            "A review of the branch's commits, with a verdict.",
+            'Review my branch with repomcp. Call workspace_open with repository {repository}, mode "review", base_ref '
+            '{base_ref} and head_ref "HEAD". Read git_diff to its end, and the code round each change. Look for bugs, '
+            "security holes and missing tests. Then call finish with ship or no-ship and your findings, worst first, "
+            "each with its file and line, and show them to me.",
+        ),
+        Prompt(
+            "explain_codebase",
+            "Explain this codebase",
+            "What it does, how it is laid out, and where to start reading.",
+            "Explain this codebase with repomcp. Call workspace_open with repository {repository} and read its "
+            "overview. Use fast_context and symbols to follow one typical request or command from start to end. Tell "
+            "me what the project does, its main parts, how they fit together and how it is tested, naming the files.",
+        ),
+        Prompt(
+            "fix_ci",
+            "Fix CI",
+            "Find out why this branch's checks fail, and mend that.",
+            "Fix this branch's CI with repomcp. Call workspace_open with repository {repository}, then forge_report "
+            "for the failing checks, and fast_context with the error. Once you know the cause, call workspace_open "
+            'with mode "code" and a reason, and tell me the approval code if there is one. Make the smallest change '
+            "that mends the cause, run verify_project, and call finish. Don't weaken a test to make it pass.",
+        ),
+    )
+}
+
+
+async def list_prompts(context: Context, params: types.PaginatedRequestParams | None) -> types.ListPromptsResult:
+    reads = Permission.CONTENT_READ in authenticated_request(context).caller.permissions
+    return types.ListPromptsResult(prompts=[each.listing for each in PROMPTS.values() if reads])
+
+
+async def get_prompt(context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+    if (prompt := PROMPTS.get(params.name)) is None:
+        raise MCPError(types.INVALID_PARAMS, f"There is no prompt {quoted(params.name)}. Use {', '.join(PROMPTS)}.")
+    message = types.PromptMessage(role="user", content=types.TextContent(text=prompt.text(params.arguments or {})))
+    return types.GetPromptResult(description=prompt.description, messages=[message])

@@ -1,0 +1,1 @@
+"""Paths, signing and safe text: what every other package builds on."""

@@ -1,0 +1,1 @@
+"""Every patch of a library and every override of a private method, each with its reason."""

@@ -1,0 +1,1 @@
+"""Helpers for settings.py: the state folder, the database, the channel layer and logging."""

@@ -1,0 +1,48 @@
+"""The database and the channel layer: embedded by default, or named by a URL."""
+
+import hashlib
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from policies.refusal import Code, Refusal
+
+
+def database(url: str, state: Path) -> dict[str, Any]:
+    if not url:
+        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+        options: dict[str, Any] = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}
+        return {"ENGINE": "django.db.backends.sqlite3", "NAME": state / "repomcp.sqlite3", "OPTIONS": options}
+    if find_spec("psycopg") is None:
+        remedy = "Install '.[postgres]' from the clone."
+        raise Refusal(Code.UNAVAILABLE, f"REPOMCP_DATABASE_URL needs the postgres extra. {remedy}")
+    from psycopg import ProgrammingError, conninfo
+
+    try:
+        options = conninfo.conninfo_to_dict(url)
+    except ProgrammingError:
+        options = {}
+    if "dbname" not in options:
+        example = "postgresql://user:password@host/name"
+        raise Refusal(Code.INVALID_ARGUMENT, f"REPOMCP_DATABASE_URL must look like {example}.")
+    names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+    config = {key: options.pop(name, "") for key, name in names.items()}
+    return {"ENGINE": "repomcp_site.compat.postgresql", **config, "OPTIONS": {"connect_timeout": 10, **options}}
+
+
+def channel_layer(url: str, secret_key: str) -> dict[str, Any]:
+    if not url:
+        return {"BACKEND": "channels.layers.InMemoryChannelLayer"}
+    if not url.startswith(("redis://", "rediss://")):
+        raise Refusal(Code.INVALID_ARGUMENT, "REPOMCP_REDIS_URL must look like redis://127.0.0.1:6379/0.")
+    # With any socket timeout, an idle receive fails.
+    host = {"address": url, "socket_timeout": None, "socket_connect_timeout": 2}
+    return {
+        "BACKEND": "channels_redis.core.RedisChannelLayer",
+        "CONFIG": {"hosts": [host], "prefix": redis_prefix(secret_key)},
+    }
+
+
+def redis_prefix(secret_key: str) -> str:
+    """Keeps two installs apart on one Redis."""
+    return "repomcp-" + hashlib.sha256(f"redis {secret_key}".encode()).hexdigest()[:12]

@@ -1,0 +1,32 @@
+"""The owner has no password. Whoever can run the commands can make a link that signs a browser in."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.utils import timezone
+
+from policies import audit
+from policies.base.signing import new_token, token_hash
+from repomcp_site.models import SignInLink
+
+LINK_LIFETIME = timedelta(minutes=15)
+
+
+@transaction.atomic
+def new_sign_in_link(*, admin_port: int, actor: audit.Actor) -> str:
+    token, now = new_token("o"), timezone.now()
+    SignInLink.objects.filter(expires_at__lt=now).delete()
+    SignInLink.objects.create(token_hash=token_hash(token), expires_at=now + LINK_LIFETIME)
+    audit.record(actor=actor, tool="admin link")
+    return f"http://127.0.0.1:{admin_port}/{settings.ADMIN_PATH}/sign-in/{token}/"
+
+
+@transaction.atomic
+def redeem_sign_in_link(token: str) -> User | None:
+    if not SignInLink.objects.filter(token_hash=token_hash(token), expires_at__gt=timezone.now()).delete()[0]:
+        return None
+    audit.record(actor=audit.ADMIN, tool="admin sign-in")
+    defaults = {"is_staff": True, "is_superuser": True, "password": "!"}
+    return User.objects.get_or_create(username="owner", defaults=defaults)[0]

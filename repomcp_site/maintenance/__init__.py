@@ -1,0 +1,1 @@
+"""Background upkeep, and health reports."""

@@ -1,1 +1,0 @@
-"""The working tree, reached through open folders and never through a link."""

@@ -1,0 +1,1 @@
+"""Diffs, logs and blame, filtered by the policy."""

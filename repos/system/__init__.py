@@ -1,0 +1,1 @@
+"""Files, locks, helper programs, and messages between our own processes."""

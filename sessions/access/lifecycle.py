@@ -1,0 +1,120 @@
+"""Creating sessions, changing their role, and ending them."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.utils import timezone
+from oauth2_provider.models import AccessToken, RefreshToken, set_token_value
+
+from policies import audit
+from policies.base.signing import new_token, token_hash
+from policies.base.text import one_line, quoted
+from policies.models import Role
+from policies.refusal import Code, Refusal
+from repos.models import Repository
+from repos.system.wakeups import wake
+from sessions.models import Approval, Grant, Session, Workspace
+from sessions.models.ids import new_id
+
+LINK_TTL_S = 24 * 3600
+LINK_PREFIX = "rmcp_l_"
+_CENTURY_S = 100 * 365 * 24 * 3600
+
+
+def create_session(
+    *,
+    name: str,
+    kind: Session.Kind,
+    role: Role,
+    scopes: Sequence[str],
+    audience: str = "",
+    client: str = "",
+    expires_at: datetime | None = None,
+    only_repository: Repository | None = None,
+) -> Session:
+    if not (name := one_line(name.strip(), 100)):
+        raise Refusal(Code.INVALID_ARGUMENT, "A session needs a name. Give one that you will recognise in the audit.")
+    session_id = new_id()
+    return Session.objects.create(
+        id=session_id,
+        user=User.objects.create_user(f"session-{session_id}"),
+        name=name,
+        kind=kind,
+        role=role,
+        scopes=list(scopes),
+        audience=audience,
+        client=client,
+        expires_at=expires_at,
+        only_repository=only_repository,
+    )
+
+
+@transaction.atomic
+def create_link(
+    *,
+    role: Role,
+    actor: audit.Actor,
+    name: str = "",
+    ttl_s: int | None = LINK_TTL_S,
+    only_repository: Repository | None = None,
+) -> tuple[Session, str]:
+    """The session and its token, which is not stored. With no `ttl_s` it lasts until it is revoked."""
+    if ttl_s is not None and not 0 < ttl_s <= _CENTURY_S:
+        raise Refusal(Code.INVALID_ARGUMENT, "A link's lifetime must be from one second to a hundred years.")
+    ends = timezone.now() + timedelta(seconds=ttl_s or _CENTURY_S)
+    session = create_session(
+        name=name or f"{role.name} link",
+        kind=Session.Kind.LINK,
+        role=role,
+        scopes=role.permissions,
+        expires_at=ends if ttl_s else None,
+        only_repository=only_repository,
+    )
+    token, stored = new_token("l"), AccessToken(user=session.user, scope=" ".join(role.permissions), expires=ends)
+    set_token_value(stored, token)
+    stored.save()
+    audit.record(actor=actor, tool="session link", detail=f"{session.id} {session.name}, role {role.name}")
+    return session, token
+
+
+def extend_link(*, session: Session, until: datetime) -> None:
+    if Session.objects.active().filter(pk=session.pk).update(expires_at=until):
+        AccessToken.objects.filter(user_id=session.user_id).update(expires=until)
+
+
+def active_link(token: str) -> Session | None:
+    held = Session.objects.active().filter(user__oauth2_provider_accesstoken__token_checksum=token_hash(token))
+    return held.select_related("role").first()
+
+
+def get_session(id_or_name: str) -> Session:
+    sessions, wanted = Session.objects.select_related("role"), one_line(id_or_name)
+    found = list(sessions.filter(pk=wanted)) or list(sessions.active().filter(name=wanted))
+    if len(found) != 1:
+        problem = "Several sessions are named" if found else "There is no session"
+        raise Refusal(Code.NOT_FOUND, f"{problem} {quoted(id_or_name)}. Give an id from the list of sessions.")
+    return found[0]
+
+
+@transaction.atomic
+def set_role(*, session: Session, role: Role, actor: audit.Actor) -> None:
+    if not Session.objects.active().filter(pk=session.pk).update(role=role):
+        raise Refusal(Code.CONFLICT, f"The session {quoted(session.name)} has ended. The client must sign in anew.")
+    audit.record(actor=actor, tool="session role", detail=f"{session.id} {session.name}, role {role.name}")
+    wake()
+
+
+@transaction.atomic
+def revoke_session(*, session: Session, actor: audit.Actor) -> None:
+    now = timezone.now()
+    if not Session.objects.filter(pk=session.pk, revoked_at=None).update(revoked_at=now):
+        return
+    # The access tokens stay, dead, so that the audit can name whoever goes on using one.
+    RefreshToken.objects.filter(user_id=session.user_id).delete()
+    Workspace.objects.filter(session=session, closed_at=None).update(closed_at=now, closed_as="revoked")
+    Grant.objects.filter(session=session, used_at=None, revoked_at=None).update(revoked_at=now)
+    Approval.objects.waiting().filter(session=session).update(decision=Approval.Decision.CANCELLED)
+    audit.record(actor=actor, tool="session revoke", detail=f"{session.id} {session.name}")
+    wake()

@@ -1,0 +1,89 @@
+"""Creates, edits and removes custom roles."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+
+from django.contrib.auth.models import Group
+from django.db import transaction
+from django.db.models import ProtectedError
+from django.utils import timezone
+from guardian.shortcuts import assign_perm
+
+from policies import audit
+from policies.base.text import quoted
+from policies.models import Role
+from policies.refusal import Code, Refusal
+from policies.rules.permissions import Permission
+from repos.models import Repository, RepositoryPermission
+from repos.system.folders import real_folder
+from repos.system.wakeups import wake
+from sessions.authority.boundary import REACH_PERMISSION
+from sessions.models import Session
+
+
+@transaction.atomic
+def save_role(
+    *,
+    name: str,
+    permissions: Collection[str],
+    actor: audit.Actor,
+    role: Role | None = None,
+    repositories: Sequence[Repository] = (),
+    roots: Sequence[str] = (),
+    restricted: bool = False,
+) -> Role:
+    """Creates a custom role, or replaces everything about `role`. Naming a repository or a root restricts it."""
+    _check(name, permissions, role)
+    role = role or Role(group=Group.objects.create(name=f"role {name} {os.urandom(4).hex()}"))
+    role.name, role.permissions = name, [each for each in Permission.values if each in permissions]
+    role.roots = sorted({real_folder(root) for root in roots})
+    role.restricted = restricted or bool(repositories or roots)
+    role.save()
+    RepositoryPermission.objects.filter(group=role.group).delete()
+    for repository in repositories:
+        assign_perm(REACH_PERMISSION, role.group, repository)
+    reach = ", ".join([*(each.name for each in repositories), *role.roots]) or "nothing"
+    detail = f"{name}: {' '.join(role.permissions)}; on {reach if role.restricted else 'every repository'}"
+    audit.record(actor=actor, tool="role save", detail=detail)
+    wake()
+    return role
+
+
+@transaction.atomic
+def delete_role(*, role: Role, actor: audit.Actor) -> None:
+    _require_custom(role)
+    try:
+        role.delete()
+    except ProtectedError:
+        raise Refusal(
+            Code.CONFLICT, f"Sessions have the role {role.name}. Revoke them, or change their role."
+        ) from None
+    role.group.delete()
+    audit.record(actor=actor, tool="role remove", detail=role.name)
+
+
+def _check(name: str, permissions: Collection[str], role: Role | None) -> None:
+    if role:
+        _require_custom(role)
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is no role name. Use up to 64 letters, digits, - and _.")
+    if Role.objects.filter(name=name).exclude(pk=role.pk if role else 0).exists():
+        raise Refusal(Code.CONFLICT, f"There is already a role {name}. Choose another name.")
+    if (unknown := sorted(set(permissions) - set(Permission.values))) or not permissions:
+        problem = f"There is no permission {quoted(unknown[0])}. " if unknown else ""
+        raise Refusal(Code.INVALID_ARGUMENT, f"{problem}A role needs one or more of {', '.join(Permission.values)}.")
+
+
+def _require_custom(role: Role) -> None:
+    if role.built_in:
+        raise Refusal(Code.FORBIDDEN, f"{role.name} is built in and can't be changed. Duplicate it instead.")
+
+
+@transaction.atomic
+def remove_role(*, role: Role, actor: audit.Actor) -> None:
+    """Once the sessions that had it have ended."""
+    ended = Session.objects.filter(role=role).exclude(pk__in=Session.objects.active())
+    ended.filter(revoked_at=None).update(revoked_at=timezone.now())
+    ended.update(role=None)
+    delete_role(role=role, actor=actor)

@@ -1,0 +1,1 @@
+"""Decides whether a session, workspace or job may still act."""

@@ -1,0 +1,1 @@
+"""Applies, records and undoes changes to a checkout."""

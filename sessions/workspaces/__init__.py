@@ -1,0 +1,1 @@
+"""Workspaces, and the tasks and grants that they are opened under."""

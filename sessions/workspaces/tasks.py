@@ -1,0 +1,105 @@
+"""Binds a checkout to one piece of work, on one branch, in one phase."""
+
+import re
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from policies import audit
+from policies.base.text import one_line, quoted
+from policies.refusal import Code, Refusal
+from repos.checkout.worktree import working_tree
+from repos.git.location import Location
+from repos.git.status import current_branch
+from repos.models import Repository
+from repos.system.wakeups import wake
+from sessions.models import Task
+
+_NAME = re.compile(r"\w[\w ./+@#:-]{0,99}")
+
+
+def branch_of(location: Location) -> str:
+    """As a task stores it: empty for a detached HEAD."""
+    location.verify()
+    return one_line(current_branch(working_tree(location).git) or "")
+
+
+def describe_branch(branch: str) -> str:
+    return f"branch {branch}" if branch else "a detached HEAD"
+
+
+def unfinished_task(root: str) -> Task | None:
+    return Task.objects.select_related("repository__policy").filter(root=root, finished_at=None).first()
+
+
+def get_task(repository: Repository, name: str) -> Task:
+    """The unfinished task of this name, or else the latest."""
+    tasks = Task.objects.select_related("repository__policy").filter(repository=repository, name=one_line(name))
+    if (task := tasks.first()) is None:
+        known = ", ".join(Task.objects.filter(repository=repository).values_list("name", flat=True)[:10]) or "none"
+        raise Refusal(Code.NOT_FOUND, f"{repository.name} has no task {quoted(name)}. Its tasks: {known}.")
+    return task
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is no task name. Use a few words, such as fix-login.")
+    return name
+
+
+@transaction.atomic
+def bind_task(
+    *, repository: Repository, name: str, actor: audit.Actor, phase: str = "coding", location: Location | None = None
+) -> Task:
+    location = location or repository.location
+    branch, current = branch_of(location), unfinished_task(location.root)
+    if current and (current.name, current.phase, current.branch) == (name, phase, branch):
+        return current
+    if current:
+        problem = f"This checkout has the task {current.name}, in {current.phase} on {describe_branch(current.branch)}."
+        raise Refusal(Code.CONFLICT, f"{problem} Finish it, rebind it or change its phase.")
+    if Task.objects.filter(repository=repository, name=check_name(name), finished_at=None).exists():
+        raise Refusal(Code.CONFLICT, f"Another worktree has a task named {name}. Choose another name.")
+    task = Task.objects.create(
+        repository=repository, root=location.root, git_dir=location.git_dir, name=name, branch=branch, phase=phase
+    )
+    _record(task, "task bind", actor)
+    return task
+
+
+def set_phase(*, task: Task, phase: str, actor: audit.Actor) -> None:
+    if phase != task.phase or task.finished_at:
+        _move_on(task, "task phase", actor, phase=phase)
+
+
+def rebind_task(*, task: Task, actor: audit.Actor) -> None:
+    _move_on(task, "task rebind", actor, branch=branch_of(task.location))
+
+
+def finish_task(*, task: Task, actor: audit.Actor) -> None:
+    _move_on(task, "task finish", actor, finished_at=timezone.now())
+
+
+def require_bound_branch(task: Task) -> None:
+    if (branch := branch_of(task.location)) != task.branch:
+        problem = (
+            f"The task is bound to {describe_branch(task.branch)}, but the checkout is on {describe_branch(branch)}."
+        )
+        remedy = "The owner must switch back or rebind the task; workspace_open with mode code asks them to."
+        raise Refusal(Code.WORKSPACE_INVALID, f"{problem} {remedy}")
+
+
+@transaction.atomic
+def _move_on(task: Task, action: str, actor: audit.Actor, **values: object) -> None:
+    """Starts a new epoch, which voids the task's workspaces, grants and cursors."""
+    if not Task.objects.filter(pk=task.pk, finished_at=None).update(epoch=F("epoch") + 1, **values):
+        raise Refusal(Code.CONFLICT, f"The task {task.name} is finished. Bind a new one.")
+    task.refresh_from_db()
+    _record(task, action, actor)
+
+
+def _record(task: Task, action: str, actor: audit.Actor) -> None:
+    detail = f"{task.name}: {task.state}, on {describe_branch(task.branch)}"
+    audit.record(actor=actor, tool=action, repository=task.repository.name, detail=detail)
+    wake()

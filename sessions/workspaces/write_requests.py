@@ -1,0 +1,179 @@
+"""A model's request to write, and the one approval that clears everything in its way."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import StrEnum
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from policies import audit
+from policies.base.signing import sign
+from policies.base.text import many_lines
+from policies.refusal import Code, Refusal
+from policies.roles import get_role
+from policies.rules.masking import mask
+from policies.rules.permissions import Permission
+from policies.rules.presets import with_coding
+from repos.checkout import registry
+from repos.git.location import Location
+from repos.models import Repository
+from sessions.access import approvals
+from sessions.access.lifecycle import set_role
+from sessions.callers import Caller
+from sessions.models import Approval, Grant, Session, Task, Workspace
+from sessions.workspaces import tasks
+from sessions.workspaces.grants import WRITE_ONLY, Powers, issue_grant
+from sessions.workspaces.workspaces import close_workspace
+
+
+class Remedy(StrEnum):
+    """In the order in which they apply. Each is also a flag of the approve command."""
+
+    DEVELOPER_ROLE = "developer-role"
+    CODING_POLICY = "coding-policy"
+    CLOSE_WORKSPACE = "close-workspace"
+    BIND_TASK = "bind-task"
+    REBIND = "rebind"
+    CODING_PHASE = "coding-phase"
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    remedy: Remedy
+    problem: str
+    action: str
+
+
+@transaction.atomic
+@transaction.atomic
+def request_write(
+    *,
+    caller: Caller,
+    repository: Repository,
+    location: Location,
+    task_name: str,
+    reason: str,
+    wants_exec: bool,
+    scope: str,
+) -> Approval:
+    """Files the request, or joins the same one while its answer is outstanding."""
+    if not _can_become_developer(caller.session):
+        caller.require(Permission.CONTENT_WRITE)
+    digest = sign(
+        "write request", caller.session.pk, location.root, task_name and tasks.check_name(task_name), wants_exec, scope
+    )
+    unanswered = Q(expires_at__gt=timezone.now(), decision__in=["pending", "denied"])
+    outstanding = Approval.objects.filter(unanswered | Q(grant__in=Grant.objects.usable()))
+    return outstanding.filter(request_digest=digest, delivered=False).first() or approvals.file_request(
+        kind=Approval.Kind.GRANT,
+        client=caller.session.name,
+        request_digest=digest,
+        session=caller.session,
+        repository=repository,
+        root=location.root,
+        task_name=task_name,
+        reason=many_lines(mask(reason))[:2000],
+        wants_exec=wants_exec,
+    )
+
+
+def obstacles(approval: Approval) -> list[Obstacle]:
+    session, repository, location = _parties(approval)
+    found = []
+    if _can_become_developer(session):
+        action = "Make it a developer. Each later write still needs a grant."
+        found.append(Obstacle(Remedy.DEVELOPER_ROLE, "The session is a code-reader.", action))
+    if not repository.policy.parsed.write.include:
+        action = "Apply the coding template: write what is readable, dot paths excepted. Open workspaces end."
+        found.append(Obstacle(Remedy.CODING_POLICY, "The policy is read-only.", action))
+    if writer := Workspace.objects.writer_in(location.root):
+        problem = f"{writer.session.name} still has a code workspace here."
+        found.append(Obstacle(Remedy.CLOSE_WORKSPACE, problem, "Close it, and end its jobs."))
+    return [*found, *_task_obstacles(approval, location)]
+
+
+@transaction.atomic
+def approve_write(
+    *, approval: Approval, actor: audit.Actor, remedies: Collection[str] = (), powers: Powers = WRITE_ONLY
+) -> Grant:
+    """`remedies` are those that the owner has seen and agreed to."""
+    approvals.decide(approval, Approval.Decision.APPROVED, actor)
+    approval = approvals.get_approval(approval.code)
+    session, repository, location = _parties(approval)
+    standing = obstacles(approval)
+    if unagreed := [each for each in standing if each.remedy not in remedies]:
+        raise Blocked(unagreed)
+    for obstacle in standing:
+        _clear(obstacle.remedy, approval, actor)
+    session.refresh_from_db()
+    for needed in (Permission.CONTENT_WRITE, *([Permission.EXEC_RUN] if powers.exec else [])):
+        if needed not in session.permissions:
+            raise Refusal(Code.FORBIDDEN, f"The session {session.name} lacks {needed}, so the grant would be useless.")
+    task = Task.objects.get(root=location.root, finished_at=None)
+    # Last, so that none of the new epochs voids it.
+    grant, _ = issue_grant(task=task, actor=actor, powers=powers, session=session)
+    Approval.objects.filter(pk=approval.pk).update(grant=grant)
+    detail = f"{approval.code}: {grant.powers} for {session.name}"
+    audit.record(actor=actor, tool="approval approve", repository=repository.name, detail=detail)
+    return grant
+
+
+class Blocked(Refusal):
+    def __init__(self, standing: list[Obstacle]) -> None:
+        super().__init__(Code.CONFLICT, " ".join(each.problem for each in standing) + " Nothing was changed.")
+        self.obstacles = standing
+
+
+def _parties(approval: Approval) -> tuple[Session, Repository, Location]:
+    assert approval.session and approval.repository
+    return approval.session, approval.repository, registry.find_worktree(approval.repository, approval.root)
+
+
+def _can_become_developer(session: Session) -> bool:
+    # Never a custom role: the developer role would lift its boundary.
+    return (
+        session.role is not None and session.role.name == "code-reader" and Permission.CONTENT_WRITE in session.scopes
+    )
+
+
+def _task_obstacles(approval: Approval, location: Location) -> list[Obstacle]:
+    task, branch = tasks.unfinished_task(location.root), tasks.branch_of(location)
+    here = tasks.describe_branch(branch)
+    if task is None:
+        return [Obstacle(Remedy.BIND_TASK, "The checkout has no task.", f"Start {_new_name(approval)} on {here}.")]
+    if approval.task_name not in ("", task.name):
+        action = f"Finish it, and start {_new_name(approval)} on {here}. Its changes can still be undone."
+        return [Obstacle(Remedy.BIND_TASK, f"The checkout has another task, {task.name}.", action)]
+    found = []
+    if task.branch != branch:
+        problem = f"The task {task.name} is bound to {tasks.describe_branch(task.branch)}."
+        found.append(Obstacle(Remedy.REBIND, problem, f"Rebind it to {here}."))
+    if task.phase != Task.Phase.CODING:
+        action = "Move it back to coding, which ends its reviews."
+        found.append(Obstacle(Remedy.CODING_PHASE, f"The task {task.name} is in review.", action))
+    return found
+
+
+def _new_name(approval: Approval) -> str:
+    return approval.task_name or f"task-{approval.created_at:%m%d}-{approval.code[:4].lower()}"
+
+
+def _clear(remedy: Remedy, approval: Approval, actor: audit.Actor) -> None:
+    session, repository, location = _parties(approval)
+    task = tasks.unfinished_task(location.root)
+    if remedy == Remedy.DEVELOPER_ROLE:
+        set_role(session=session, role=get_role("developer"), actor=actor)
+    elif remedy == Remedy.CODING_POLICY:
+        registry.set_policy(repository=repository, policy=with_coding(repository.policy.parsed), actor=actor)
+    elif remedy == Remedy.CLOSE_WORKSPACE and (writer := Workspace.objects.writer_in(location.root)):
+        close_workspace(workspace=writer, closed_as="revoked", actor=actor)
+    elif remedy == Remedy.BIND_TASK:
+        if task:
+            tasks.finish_task(task=task, actor=actor)
+        tasks.bind_task(repository=repository, name=_new_name(approval), location=location, actor=actor)
+    elif remedy == Remedy.REBIND and task:
+        tasks.rebind_task(task=task, actor=actor)
+    elif remedy == Remedy.CODING_PHASE and task:
+        tasks.set_phase(task=task, phase=Task.Phase.CODING, actor=actor)
