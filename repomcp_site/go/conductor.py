@@ -152,7 +152,7 @@ class Conductor:
         if run.arguments["check"] and not run.failure_code:
             self._say("The model's access has ended. Running the checks.")
             try:
-                outcomes.run_checks(run, self.interrupted)
+                outcomes.run_checks(run, self.interrupted.is_set)
             except Refusal as refusal:
                 run.update(failure_code=refusal.code, failure=f"The checks could not run. {refusal.message}")
             self._require_uninterrupted("Run the checks again with --resume.")

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -50,17 +50,17 @@ def run_job(job_id: str) -> None:
         if ours and Job.objects.filter(pk=job_id, state=Job.State.QUEUED).update(state=Job.State.RUNNING):
             running_here.add(job_id)
             try:
-                _Execution(Job.objects.select_related(*WITH_AUTHORITY).get(pk=job_id), service_stopping).run()
+                _Execution(Job.objects.select_related(*WITH_AUTHORITY).get(pk=job_id), service_stopping.is_set).run()
             finally:
                 running_here.discard(job_id)
 
 
-def run_here(*, commands: Sequence[Command], stopping: threading.Event, **fields: Any) -> Job:
+def run_here(*, commands: Sequence[Command], is_stopping: Callable[[], bool], **fields: Any) -> Job:
     """The owner's own job, in this process."""
     job = Job(commands=list(map(asdict, commands)), state=Job.State.RUNNING, background=True, **fields)
     with held(job.pk):
         job.save(force_insert=True)
-        _Execution(job, stopping).run()
+        _Execution(job, is_stopping).run()
     return Job.objects.get(pk=job.pk)
 
 
@@ -99,8 +99,8 @@ def conclude(job: Job, state: str, *, reason: str = "", **values: Any) -> None:
 
 
 class _Execution:
-    def __init__(self, job: Job, stopping: threading.Event) -> None:
-        self._job, self._stopping, self._log = job, stopping, LogWriter(job_folder(job.pk))
+    def __init__(self, job: Job, is_stopping: Callable[[], bool]) -> None:
+        self._job, self._stopping, self._log = job, is_stopping, LogWriter(job_folder(job.pk))
         self._steps: list[dict[str, Any]] = []
         self._baseline: Baseline | None = None
         self._deadline = time.monotonic() + job.timeout_s
@@ -158,7 +158,7 @@ class _Execution:
 
     def _should_stop(self) -> StopRequest | None:
         now = time.monotonic()
-        if self._stopping.is_set():
+        if self._stopping():
             return StopRequest(Job.State.CANCELLED, _REVOCATION_GRACE_S, "The service stopped.")
         if now >= self._next_look:
             self._next_look, self._stop = now + _LOOK_EVERY_S, _reason_to_stop(self._job) or self._stop

@@ -1,7 +1,7 @@
 """What came of a run: its report, and the checks after it."""
 
-import threading
 import time
+from collections.abc import Callable
 
 from django.db.models import QuerySet
 
@@ -39,7 +39,7 @@ def collect_report(run: Run) -> bool:
     return report is not None
 
 
-def run_checks(run: Run, stopping: threading.Event) -> None:
+def run_checks(run: Run, is_stopping: Callable[[], bool]) -> None:
     """As a job of the run's workspace, so that their log is in the admin and what they write can be undone."""
     if run.report is None:
         raise Refusal(Code.NOT_FOUND, "The repository was removed.")
@@ -50,7 +50,11 @@ def run_checks(run: Run, stopping: threading.Event) -> None:
     _await_jobs(workspace)
     before = _tree(workspace)
     job = run_here(
-        workspace=workspace, kind=Job.Kind.AFTER_RUN, commands=commands, timeout_s=_CHECKS_TIMEOUT_S, stopping=stopping
+        workspace=workspace,
+        kind=Job.Kind.AFTER_RUN,
+        commands=commands,
+        timeout_s=_CHECKS_TIMEOUT_S,
+        is_stopping=is_stopping,
     )
     ran, checks = {step["id"]: step for step in job.steps}, []
     for command in commands:
