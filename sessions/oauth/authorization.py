@@ -125,6 +125,9 @@ def _page(
     response = render(request, "oauth/waiting.html", context, status=status)
     for name, value in _HEADERS.items():
         response[name] = value
+    if approval is not None:
+        # The built-in client shows this code to the owner, and has no browser to read the page with.
+        response["Repomcp-Approval-Code"] = approval.code
     return response
 
 
