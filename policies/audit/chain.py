@@ -1,4 +1,4 @@
-"""Checks the audit chain, and shortens it so that it stays checkable."""
+"""Verifies the audit log's hash chain, and removes old rows in a way that keeps it verifiable."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,75 +6,93 @@ from datetime import datetime
 from django.db import transaction
 
 from policies import audit
-from policies.audit.recording import SEALED_COLUMNS, path_key, seal_ends, seal_row
+from policies.audit.recording import SEALED_COLUMNS, path_key, seal_header, seal_row
 from policies.base.text import counted
 from policies.models import AuditChain, AuditEvent, AuditPath
 from policies.refusal import Code, Refusal
 
-_BATCH = 5000
+_BATCH_ROWS = 5000
 
 
 @dataclass(frozen=True)
 class Verification:
+    """Holds the number of rows in the chain and its first problem, which is None if the chain is intact."""
+
     rows: int
     problem: str | None = None
 
 
 def start_chain() -> None:
-    AuditChain.objects.get_or_create(pk=1, defaults={"seal": seal_ends(0, "", 0, "")})
+    """Creates the header of an empty chain, unless a header exists."""
+    AuditChain.objects.get_or_create(pk=1, defaults={"seal": seal_header(0, "", 0, "")})
 
 
 def verify_chain() -> Verification:
-    chain = AuditChain.objects.first()
-    if chain is None or not _ends_are_sealed(chain):
+    """Checks that no row was altered, removed or added. A server may append or trim rows meanwhile."""
+    header = AuditChain.objects.first()
+    if header is None or not _header_is_valid(header):
         return Verification(0, "The record of where the chain starts and ends was altered.")
-    rows = chain.last_id - chain.start_id
-    problem, seal = _walk(chain, chain.last_id)
-    # The newest row is read first: one that a running server adds meanwhile is then within the chain's new end.
-    oldest, newest, now = AuditEvent.objects.last(), AuditEvent.objects.first(), AuditChain.objects.get()
-    if now.start_id != chain.start_id:
+    problem, seal = _verify_rows(header, header.last_id)
+
+    # Read the rows before the header, so that a row appended in between is within the header's range.
+    oldest = AuditEvent.objects.order_by("id").first()
+    newest = AuditEvent.objects.order_by("-id").first()
+    current_header = AuditChain.objects.get()
+    was_trimmed = current_header.start_id != header.start_id
+    if was_trimmed:
         return verify_chain()
-    if not problem and seal != chain.last_seal:
-        problem = f"Row {chain.last_id} was altered."
-    strays = [row.id for row in (oldest, newest) if row and not now.start_id < row.id <= now.last_id]
-    return Verification(rows, problem or (f"Row {strays[0]} was added." if strays else None))
+
+    row_count = header.last_id - header.start_id
+    if problem:
+        return Verification(row_count, problem)
+    if seal != header.last_seal:
+        return Verification(row_count, f"Row {header.last_id} was altered.")
+    for row in (oldest, newest):
+        if row and not current_header.start_id < row.id <= current_header.last_id:
+            return Verification(row_count, f"Row {row.id} was added.")
+    return Verification(row_count)
 
 
 def trim_chain(*, before: datetime, actor: audit.Actor) -> int:
-    """Removes the rows older than this. It checks them first, so that retention can't hide an altered one."""
-    chain, last = AuditChain.objects.get(), AuditEvent.objects.filter(time__lt=before).order_by("-time").first()
-    if last is None:
+    """Removes the rows older than `before`, and returns their number.
+
+    Raises a Refusal if they don't verify, so that retention can't hide an altered row.
+    """
+    header = AuditChain.objects.get()
+    last_expired = AuditEvent.objects.filter(time__lt=before).order_by("-time").first()
+    if last_expired is None:
         return 0
-    problem, seal = _walk(chain, last.id)
+    problem, start_seal = _verify_rows(header, last_expired.id)
     with transaction.atomic():
-        current = AuditChain.objects.get()
-        if problem or not _ends_are_sealed(current) or current.start_id != chain.start_id:
+        current_header = AuditChain.objects.get()
+        if problem or not _header_is_valid(current_header) or current_header.start_id != header.start_id:
             raise Refusal(Code.CONFLICT, "The audit chain does not verify, so no row was removed. Run audit verify.")
-        ends = seal_ends(last.id, seal, current.last_id, current.last_seal)
-        AuditChain.objects.update(start_id=last.id, start_seal=seal, seal=ends)
-        AuditPath.objects.filter(event_id__lte=last.id).delete()
-        removed = AuditEvent.objects.filter(id__lte=last.id).delete()[0]
+        header_seal = seal_header(last_expired.id, start_seal, current_header.last_id, current_header.last_seal)
+        AuditChain.objects.update(start_id=last_expired.id, start_seal=start_seal, seal=header_seal)
+        AuditPath.objects.filter(event_id__lte=last_expired.id).delete()
+        removed, _ = AuditEvent.objects.filter(id__lte=last_expired.id).delete()
         audit.record(actor=actor, tool="audit trim", detail=f"{counted(removed, 'row')}, up to {before:%Y-%m-%d}")
     return removed
 
 
-def _ends_are_sealed(chain: AuditChain) -> bool:
-    return chain.seal == seal_ends(chain.start_id, chain.start_seal, chain.last_id, chain.last_seal)
+def _header_is_valid(header: AuditChain) -> bool:
+    return header.seal == seal_header(header.start_id, header.start_seal, header.last_id, header.last_seal)
 
 
-def _walk(chain: AuditChain, last_id: int) -> tuple[str | None, str]:
-    """The first problem from the start up to this row, and that row's seal."""
-    seal = chain.start_seal
-    for first in range(chain.start_id + 1, last_id + 1, _BATCH):
-        ids = range(first, min(first + _BATCH, last_id + 1))
-        rows = {row.id: row for row in AuditEvent.objects.filter(id__gte=ids[0], id__lte=ids[-1])}
-        indexed = set(
-            AuditPath.objects.filter(event_id__gte=ids[0], event_id__lte=ids[-1]).values_list("event", "path")
-        )
-        for row_id in ids:
-            if (row := rows.get(row_id)) is None:
+def _verify_rows(header: AuditChain, last_id: int) -> tuple[str | None, str]:
+    """Recomputes the seals from the chain's start up to `last_id`. Returns the first problem and the last seal."""
+    seal = header.start_seal
+    for batch_start in range(header.start_id + 1, last_id + 1, _BATCH_ROWS):
+        batch_end = min(batch_start + _BATCH_ROWS, last_id + 1)
+        rows = {row.id: row for row in AuditEvent.objects.filter(id__gte=batch_start, id__lt=batch_end)}
+        index_rows = AuditPath.objects.filter(event_id__gte=batch_start, event_id__lt=batch_end)
+        indexed_paths = set(index_rows.values_list("event", "path"))
+        for row_id in range(batch_start, batch_end):
+            row = rows.get(row_id)
+            if row is None:
                 return f"Row {row_id} was removed.", seal
-            seal = seal_row(seal, row.id, row.time, row.paths, (getattr(row, column) for column in SEALED_COLUMNS))
-            if row.seal != seal or any((row_id, path_key(path)) not in indexed for path in row.paths):
+            values = [getattr(row, column) for column in SEALED_COLUMNS]
+            seal = seal_row(seal, row.id, row.time, row.paths, values)
+            if row.seal != seal or any((row_id, path_key(path)) not in indexed_paths for path in row.paths):
                 return f"Row {row_id} was altered.", seal
     return None, seal

@@ -1,4 +1,4 @@
-"""The audit as JSON lines or CSV."""
+"""Exports audit rows as JSON lines, a JSON array or CSV. Each function yields the text piece by piece."""
 
 import csv
 import io
@@ -30,11 +30,15 @@ def as_json_lines(events: Iterable[AuditEvent]) -> Iterator[str]:
 
 def as_json_array(events: Iterable[AuditEvent]) -> Iterator[str]:
     yield "["
-    yield from ("," * bool(number) + line for number, line in enumerate(as_json_lines(events)))
+    separator = ""
+    for line in as_json_lines(events):
+        yield separator + line
+        separator = ","
     yield "]\n"
 
 
 def as_csv(events: Iterable[AuditEvent]) -> Iterator[str]:
+    """Yields a header and a line for each row. Cells are escaped so that a spreadsheet can't run them as formulas."""
     yield _csv_line(CSV_COLUMNS)
     for event in events:
         row = {**event.as_json(), "paths": "; ".join(event.paths)}

@@ -1,11 +1,17 @@
-"""Writes the record. Each row is sealed together with the one before it."""
+"""Appends rows to the audit log.
+
+The log is a hash chain: a row's seal is an HMAC of its columns and of the previous row's seal. The chain header
+(`AuditChain`) stores the id and seal at each end of the chain, under an HMAC of its own.
+"""
 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db import connection, transaction
+from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
 from policies.base.signing import sign
@@ -13,11 +19,18 @@ from policies.base.text import one_line
 from policies.rules.masking import mask
 
 OK = "ok"
-SEALED_COLUMNS = ("via", "session_id", "session", "tool", "repository", "outcome", "detail", "duration_ms")
+
+_MAX_TOOL_CHARS = 64
+_MAX_DETAIL_CHARS = 500
+# More is masked than is stored, so that a secret which spans the cut is still recognised.
+_MASKED_DETAIL_CHARS = 4000
+_MAX_PATH_KEY_CHARS = 600
 
 
 @dataclass(frozen=True, slots=True)
 class Actor:
+    """Identifies who acted: the interface that they used and, for a client, its session's id and name."""
+
     via: str
     session_id: str = ""
     name: str = ""
@@ -27,6 +40,25 @@ ADMIN = Actor("admin")
 CLI = Actor("cli")
 SYSTEM = Actor("system")
 ANONYMOUS = Actor("anonymous")
+
+
+class RowValues(NamedTuple):
+    """Holds the columns that a row's seal covers besides its id, time and paths. Stored seals depend on the order."""
+
+    via: str
+    session_id: str
+    session: str
+    tool: str
+    repository: str
+    outcome: str
+    detail: str
+    duration_ms: int
+
+
+SEALED_COLUMNS = RowValues._fields
+_INSERTED_COLUMNS = ("id", "time", "paths", "seal", *SEALED_COLUMNS)
+_PLACEHOLDERS = ", ".join("%s" for _ in _INSERTED_COLUMNS)
+_INSERT_ROW = f"INSERT INTO policies_auditevent ({', '.join(_INSERTED_COLUMNS)}) VALUES ({_PLACEHOLDERS})"
 
 
 def record(
@@ -39,47 +71,57 @@ def record(
     detail: str = "",
     duration_ms: int = 0,
 ) -> None:
-    """Adds a row, in the caller's transaction if there is one. In SQL, because every call pays for it."""
-    detail = detail and one_line(mask(detail[:4000]), 500)
-    values = (
-        actor.via,
-        actor.session_id,
-        actor.name,
-        one_line(tool, 64),
-        repository,
-        str(outcome),
-        detail,
-        duration_ms,
+    """Appends a row to the log, in the caller's transaction if there is one. Secrets in `detail` are masked."""
+    if detail:
+        detail = one_line(mask(detail[:_MASKED_DETAIL_CHARS]), _MAX_DETAIL_CHARS)
+    values = RowValues(
+        via=actor.via,
+        session_id=actor.session_id,
+        session=actor.name,
+        tool=one_line(tool, _MAX_TOOL_CHARS),
+        repository=repository,
+        outcome=str(outcome),
+        detail=detail,
+        duration_ms=duration_ms,
     )
-    listed = sorted(set(paths))
+    sorted_paths = sorted(set(paths))
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-        cursor.execute("SELECT start_id, start_seal, last_id, last_seal, seal FROM policies_auditchain")
-        *ends, ends_seal = cursor.fetchone()
-        row_id, time = ends[2] + 1, timezone.now()
-        seal = seal_row(ends[3], row_id, time, listed, values)
-        cursor.execute(
-            f"INSERT INTO policies_auditevent (id, time, paths, seal, {', '.join(SEALED_COLUMNS)}) "
-            f"VALUES ({', '.join(['%s'] * 12)})",
-            [row_id, connection.ops.adapt_datetimefield_value(time), json.dumps(listed), seal, *values],
-        )
-        if listed:
-            indexed = [(row_id, key) for key in {path_key(path) for path in listed}]
-            cursor.executemany("INSERT INTO policies_auditpath (event_id, path) VALUES (%s, %s)", indexed)
-        # Ends that were tampered with stay unsealed: a later row must not vouch for them.
-        resealed = seal_ends(ends[0], ends[1], row_id, seal) if ends_seal == seal_ends(*ends) else ""
-        cursor.execute(
-            "UPDATE policies_auditchain SET last_id = %s, last_seal = %s, seal = %s", [row_id, seal, resealed]
-        )
+        _append_row(cursor, values, sorted_paths)
 
 
 def path_key(path: str) -> str:
-    """Short enough for any database's index."""
-    return path[-600:]
+    """Returns the key under which a path is indexed: its end, cut short enough for any database's index."""
+    return path[-_MAX_PATH_KEY_CHARS:]
 
 
-def seal_row(previous: str, row_id: int, time: datetime, paths: list[str], values: Iterable[object]) -> str:
-    return sign("audit row", previous, row_id, time.isoformat(), paths, *values)
+def seal_row(previous_seal: str, row_id: int, time: datetime, paths: list[str], values: Iterable[object]) -> str:
+    """Returns a row's HMAC. `values` must be in the order of `SEALED_COLUMNS`."""
+    return sign("audit row", previous_seal, row_id, time.isoformat(), paths, *values)
 
 
-def seal_ends(start_id: int, start_seal: str, last_id: int, last_seal: str) -> str:
+def seal_header(start_id: int, start_seal: str, last_id: int, last_seal: str) -> str:
+    """Returns the chain header's HMAC."""
     return sign("audit ends", start_id, start_seal, last_id, last_seal)
+
+
+def _append_row(cursor: CursorWrapper, values: RowValues, paths: list[str]) -> None:
+    """Inserts the row and its path index, and updates the header. Every call runs this, so it avoids the ORM."""
+    cursor.execute("SELECT start_id, start_seal, last_id, last_seal, seal FROM policies_auditchain")
+    start_id, start_seal, last_id, last_seal, header_seal = cursor.fetchone()
+
+    row_id = last_id + 1
+    time = timezone.now()
+    seal = seal_row(last_seal, row_id, time, paths, values)
+    stored_time = connection.ops.adapt_datetimefield_value(time)
+    cursor.execute(_INSERT_ROW, [row_id, stored_time, json.dumps(paths), seal, *values])
+    if paths:
+        keys = {path_key(path) for path in paths}
+        index_rows = [(row_id, key) for key in keys]
+        cursor.executemany("INSERT INTO policies_auditpath (event_id, path) VALUES (%s, %s)", index_rows)
+
+    # If the header's HMAC is invalid, don't sign it again: that would hide the tampering.
+    header_is_valid = header_seal == seal_header(start_id, start_seal, last_id, last_seal)
+    new_header_seal = seal_header(start_id, start_seal, row_id, seal) if header_is_valid else ""
+    cursor.execute(
+        "UPDATE policies_auditchain SET last_id = %s, last_seal = %s, seal = %s", [row_id, seal, new_header_seal]
+    )

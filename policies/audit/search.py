@@ -1,9 +1,10 @@
-"""Finds audit rows. A page costs the same however long the record is."""
+"""Searches the audit log. The cost of a page does not grow with the length of the log."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 from django.db import connection
@@ -15,20 +16,32 @@ from policies.audit.recording import OK, path_key
 from policies.base.text import one_line
 from policies.models import AuditChain, AuditEvent, AuditPath
 
+# As a filter's outcome, this matches every outcome but OK.
 REFUSED = "refused"
-# Conditions that no index serves are tried on this many rows a page.
+# Conditions that no index serves are tested on at most this many rows for one page.
 ROWS_EXAMINED = 10_000
+
+_EXPORT_BATCH_ROWS = 2000
+_SESSION_ID = re.compile("[0-9a-f]{12}")
+# The column whose index probably leaves the fewest rows comes first.
+_INDEXED_COLUMNS = ("session_id", "outcome", "tool", "repository")
+_FILTER_COLUMNS = (*_INDEXED_COLUMNS, "session")
+_TEXT_COLUMNS = ("session", "tool", "repository", "outcome", "detail", "paths")
 
 
 @dataclass(frozen=True)
 class AuditPage:
+    """Holds one page of rows, newest first."""
+
     events: list[AuditEvent]
-    # Where the next page starts, if there may be one.
+    # The `before` argument for the next page, or None if this page is the last.
     older: int | None
 
 
 @dataclass(frozen=True)
 class AuditFilter:
+    """Selects the rows that match every field that is set. `session` is a session's id or its name."""
+
     session: str = ""
     repository: str = ""
     tool: str = ""
@@ -39,85 +52,145 @@ class AuditFilter:
     until: datetime | None = None
 
     def page(self, size: int, *, before: int | None = None) -> AuditPage:
-        ids, others = self._plan(before)
-        if not others:
-            found = list(AuditEvent.objects.filter(id__in=list(ids[: size + 1])))
-            return AuditPage(found[:size], found[size - 1].id if len(found) > size else None)
-        found = list(_events().filter(others, id__in=ids[:ROWS_EXAMINED])[: size + 1])
-        if len(found) > size:
-            return AuditPage(found[:size], found[size - 1].id)
-        edge = list(ids[ROWS_EXAMINED - 1 : ROWS_EXAMINED + 1])
-        return AuditPage(found, edge[0] if len(edge) == 2 else None)
+        """Returns up to `size` matching rows with ids below `before`.
+
+        A short page need not be the last, because at most ROWS_EXAMINED rows are examined.
+        """
+        candidate_ids, remaining_conditions = self._plan_query(before)
+        if remaining_conditions:
+            matches = _events_with_unindexed_aliases().filter(
+                remaining_conditions, id__in=candidate_ids[:ROWS_EXAMINED]
+            )
+            events = list(matches[: size + 1])
+        else:
+            events = list(AuditEvent.objects.filter(id__in=list(candidate_ids[: size + 1])))
+        if len(events) > size:
+            return AuditPage(events[:size], older=events[size - 1].id)
+        if remaining_conditions:
+            return AuditPage(events, older=_last_examined_id(candidate_ids))
+        return AuditPage(events, older=None)
 
     def newest(self, count: int) -> list[AuditEvent]:
-        return list(self._all()[:count])
+        """Returns the last `count` matching rows, newest first."""
+        return list(self._matching_events()[:count])
 
     def oldest_first(self) -> Iterator[AuditEvent]:
-        last = 0
-        while batch := list(self._all().filter(id__gt=last).order_by("id")[:2000]):
+        """Yields every matching row, reading them in batches."""
+        last_id = 0
+        while batch := list(self._matching_events().filter(id__gt=last_id).order_by("id")[:_EXPORT_BATCH_ROWS]):
             yield from batch
-            last = batch[-1].id
+            last_id = batch[-1].id
 
     def files_that_left(self) -> Any:
-        """Each file whose content was returned, how often and when."""
-        paths: QuerySet[Any] = AuditPath.objects.filter(event__in=self._all().order_by().values("id"))
-        totals = {"times": Count("event"), "first": Min("event__time"), "last": Max("event__time")}
-        return paths.values("path", repository=F("event__repository")).annotate(**totals).order_by("-last", "path")
+        """Returns a dict for each file whose content went to a client: path, repository, times, first and last."""
+        event_ids = self._matching_events().order_by().values("id")
+        paths: QuerySet[Any] = AuditPath.objects.filter(event__in=event_ids)
+        return (
+            paths.values("path", repository=F("event__repository"))
+            .annotate(times=Count("event"), first=Min("event__time"), last=Max("event__time"))
+            .order_by("-last", "path")
+        )
 
-    def _all(self) -> QuerySet[AuditEvent]:
-        ids, others = self._plan(None)
-        return _events().filter(others, id__in=ids) if self != AuditFilter() else AuditEvent.objects.all()
+    def _matching_events(self) -> QuerySet[AuditEvent]:
+        if self == AuditFilter():
+            return AuditEvent.objects.all()
+        candidate_ids, remaining_conditions = self._plan_query(before=None)
+        return _events_with_unindexed_aliases().filter(remaining_conditions, id__in=candidate_ids)
 
-    def _plan(self, before: int | None) -> tuple[QuerySet[Any], Q]:
-        """Ids, newest first, from the one index that probably narrows most; and the other conditions."""
-        by_id = re.fullmatch("[0-9a-f]{12}", self.session)
-        wanted = {"session_id": self.session if by_id else "", "outcome": self.outcome, "tool": self.tool}
-        wanted |= {"repository": self.repository, "session": "" if by_id else self.session}
-        conditions = {column: one_line(value) for column, value in wanted.items() if value}
-        rows: QuerySet[Any] = AuditEvent.objects.all()
-        key = "event_id" if self.path else "id"
+    def _plan_query(self, before: int | None) -> tuple[QuerySet[Any], Q]:
+        """Picks one index. Returns the ids that it gives, newest first, and the conditions still to be tested."""
+        values = self._column_values()
+        candidates: QuerySet[Any]
         if self.path:
-            rows = AuditPath.objects.filter(path=path_key(one_line(self.path)))
-        elif lead := next((column for column in conditions if column != "session"), None):
-            rows = rows.filter(_equals(lead, conditions.pop(lead)))
-        bounds = {"gte": self.since and _first_id_from(self.since), "lt": self.until and _first_id_from(self.until)}
-        rows = rows.filter(**{f"{key}__{side}": bound for side, bound in bounds.items() if bound})
-        rows = rows.filter(**{f"{key}__lt": before}) if before else rows
-        others = Q(*(_equals(column, value, unindexed=True) for column, value in conditions.items()))
-        return rows.order_by(f"-{key}").values_list(key, flat=True), others & self._text_condition()
+            id_column = "event_id"
+            candidates = AuditPath.objects.filter(path=path_key(one_line(self.path)))
+        else:
+            id_column = "id"
+            candidates = AuditEvent.objects.all()
+            best_column = next((column for column in _INDEXED_COLUMNS if column in values), None)
+            if best_column:
+                candidates = candidates.filter(_equals(best_column, values.pop(best_column)))
+        candidates = candidates.filter(self._id_range(id_column, before))
+        candidate_ids = candidates.order_by(f"-{id_column}").values_list(id_column, flat=True)
+
+        column_conditions = [_equals(column, value, unindexed=True) for column, value in values.items()]
+        return candidate_ids, Q(*column_conditions) & self._text_condition()
+
+    def _column_values(self) -> dict[str, str]:
+        """Returns the value that each filtered column must have."""
+        session_column = "session_id" if _SESSION_ID.fullmatch(self.session) else "session"
+        values = {
+            session_column: self.session,
+            "outcome": self.outcome,
+            "tool": self.tool,
+            "repository": self.repository,
+        }
+        return {column: one_line(value) for column, value in values.items() if value}
+
+    def _id_range(self, id_column: str, before: int | None) -> Q:
+        """Expresses `since`, `until` and `before` as bounds on the id, which is part of every index."""
+        condition = Q()
+        if self.since:
+            condition &= Q((f"{id_column}__gte", _first_id_since(self.since)))
+        if self.until:
+            condition &= Q((f"{id_column}__lt", _first_id_since(self.until)))
+        if before:
+            condition &= Q((f"{id_column}__lt", before))
+        return condition
 
     def _text_condition(self) -> Q:
-        columns = ("session", "tool", "repository", "outcome", "detail", "paths")
-        return Q(*(Q((f"{c}__icontains", one_line(self.text))) for c in columns if self.text), _connector=Q.OR)
+        condition = Q()
+        if self.text:
+            for column in _TEXT_COLUMNS:
+                condition |= Q((f"{column}__icontains", one_line(self.text)))
+        return condition
 
 
 def rows_by_hour(hours: int) -> list[tuple[datetime, int]]:
-    """Ids have no gaps, so each hour's count is the difference of two of them."""
-    top = timezone.localtime().replace(minute=0, second=0, microsecond=0)
-    starts = [top - timedelta(hours=back) for back in range(hours - 1, -1, -1)]
-    first_from = "COALESCE((SELECT id FROM policies_auditevent WHERE time >= %s ORDER BY time LIMIT 1), last_id + 1)"
+    """Returns the start and the row count of each of the last `hours` hours, oldest first.
+
+    Ids have no gaps, so an hour's count is the next hour's first id minus its own.
+    """
+    current_hour = timezone.localtime().replace(minute=0, second=0, microsecond=0)
+    starts = [current_hour - timedelta(hours=hours_ago) for hours_ago in reversed(range(hours))]
+    first_id_sql = "COALESCE((SELECT id FROM policies_auditevent WHERE time >= %s ORDER BY time LIMIT 1), last_id + 1)"
+    columns = ", ".join(first_id_sql for _ in starts)
     with connection.cursor() as cursor:
         times = [connection.ops.adapt_datetimefield_value(start) for start in starts]
-        cursor.execute(f"SELECT {', '.join([first_from] * hours)}, last_id + 1 FROM policies_auditchain", times)
-        ids = cursor.fetchone()
-    return [(start, max(ids[number + 1] - ids[number], 0)) for number, start in enumerate(starts)]
+        cursor.execute(f"SELECT {columns}, last_id + 1 FROM policies_auditchain", times)
+        first_ids = cursor.fetchone()
+    counts = [max(next_first_id - first_id, 0) for first_id, next_first_id in pairwise(first_ids)]
+    return list(zip(starts, counts, strict=True))
 
 
 def last_row_id() -> int:
+    """Returns the id of the newest row, or 0 if none was ever written."""
     return AuditChain.objects.values_list("last_id", flat=True).first() or 0
 
 
-def _events() -> QuerySet[AuditEvent]:
-    # Behind an expression, a column can't lure the database away from the index that we chose.
-    columns = ("session_id", "session", "outcome", "tool", "repository")
-    return AuditEvent.objects.alias(**{f"plain_{c}": Concat(c, Value(""), output_field=TextField()) for c in columns})
+def _last_examined_id(candidate_ids: QuerySet[Any]) -> int | None:
+    """Returns the id at which a page stopped examining rows, or None if it examined them all."""
+    match list(candidate_ids[ROWS_EXAMINED - 1 : ROWS_EXAMINED + 1]):
+        case [last_examined, _first_unexamined]:
+            return int(last_examined)
+        case _:
+            return None
+
+
+def _events_with_unindexed_aliases() -> QuerySet[AuditEvent]:
+    """Aliases each column as an expression. No index serves one, so the database uses the index that we picked."""
+    aliases = {f"unindexed_{column}": Concat(column, Value(""), output_field=TextField()) for column in _FILTER_COLUMNS}
+    return AuditEvent.objects.alias(**aliases)
 
 
 def _equals(column: str, value: str, *, unindexed: bool = False) -> Q:
-    name = f"plain_{column}" if unindexed else column
-    return ~Q((name, OK)) if (column, value) == ("outcome", REFUSED) else Q((name, value))
+    name = f"unindexed_{column}" if unindexed else column
+    if column == "outcome" and value == REFUSED:
+        return ~Q((name, OK))
+    return Q((name, value))
 
 
-def _first_id_from(time: datetime) -> int:
-    first = AuditEvent.objects.filter(time__gte=time).order_by("time").values_list("id", flat=True).first()
-    return first or last_row_id() + 1
+def _first_id_since(time: datetime) -> int:
+    """Returns the id of the first row at or after this time. If there is none, returns the next id to be used."""
+    first_id = AuditEvent.objects.filter(time__gte=time).order_by("time").values_list("id", flat=True).first()
+    return first_id or last_row_id() + 1

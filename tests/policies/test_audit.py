@@ -12,19 +12,21 @@ from policies.audit.search import AuditFilter, rows_by_hour
 from policies.models import AuditChain, AuditEvent, AuditPath
 from policies.refusal import Refusal
 
-ONE, TWO = audit.Actor("agent", "a" * 12, "one"), audit.Actor("agent", "b" * 12, "=1+1\x1b[2J")
+ONE = audit.Actor("agent", "a" * 12, "one")
+# A spreadsheet would run this name as a formula, and a terminal would clear its screen.
+TWO = audit.Actor("agent", "b" * 12, "=1+1\x1b[2J")
 
 
 @pytest.fixture
 def rows(state):
+    """Records rows 1 to 10: the odd ones by ONE, the even ones by TWO. Row 4 is a refusal."""
     for number in range(1, 11):
-        who, outcome = (ONE if number % 2 else TWO), ("NOT_FOUND" if number == 4 else "ok")
         audit.record(
-            actor=who,
+            actor=ONE if number % 2 else TWO,
             tool="read_file",
             repository="r",
             paths=[f"{number % 3}.py"],
-            outcome=outcome,
+            outcome="NOT_FOUND" if number == 4 else "ok",
             detail=f"n{number}",
         )
 
@@ -41,7 +43,7 @@ def rows(state):
         (lambda: AuditChain.objects.update(start_id=3), "The record of where the chain starts and ends was altered."),
     ],
 )
-def test_tampering_shows_even_after_more_rows(rows, tamper, problem):
+def test_tampering_is_detected_even_after_more_rows(rows, tamper, problem):
     assert verify_chain().problem is None
     tamper()
     assert verify_chain().problem == problem
@@ -49,13 +51,11 @@ def test_tampering_shows_even_after_more_rows(rows, tamper, problem):
     assert verify_chain().problem == problem
 
 
-def test_retention_keeps_the_chain_checkable(rows):
+def test_retention_keeps_the_chain_verifiable(rows):
     assert trim_chain(before=AuditEvent.objects.get(id=7).time, actor=audit.SYSTEM) == 6
-    assert (verify_chain().problem, AuditEvent.objects.last().id, AuditEvent.objects.first().tool) == (
-        None,
-        7,
-        "audit trim",
-    )
+    assert verify_chain().problem is None
+    assert AuditEvent.objects.earliest("id").id == 7
+    assert AuditEvent.objects.latest("id").tool == "audit trim"
     AuditEvent.objects.filter(id=7).delete()
     assert verify_chain().problem == "Row 7 was removed."
 
@@ -68,7 +68,7 @@ def test_retention_does_not_hide_an_altered_row(rows):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "ids"),
+    ("audit_filter", "ids"),
     [
         (AuditFilter(session="a" * 12), [9, 7, 5, 3, 1]),
         (AuditFilter(session="one", path="0.py"), [9, 3]),
@@ -79,21 +79,21 @@ def test_retention_does_not_hide_an_altered_row(rows):
         (AuditFilter(since=timezone.now() - timedelta(days=1), path="1.py"), [10, 7, 4, 1]),
     ],
 )
-def test_pages_find_every_matching_row(rows, monkeypatch, wanted, ids):
+def test_pages_find_every_matching_row(rows, monkeypatch, audit_filter, ids):
     monkeypatch.setattr("policies.audit.search.ROWS_EXAMINED", 3)
-    pages = [wanted.page(2)]
+    pages = [audit_filter.page(2)]
     while pages[-1].older:
-        pages.append(wanted.page(2, before=pages[-1].older))
+        pages.append(audit_filter.page(2, before=pages[-1].older))
     assert [event.id for page in pages for event in page.events] == ids
-    assert [event.id for event in wanted.oldest_first()] == ids[::-1]
+    assert [event.id for event in audit_filter.oldest_first()] == ids[::-1]
 
 
-def test_what_left_and_activity_are_counted(rows):
-    left = AuditFilter(session="a" * 12).files_that_left()
-    assert {each["path"]: each["times"] for each in left} == {"0.py": 2, "1.py": 2, "2.py": 1}
+def test_served_files_and_hourly_activity_are_counted(rows):
+    files = AuditFilter(session="a" * 12).files_that_left()
+    assert {file["path"]: file["times"] for file in files} == {"0.py": 2, "1.py": 2, "2.py": 1}
     assert sum(count for _, count in rows_by_hour(24)) == 10
 
 
-def test_a_spreadsheet_gets_text(rows):
+def test_csv_cells_cannot_run_as_formulas(rows):
     table = list(csv.DictReader(io.StringIO("".join(as_csv(AuditFilter().oldest_first())))))
     assert table[1]["session"] == "'=1+1\\x1b[2J"
