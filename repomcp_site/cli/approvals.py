@@ -1,4 +1,4 @@
-"""Answering the requests that wait."""
+"""The `approval` commands, which answer requests to sign in and requests to write."""
 
 from typing import Annotated, Any
 
@@ -18,8 +18,8 @@ from sessions.workspaces.write_requests import Remedy
 approval = group("Answer clients that ask to connect or to write.")
 
 
-def _clears(flag: str, help_text: str) -> Any:
-    return typer.Option(f"--{flag}", help=help_text, rich_help_panel="Clearing the way for a write")
+def _remedy_option(flag: str, help_text: str) -> Any:
+    return typer.Option(f"--{flag}", help=help_text, rich_help_panel="Removing what blocks a write")
 
 
 @command(approval, "list")
@@ -37,65 +37,94 @@ def approve(
     execute: Exec = False,
     network: Network = False,
     no_sandbox: NoSandbox = False,
-    developer_role: Annotated[bool, _clears(Remedy.DEVELOPER_ROLE, "Make a code-reader a developer.")] = False,
-    coding_policy: Annotated[bool, _clears(Remedy.CODING_POLICY, "Let a read-only policy write.")] = False,
-    close_workspace: Annotated[bool, _clears(Remedy.CLOSE_WORKSPACE, "Close the open code workspace.")] = False,
-    bind_task: Annotated[bool, _clears(Remedy.BIND_TASK, "Start a task, finishing any other.")] = False,
-    rebind: Annotated[bool, _clears(Remedy.REBIND, "Rebind the task to the current branch.")] = False,
-    coding_phase: Annotated[bool, _clears(Remedy.CODING_PHASE, "Move the task back to coding.")] = False,
-    clear_all: Annotated[bool, _clears("clear-all", "Do whichever of these is needed.")] = False,
+    developer_role: Annotated[bool, _remedy_option(Remedy.DEVELOPER_ROLE, "Make a code-reader a developer.")] = False,
+    coding_policy: Annotated[bool, _remedy_option(Remedy.CODING_POLICY, "Let a read-only policy write.")] = False,
+    close_workspace: Annotated[bool, _remedy_option(Remedy.CLOSE_WORKSPACE, "Close the open code workspace.")] = False,
+    bind_task: Annotated[bool, _remedy_option(Remedy.BIND_TASK, "Start a task, finishing any other.")] = False,
+    rebind: Annotated[bool, _remedy_option(Remedy.REBIND, "Rebind the task to the current branch.")] = False,
+    coding_phase: Annotated[bool, _remedy_option(Remedy.CODING_PHASE, "Move the task back to coding.")] = False,
+    clear_all: Annotated[bool, _remedy_option("clear-all", "Do whichever of these is needed.")] = False,
 ) -> Output:
     """Approve a request. The audit marks it as approved from the command line."""
     request = approvals.get_approval(code)
-    flags = (developer_role or role == "developer", coding_policy, close_workspace, bind_task, rebind, coding_phase)
-    remedies = [remedy for remedy, given in zip(Remedy, flags, strict=True) if given or clear_all]
-    if request.kind == Approval.Kind.GRANT:
-        if role not in ("", "developer") or name:
-            raise Refusal(
-                Code.INVALID_ARGUMENT, "This is a request to write. It takes no name, and no role but developer."
-            )
-        return _approve_write(request, remedies, Powers(execute, network, not no_sandbox))
-    if execute or network or no_sandbox:
-        raise Refusal(
-            Code.INVALID_ARGUMENT, "This is a sign-in, which grants no commands. Give only --role and --name."
-        )
-    session = approvals.approve_sign_in(approval=request, role=get_role(role) if role else None, name=name, actor=CLI)
-    return Output({"code": request.code, **session.as_json()}, f"Approved {session.name}, as {session.role}.")
+    if request.kind != Approval.Kind.GRANT:
+        if execute or network or no_sandbox:
+            message = "This is a sign-in, which grants no commands. Give only --role and --name."
+            raise Refusal(Code.INVALID_ARGUMENT, message)
+        return _approve_sign_in(request, role, name)
+
+    if role not in ("", "developer") or name:
+        raise Refusal(Code.INVALID_ARGUMENT, "This is a request to write. It takes no name, and no role but developer.")
+    flags = {
+        Remedy.DEVELOPER_ROLE: developer_role or role == "developer",
+        Remedy.CODING_POLICY: coding_policy,
+        Remedy.CLOSE_WORKSPACE: close_workspace,
+        Remedy.BIND_TASK: bind_task,
+        Remedy.REBIND: rebind,
+        Remedy.CODING_PHASE: coding_phase,
+    }
+    remedies = [remedy for remedy in Remedy if flags[remedy] or clear_all]
+    return _approve_write(request, remedies, Powers(exec=execute, network=network, sandbox=not no_sandbox))
 
 
 @command(approval)
 def deny(
     code: Annotated[str, typer.Argument()] = "",
-    every: Annotated[bool, typer.Option("--all", help="Deny every waiting request.")] = False,
+    deny_all: Annotated[bool, typer.Option("--all", help="Deny every waiting request.")] = False,
 ) -> Output:
     """Deny a request. The client is told."""
-    if every == bool(code):
+    if (code and deny_all) or not (code or deny_all):
         raise typer.BadParameter("Give a code, or --all.")
-    if every:
+    if deny_all:
         count = approvals.deny_all(actor=CLI)
         return Output({"denied": count}, f"Denied {count}.")
-    approvals.deny(approval=(request := approvals.get_approval(code)), actor=CLI)
+    request = approvals.get_approval(code)
+    approvals.deny(approval=request, actor=CLI)
     return Output({"code": request.code, "state": "denied"}, f"Denied {request.code}.")
+
+
+def _approve_sign_in(request: Approval, role_name: str, name: str) -> Output:
+    role = get_role(role_name) if role_name else None
+    session = approvals.approve_sign_in(approval=request, role=role, name=name, actor=CLI)
+    return Output({"code": request.code, **session.as_json()}, f"Approved {session.name}, as {session.role}.")
 
 
 def _approve_write(request: Approval, remedies: list[Remedy], powers: Powers) -> Output:
     try:
         grant = write_requests.approve_write(approval=request, remedies=remedies, powers=powers, actor=CLI)
     except write_requests.Blocked as blocked:
-        flags = " ".join(f"--{each.remedy}" for each in blocked.obstacles)
+        flags = " ".join(f"--{obstacle.remedy}" for obstacle in blocked.obstacles)
         raise Refusal(blocked.code, f"{blocked.message} To clear that, add {flags}, or --clear-all.") from None
     return Output({"code": request.code, **grant.as_json()}, f"Granted {grant.powers} for the task {grant.task}.")
 
 
 def _describe(request: Approval) -> dict[str, Any]:
-    common = {name: getattr(request, name) for name in ("code", "kind", "client", "expires_at")}
+    """Returns a request's row in `approval list`."""
+    common = {"code": request.code, "kind": request.kind, "client": request.client, "expires_at": request.expires_at}
     if request.repository is None:
-        details = {"redirect_uri": request.redirect_uri, "scopes": request.scopes, "needs": []}
-        return {**common, **details, "wants": f"to connect, returning to {request.redirect_uri}"}
+        return {
+            **common,
+            "redirect_uri": request.redirect_uri,
+            "scopes": request.scopes,
+            "needs": [],
+            "wants": f"to connect, returning to {request.redirect_uri}",
+        }
+    action = "write and run commands" if request.wants_exec else "write"
+    return {
+        **common,
+        "repository": request.repository.name,
+        "path": request.root,
+        "task": request.task_name or None,
+        "reason": request.reason,
+        "exec": request.wants_exec,
+        "needs": _needed_flags(request),
+        "wants": f"to {action} in {request.repository.name}: {request.reason}",
+    }
+
+
+def _needed_flags(request: Approval) -> list[str]:
+    """Returns the flags without which `approve` refuses this request to write."""
     try:
-        needs = [f"--{each.remedy}" for each in write_requests.obstacles(request)]
+        return [f"--{obstacle.remedy}" for obstacle in write_requests.obstacles(request)]
     except Refusal:
-        needs = ["its checkout, which is gone"]
-    wants = f"to write{' and run commands' * request.wants_exec} in {request.repository.name}: {request.reason}"
-    details = {"repository": request.repository.name, "path": request.root, "task": request.task_name or None}
-    return {**common, **details, "reason": request.reason, "exec": request.wants_exec, "needs": needs, "wants": wants}
+        return ["its checkout, which is gone"]

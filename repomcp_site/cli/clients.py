@@ -1,4 +1,4 @@
-"""Sessions, and the roles that they can have."""
+"""The `session` and `role` commands."""
 
 from typing import Annotated, Any
 
@@ -16,38 +16,42 @@ from sessions.authority import boundary
 from sessions.models import Session
 
 session = group("See, change and revoke the clients that you approved.")
-role = group("Make custom roles, held to repositories or root folders.")
+role = group("Make custom roles, limited to repositories or root folders.")
 
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="Its id, or its name.")]
 Permissions = Annotated[list[str] | None, typer.Option("--permission", help="Repeat for each.")]
-Repositories = Annotated[list[str] | None, typer.Option("--repository", help="Hold it to these. Repeat for each.")]
-Roots = Annotated[list[str] | None, typer.Option("--root", help="Hold it to these folders. Repeat for each.")]
+Repositories = Annotated[list[str] | None, typer.Option("--repository", help="Limit it to these. Repeat for each.")]
+Roots = Annotated[list[str] | None, typer.Option("--root", help="Limit it to these folders. Repeat for each.")]
 
 
 @command(session, "list")
 def list_sessions() -> Output:
     """List the sessions."""
-    rows = (each.as_json() for each in Session.objects.select_related("role"))
+    rows = (row.as_json() for row in Session.objects.select_related("role"))
     return table(rows, "id", "name", "role", "state", "kind", "last_seen_at", empty="No client has been approved.")
 
 
 @command(session)
 def revoke(session_id: SessionId) -> Output:
     """End a session, its workspaces and its jobs."""
-    lifecycle.revoke_session(session=(found := lifecycle.get_session(session_id)), actor=CLI)
-    found.refresh_from_db()
-    return Output(found.as_json(), f"Revoked {found.name}.")
+    named_session = lifecycle.get_session(session_id)
+    lifecycle.revoke_session(session=named_session, actor=CLI)
+    named_session.refresh_from_db()
+    return Output(named_session.as_json(), f"Revoked {named_session.name}.")
 
 
 @command(session, "role")
 def set_role(session_id: SessionId, role: str) -> Output:
     """Give a session another role, from its next call on."""
-    lifecycle.set_role(session=(found := lifecycle.get_session(session_id)), role=(new := get_role(role)), actor=CLI)
-    found.refresh_from_db()
-    cut = [each for each in new.permissions if each not in found.scopes]
-    return Output(
-        found.as_json(), f"{found.name} is now {new}." + f" Its scopes leave out {', '.join(cut)}." * bool(cut)
-    )
+    named_session = lifecycle.get_session(session_id)
+    new_role = get_role(role)
+    lifecycle.set_role(session=named_session, role=new_role, actor=CLI)
+    named_session.refresh_from_db()
+    text = f"{named_session.name} is now {new_role}."
+    outside_scopes = [permission for permission in new_role.permissions if permission not in named_session.scopes]
+    if outside_scopes:
+        text += f" Its scopes leave out {', '.join(outside_scopes)}."
+    return Output(named_session.as_json(), text)
 
 
 @command(session)
@@ -57,20 +61,25 @@ def link(
     name: Annotated[str, typer.Option(help="Its name in the admin and the audit.")] = "",
 ) -> Output:
     """Make a session for a client that can't sign in. Its secret address is shown once."""
-    made, token = lifecycle.create_link(role=get_role(role), ttl_s=ttl, name=name, actor=CLI)
+    new_session, token = lifecycle.create_link(role=get_role(role), ttl_s=ttl, name=name, actor=CLI)
     if running_server() is None:
         say("The server is not running, so this address assumes the port that it last had.", aside=True)
     urls = reachable_runtime().link_urls(token)
-    warning = f"Session {made.id}. Whoever has this address has its access; it is not shown again."
-    text = f"{warning}\n  URL    {urls['url']}\n  Token  {token}"
-    text += f"\n  Local  {urls['local_url']}" * (urls["url"] != urls["local_url"])
-    return Output({"id": made.id, **urls, "token": token, "expires_at": made.expires_at}, text)
+    lines = [
+        f"Session {new_session.id}. Whoever has this address has its access; it is not shown again.",
+        f"  URL    {urls['url']}",
+        f"  Token  {token}",
+    ]
+    if urls["local_url"] != urls["url"]:
+        lines.append(f"  Local  {urls['local_url']}")
+    data = {"id": new_session.id, **urls, "token": token, "expires_at": new_session.expires_at}
+    return Output(data, "\n".join(lines))
 
 
 @command(role, "list")
 def list_roles() -> Output:
     """List the roles."""
-    return table(map(_describe, Role.objects.all()), "name", "built_in", "reaches", "permissions", empty="")
+    return table(map(_describe_role, Role.objects.all()), "name", "built_in", "reaches", "permissions", empty="")
 
 
 @command(role)
@@ -82,15 +91,17 @@ def add(
     roots: Roots = None,
 ) -> Output:
     """Make a custom role."""
-    return _save(None, get_role(like) if like else None, name, permissions, repositories, roots)
+    template = get_role(like) if like else None
+    return _save(name, permissions, repositories, roots, existing=None, defaults=template)
 
 
 @command(role, "set")
 def change(
     name: str, permissions: Permissions = None, repositories: Repositories = None, roots: Roots = None
 ) -> Output:
-    """Replace a custom role's permissions, or what it is held to."""
-    return _save(found := get_role(name), found, name, permissions, repositories, roots)
+    """Replace a custom role's permissions, or the repositories and folders that it is limited to."""
+    existing = get_role(name)
+    return _save(name, permissions, repositories, roots, existing=existing, defaults=existing)
 
 
 @command(role)
@@ -101,28 +112,46 @@ def remove(name: str) -> Output:
 
 
 def _save(
-    existing: Role | None,
-    model: Role | None,
     name: str,
     permissions: list[str] | None,
-    repositories: list[str] | None,
+    repository_names: list[str] | None,
     roots: list[str] | None,
+    *,
+    existing: Role | None,
+    defaults: Role | None,
 ) -> Output:
-    kept = model if not (repositories or roots) else None
+    """Creates a role, or replaces `existing`. Whatever the options leave out is copied from `defaults`."""
+    if defaults and not permissions:
+        permissions = defaults.permissions
+    # Repositories and roots form one limit, so giving either replaces both.
+    if defaults and not (repository_names or roots):
+        repositories = boundary.named_repositories(defaults)
+        roots = defaults.roots
+        restricted = defaults.restricted
+    else:
+        repositories = [registry.get_repository(repository_name) for repository_name in repository_names or ()]
+        restricted = False
     saved = save_role(
         role=existing,
         name=name,
-        permissions=permissions or (model.permissions if model else []),
-        repositories=boundary.named_repositories(kept) if kept else [*map(registry.get_repository, repositories or ())],
-        roots=kept.roots if kept else roots or (),
-        restricted=bool(kept and kept.restricted),
+        permissions=permissions or [],
+        repositories=repositories,
+        roots=roots or [],
+        restricted=restricted,
         actor=CLI,
     )
-    return Output(_describe(saved), f"Saved the role {saved.name}.")
+    return Output(_describe_role(saved), f"Saved the role {saved.name}.")
 
 
-def _describe(each: Role) -> dict[str, Any]:
-    names = [repository.name for repository in boundary.named_repositories(each)]
-    reaches = ", ".join([*names, *each.roots]) or "nothing" if each.restricted else "everything"
-    fields = {name: getattr(each, name) for name in ("name", "built_in", "permissions", "restricted", "roots")}
-    return {**fields, "repositories": names, "reaches": reaches}
+def _describe_role(described: Role) -> dict[str, Any]:
+    repository_names = [repository.name for repository in boundary.named_repositories(described)]
+    limits = ", ".join([*repository_names, *described.roots]) or "nothing"
+    return {
+        "name": described.name,
+        "built_in": described.built_in,
+        "permissions": described.permissions,
+        "restricted": described.restricted,
+        "roots": described.roots,
+        "repositories": repository_names,
+        "reaches": limits if described.restricted else "everything",
+    }

@@ -1,4 +1,4 @@
-"""Registering checkouts."""
+"""The `repo` commands."""
 
 import os
 import sys
@@ -23,12 +23,20 @@ from repos.queries.context.weights import WEIGHTS
 
 repo = group("Register checkouts, and switch them on and off.")
 
+# How much of a ranking `repo rank` prints as text. Its JSON has everything.
+_MAX_RANKED_FILES = 15
+_MAX_ROUTE_VALUES = 12
+
 
 def describe_repository(repository: Repository) -> dict[str, Any]:
+    """Returns a repository's row in `repo list` and `status`."""
     store = store_of(repository.location)
-    facts = [f"policy {repository.policy}", f"index {store.describe()}", *([] if repository.enabled else ["disabled"])]
     missing = not repository.location.is_there()
-    facts += ["MISSING: moved or deleted"] * missing
+    facts = [f"policy {repository.policy}", f"index {store.describe()}"]
+    if not repository.enabled:
+        facts.append("disabled")
+    if missing:
+        facts.append("MISSING: moved or deleted")
     return {
         "name": repository.name,
         "path": repository.path,
@@ -49,9 +57,8 @@ def add(
     """Register a checkout."""
     repository = registry.register(path=path, name=name, policy=load_policy(policy), actor=CLI)
     warn_of_bare_folders(repository, repository.policy.parsed)
-    return Output(
-        describe_repository(repository), f"Registered {repository.name}, with the {repository.policy} policy."
-    )
+    text = f"Registered {repository.name}, with the {repository.policy} policy."
+    return Output(describe_repository(repository), text)
 
 
 @command(repo, "list")
@@ -71,13 +78,13 @@ def resolve(path: str) -> Output:
 @command(repo)
 def enable(name: str) -> Output:
     """Serve a repository again."""
-    return _switch(name, enabled=True)
+    return _set_enabled(name, enabled=True)
 
 
 @command(repo)
 def disable(name: str) -> Output:
     """Stop serving a repository, and end its workspaces."""
-    return _switch(name, enabled=False)
+    return _set_enabled(name, enabled=False)
 
 
 @command(repo)
@@ -93,6 +100,7 @@ def index(name: str) -> Output:
     """Build or update the search index, and return when it is ready."""
     repository = registry.get_repository(name)
     check_integrity(registry.open_checkout(repository))
+    # While another process is building the index, show that one's progress.
     while not update_index(registry.open_checkout(repository), patience_s=1, watch=_show_progress):
         _show_progress(store_of(repository.location).progress())
     size = store_of(repository.location).size()
@@ -107,27 +115,41 @@ def rank(
     checkout = registry.open_checkout(registry.get_repository(name))
     question = Question(sys.stdin.read() if prompt == "-" else prompt)
     ranking = with_index_view(checkout, partial(Ranking, checkout, question=question, deadline=float("inf")))
-    route, files = ranking.route(), [each.explained() for each in ranking.candidates]
-    rows = [
-        {"path": each["path"], **{k: f"{v:.1f}" for k, v in {"score": each["score"], **each["signals"]}.items() if v}}
-        for each in files
-    ]
-    columns = ["score", *(name for name in (*WEIGHTS, "kind") if any(name in row for row in rows)), "path"]
-    scores = table(({**dict.fromkeys(columns), **row} for row in rows[:15]), *columns, empty="Nothing matches.").text
-    lines = [
-        f"{step}: {', '.join(map(str, value[:12])) if isinstance(value, list) else value}"
-        for step, value in route.items()
-        if value
-    ]
-    return Output({"route": route, "files": files}, "\n".join([*lines, "", scores]))
+    route = ranking.route()
+    files = [candidate.explained() for candidate in ranking.candidates]
+    lines = [_format_route_step(step, value) for step, value in route.items() if value]
+    return Output({"route": route, "files": files}, "\n".join([*lines, "", _format_scores(files)]))
+
+
+def _format_route_step(step: str, value: object) -> str:
+    if isinstance(value, list):
+        value = ", ".join(map(str, value[:_MAX_ROUTE_VALUES]))
+    return f"{step}: {value}"
+
+
+def _format_scores(files: list[dict[str, Any]]) -> str:
+    """Returns a table of the best files, with a column for each signal that scored in any file."""
+    signals = [signal for signal in (*WEIGHTS, "kind") if any(file["signals"].get(signal) for file in files)]
+    rows = []
+    for file in files[:_MAX_RANKED_FILES]:
+        row = {"path": file["path"], "score": _format_score(file["score"])}
+        for signal in signals:
+            row[signal] = _format_score(file["signals"].get(signal))
+        rows.append(row)
+    return table(rows, "score", *signals, "path", empty="Nothing matches.").text
+
+
+def _format_score(score: float | None) -> str:
+    return f"{score:.1f}" if score else ""
 
 
 def _show_progress(progress: Progress) -> None:
     if sys.stderr.isatty():
+        # The escape erases the rest of the line, and the carriage return lets the next message overwrite this one.
         sys.stderr.write(f"Indexed {progress.done:,} of {progress.total:,} files\033[K\r")
 
 
-def _switch(name: str, *, enabled: bool) -> Output:
+def _set_enabled(name: str, *, enabled: bool) -> Output:
     repository = registry.get_repository(name)
     registry.set_enabled(repository=repository, enabled=enabled, actor=CLI)
     repository.refresh_from_db()

@@ -1,4 +1,4 @@
-"""Tasks, and the grants and workspaces under them."""
+"""The `task`, `grant` and `workspace` commands."""
 
 from typing import Annotated
 
@@ -13,10 +13,10 @@ from sessions.models import Grant, Report, Task, Workspace
 from sessions.workspaces import grants, tasks, workspaces
 
 task = group("Bind a checkout to a piece of work, move it between coding and review, and undo it.")
-grant = group("Give leave to write, ahead of the request.")
+grant = group("Allow an agent to write, before it asks.")
 workspace = group("See and end what agents have open.")
 
-_MOST_LISTED = 500
+_MAX_ROWS = 500
 
 Repo = Annotated[str, typer.Argument(metavar="REPO")]
 TaskName = Annotated[str, typer.Argument(metavar="TASK")]
@@ -36,35 +36,39 @@ def bind(
     """Start a task on the checkout's current branch."""
     repository = registry.get_repository(repo)
     location = registry.find_worktree(repository, worktree) if worktree else None
-    return _show(tasks.bind_task(repository=repository, name=name, phase=phase.value, location=location, actor=CLI))
+    new_task = tasks.bind_task(repository=repository, name=name, phase=phase.value, location=location, actor=CLI)
+    return _task_output(new_task)
 
 
 @command(task, "list")
 def list_tasks() -> Output:
     """List the tasks, newest first."""
-    rows = (each.as_json() for each in Task.objects.select_related("repository")[:_MOST_LISTED])
+    rows = (row.as_json() for row in Task.objects.select_related("repository")[:_MAX_ROWS])
     return table(rows, "repository", "name", "state", "branch", "created_at", empty="There is no task.")
 
 
 @command(task, "phase")
 def set_phase(repo: Repo, name: TaskName, phase: Task.Phase) -> Output:
     """Move a task to coding or review. Its workspaces and grants end."""
-    tasks.set_phase(task=(found := _find(repo, name)), phase=phase.value, actor=CLI)
-    return _show(found)
+    named_task = _get_task(repo, name)
+    tasks.set_phase(task=named_task, phase=phase.value, actor=CLI)
+    return _task_output(named_task)
 
 
 @command(task)
 def rebind(repo: Repo, name: TaskName) -> Output:
     """Bind a task to the branch that its checkout is on now."""
-    tasks.rebind_task(task=(found := _find(repo, name)), actor=CLI)
-    return _show(found)
+    named_task = _get_task(repo, name)
+    tasks.rebind_task(task=named_task, actor=CLI)
+    return _task_output(named_task)
 
 
 @command(task)
 def finish(repo: Repo, name: TaskName) -> Output:
     """End a task. Its changes stay, and can still be undone."""
-    tasks.finish_task(task=(found := _find(repo, name)), actor=CLI)
-    return _show(found)
+    named_task = _get_task(repo, name)
+    tasks.finish_task(task=named_task, actor=CLI)
+    return _task_output(named_task)
 
 
 @command(task)
@@ -72,17 +76,19 @@ def undo(
     repo: Repo, name: TaskName, change: Annotated[str, typer.Option(metavar="ID", help="Only this one.")] = ""
 ) -> Output:
     """Put back every file that the task changed. Refuses if someone changed one afterwards."""
-    paths = changes.undo_for_owner(task=_find(repo, name), change_id=change, actor=CLI)
-    text = "\n  ".join([f"Restored {counted(len(paths), 'file')}:", *paths]) if paths else "There is nothing to undo."
-    return Output({"restored": paths}, text)
+    paths = changes.undo_for_owner(task=_get_task(repo, name), change_id=change, actor=CLI)
+    if not paths:
+        return Output({"restored": paths}, "There is nothing to undo.")
+    heading = f"Restored {counted(len(paths), 'file')}:"
+    return Output({"restored": paths}, "\n  ".join([heading, *paths]))
 
 
 @command(task)
 def report(repo: Repo, name: TaskName) -> Output:
     """Print the reports that models filed for a task, newest first."""
-    reports = Report.objects.filter(task=_find(repo, name)).select_related("workspace__session")
-    text = "\n\n".join(f"== {each} ({each.created_at.astimezone():%Y-%m-%d %H:%M})\n{each.summary}" for each in reports)
-    return Output([each.as_json() for each in reports], text or "No report has been filed.")
+    reports = Report.objects.filter(task=_get_task(repo, name)).select_related("workspace__session")
+    text = "\n\n".join(_format_report(filed) for filed in reports)
+    return Output([filed.as_json() for filed in reports], text or "No report has been filed.")
 
 
 @command(grant)
@@ -95,18 +101,18 @@ def issue(
     no_sandbox: NoSandbox = False,
 ) -> Output:
     """Make a grant that opens one code workspace, as its write_grant. It is shown once."""
-    powers = grants.Powers(execute, network, not no_sandbox)
-    made, token = grants.issue_grant(task=_find(repo, name), ttl_s=ttl, powers=powers, actor=CLI)
-    lines = [f"Grant {made.id} ({made.powers}), to be used by {made.expires_at.astimezone():%H:%M:%S}:", token]
-    if not made.task.repository.policy.parsed.write.include:
-        lines.append("The policy is read-only, so no file can be changed. Setting another voids this grant.")
-    return Output({"id": made.id, "grant": token, "expires_at": made.expires_at}, "\n".join(lines))
+    powers = grants.Powers(exec=execute, network=network, sandbox=not no_sandbox)
+    issued, token = grants.issue_grant(task=_get_task(repo, name), ttl_s=ttl, powers=powers, actor=CLI)
+    lines = [f"Grant {issued.id} ({issued.powers}), to be used by {issued.expires_at.astimezone():%H:%M:%S}:", token]
+    if not issued.task.repository.policy.parsed.write.include:
+        lines.append("The policy is read-only, so no file can be changed. Changing the policy voids this grant.")
+    return Output({"id": issued.id, "grant": token, "expires_at": issued.expires_at}, "\n".join(lines))
 
 
 @command(grant, "list")
 def list_grants() -> Output:
     """List the grants, newest first."""
-    rows = (each.as_json() for each in Grant.objects.select_related("task__repository")[:_MOST_LISTED])
+    rows = (row.as_json() for row in Grant.objects.select_related("task__repository")[:_MAX_ROWS])
     return table(rows, "id", "repository", "task", "state", "powers", "expires_at", empty="There is no grant.")
 
 
@@ -119,16 +125,13 @@ def revoke_grant(grant_id: Id) -> Output:
 
 @command(workspace, "list")
 def list_workspaces(
-    every: Annotated[bool, typer.Option("--all", help="Also those that have ended.")] = False,
+    include_ended: Annotated[bool, typer.Option("--all", help="Also those that have ended.")] = False,
 ) -> Output:
     """List the open workspaces."""
-    found = (Workspace.objects.all() if every else Workspace.objects.live()).select_related(
-        "session", "repository", "task"
-    )
-    rows = (each.as_json() for each in found[:_MOST_LISTED])
-    return table(
-        rows, "id", "session", "repository", "mode", "task", "state", "expires_at", empty="No workspace is open."
-    )
+    selected = Workspace.objects.all() if include_ended else Workspace.objects.live()
+    rows = (row.as_json() for row in selected.select_related("session", "repository", "task")[:_MAX_ROWS])
+    columns = ("id", "session", "repository", "mode", "task", "state", "expires_at")
+    return table(rows, *columns, empty="No workspace is open.")
 
 
 @command(workspace, "revoke")
@@ -138,9 +141,13 @@ def revoke_workspace(workspace_id: Id) -> Output:
     return Output(workspaces.get_workspace(workspace_id).as_json(), f"Revoked the workspace {workspace_id}.")
 
 
-def _find(repo: str, name: str) -> Task:
+def _get_task(repo: str, name: str) -> Task:
     return tasks.get_task(registry.get_repository(repo), name)
 
 
-def _show(found: Task) -> Output:
-    return Output(found.as_json(), f"The task {found.name}: {found.state}, on {tasks.describe_branch(found.branch)}.")
+def _task_output(shown: Task) -> Output:
+    return Output(shown.as_json(), f"The task {shown.name}: {shown.state}, on {tasks.describe_branch(shown.branch)}.")
+
+
+def _format_report(filed: Report) -> str:
+    return f"== {filed} ({filed.created_at.astimezone():%Y-%m-%d %H:%M})\n{filed.summary}"
