@@ -1,1 +1,1 @@
-"""Background upkeep, and health reports."""
+"""Periodic background tasks, and health reports."""

@@ -1,4 +1,4 @@
-"""Removes what is past its time. What a task that can still be undone needs is never removed."""
+"""Removes expired rows and files. Whatever is needed to undo a task is kept while the task can be undone."""
 
 import time
 from collections import Counter
@@ -24,69 +24,111 @@ from sessions.models import Change, Cursor, Job, Replay, Workspace
 from sessions.oauth.registration import unused_clients
 
 UNDO_KEPT_DAYS = 30
-_DAY = timedelta(days=1)
-_CLIENT_KEPT = timedelta(days=7)
+_UNUSED_CLIENT_KEPT = timedelta(days=7)
+_SCRATCH_KEPT = timedelta(hours=1)
+_BASELINE_KEPT = timedelta(days=1)
+_UNREFERENCED_JOURNAL_FILE_KEPT = timedelta(days=1)
 
 
 def clean_up(actor: audit.Actor = audit.SYSTEM) -> dict[str, int]:
-    """How many of each kind of thing were removed."""
-    now = timezone.now()
-    ended = Workspace.objects.exclude(pk__in=Workspace.objects.live())
-    old_changes = Change.objects.filter(task__finished_at__lt=now - UNDO_KEPT_DAYS * _DAY)
-    BrowserSession.objects.filter(expire_date__lt=now).delete()
-    Replay.objects.filter(workspace__in=ended).delete()
-    Cursor.objects.filter(workspace__in=ended).delete()
-    in_use = {
-        *Workspace.objects.live().values_list("pk", flat=True),
-        *Job.objects.active().values_list("pk", flat=True),
-    }
-    _remove(_older(scratch_folder("").glob("*"), timedelta(hours=1)), but=in_use)
-    _remove(_older(baselines_folder().glob("*"), _DAY), but=set())
-    indexed = {store_of(each.location).folder.name for each in Repository.objects.all()}
+    """Removes expired data, and returns the number removed of each kind that the owner is told about."""
+    _remove_temporary_rows()
+    _remove_temporary_files()
+    # Changes go before journal files, so that the files of a removed change go in the same pass.
     removed = {
-        "job logs": _trim_job_logs(),
-        "changes": old_changes.delete()[0],
-        "journal files": _remove(_older(journal_folder().glob("*/*"), _DAY), but=_journalled()),
-        "indexes": _remove(list(indexes_folder().glob("*")), but=indexed),
-        "client registrations": unused_clients().filter(created__lt=now - _CLIENT_KEPT).delete()[0],
-        "audit rows": trim_chain(before=now - days * _DAY, actor=actor)
-        if (days := settings.AUDIT_RETENTION_DAYS)
-        else 0,
+        "job logs": _remove_job_logs(),
+        "changes": _remove_changes(),
+        "journal files": _remove_journal_files(),
+        "indexes": _remove_indexes(),
+        "client registrations": _remove_client_registrations(),
+        "audit rows": _remove_audit_rows(actor),
     }
     if any(removed.values()) or actor != audit.SYSTEM:
         audit.record(actor=actor, tool="gc", detail=", ".join(f"{kind}: {count}" for kind, count in removed.items()))
     return removed
 
 
-def _trim_job_logs() -> int:
-    folders, kept, sizes = list(job_folder("").glob("*")), set(), Counter[int]()
-    present = {folder.name for folder in folders}
+def _remove_temporary_rows() -> None:
+    BrowserSession.objects.filter(expire_date__lt=timezone.now()).delete()
+    ended = Workspace.objects.exclude(pk__in=Workspace.objects.live())
+    Replay.objects.filter(workspace__in=ended).delete()
+    Cursor.objects.filter(workspace__in=ended).delete()
+
+
+def _remove_temporary_files() -> None:
+    # A scratch folder is named after its workspace or job.
+    in_use = {
+        *Workspace.objects.live().values_list("pk", flat=True),
+        *Job.objects.active().values_list("pk", flat=True),
+    }
+    _remove_paths(_older_than(_SCRATCH_KEPT, scratch_folder("").glob("*")), keep=in_use)
+    _remove_paths(_older_than(_BASELINE_KEPT, baselines_folder().glob("*")), keep=set())
+
+
+def _remove_job_logs() -> int:
+    """Keeps the logs of active jobs, and each repository's newest logs within its policy's limits of age and size."""
+    folders = list(job_folder("").glob("*"))
+    ids_with_logs = {folder.name for folder in folders}
+    keep = set()
+    bytes_by_repository = Counter[int]()
+    # Jobs are ordered newest first.
     for job in Job.objects.select_related("workspace__repository__policy").defer("trial", "commands"):
-        if job.pk in present:
-            repository = job.workspace.repository
-            limits = repository.policy.parsed.limits
-            with suppress(FileNotFoundError):
-                sizes[repository.pk] += sum(path.stat().st_size for path in job_folder(job.pk).iterdir())
-            recent = timezone.now() - job.created_at < limits.job_log_retention_days * _DAY
-            if job.is_active or (recent and sizes[repository.pk] <= limits.retained_output_bytes):
-                kept.add(job.pk)
-    return _remove(folders, but=kept)
+        if job.pk not in ids_with_logs:
+            continue
+        repository = job.workspace.repository
+        limits = repository.policy.parsed.limits
+        with suppress(FileNotFoundError):
+            bytes_by_repository[repository.pk] += sum(path.stat().st_size for path in job_folder(job.pk).iterdir())
+        is_recent = timezone.now() - job.created_at < timedelta(days=limits.job_log_retention_days)
+        fits = bytes_by_repository[repository.pk] <= limits.retained_output_bytes
+        if job.is_active or (is_recent and fits):
+            keep.add(job.pk)
+    return _remove_paths(folders, keep=keep)
 
 
-def _journalled() -> set[str]:
-    steps = (step for steps in Change.objects.values_list("steps", flat=True).iterator() for step in steps)
-    return {step[side]["sha256"] for step in steps for side in ("before", "after") if step[side]}
+def _remove_changes() -> int:
+    cutoff = timezone.now() - timedelta(days=UNDO_KEPT_DAYS)
+    count, _ = Change.objects.filter(task__finished_at__lt=cutoff).delete()
+    return count
 
 
-def _older(paths: Iterable[Path], age: timedelta) -> Iterable[Path]:
+def _remove_journal_files() -> int:
+    referenced: set[str] = set()
+    for steps in Change.objects.values_list("steps", flat=True).iterator():
+        for step in steps:
+            referenced.update(step[side]["sha256"] for side in ("before", "after") if step[side])
+    return _remove_paths(_older_than(_UNREFERENCED_JOURNAL_FILE_KEPT, journal_folder().glob("*/*")), keep=referenced)
+
+
+def _remove_indexes() -> int:
+    registered = {store_of(repository.location).folder.name for repository in Repository.objects.all()}
+    return _remove_paths(indexes_folder().glob("*"), keep=registered)
+
+
+def _remove_client_registrations() -> int:
+    count, _ = unused_clients().filter(created__lt=timezone.now() - _UNUSED_CLIENT_KEPT).delete()
+    return count
+
+
+def _remove_audit_rows(actor: audit.Actor) -> int:
+    if not settings.AUDIT_RETENTION_DAYS:
+        return 0
+    return trim_chain(before=timezone.now() - timedelta(days=settings.AUDIT_RETENTION_DAYS), actor=actor)
+
+
+def _older_than(age: timedelta, paths: Iterable[Path]) -> Iterable[Path]:
     for path in paths:
         with suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime > age.total_seconds():
                 yield path
 
 
-def _remove(paths: Iterable[Path], *, but: set[str]) -> int:
-    unwanted = [path for path in paths if path.name not in but]
-    for path in unwanted:
-        remove_tree(path) if path.is_dir() else path.unlink(missing_ok=True)
-    return len(unwanted)
+def _remove_paths(paths: Iterable[Path], *, keep: set[str]) -> int:
+    """Removes the files and folders whose names are not in `keep`, and returns their number."""
+    expired = [path for path in paths if path.name not in keep]
+    for path in expired:
+        if path.is_dir():
+            remove_tree(path)
+        else:
+            path.unlink(missing_ok=True)
+    return len(expired)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from django.db.models import F
 
@@ -16,47 +17,72 @@ from repos.models import Repository
 from repos.queries.context.history import history_of
 from sessions.models import Workspace
 
-# Each costs memory and a watcher. The others catch up when they are next opened.
-_KEPT_CURRENT = 8
+# Each index that is kept current costs memory and a file watcher. The others catch up when they are next opened.
+_MAX_KEPT_CURRENT = 8
+# This many repositories get a first build in the background.
+_MAX_FIRST_BUILDS = 64
 _RETRY_AFTER_S = 60
-# Where nothing reports changes, looking means reading every folder, so it gets only this share of the time.
-_SWEEP_SHARE = 50
+# Without a file watcher, finding changes means scanning every folder. The pause is this many times the scan's duration.
+_PAUSE_PER_SCAN = 50
 
 logger = logging.getLogger(__name__)
-_checked: set[str] = set()
-_next_turn: dict[tuple[Location, str], float] = {}
+
+# The common Git directories whose index this process has checked for damage.
+_integrity_checked: set[str] = set()
+# Monotonic times, by checkout and commit.
+_paused_until: dict[tuple[Location, str], float] = {}
+
+
+class _IndexTarget(NamedTuple):
+    repository: Repository
+    location: Location
+    # Empty for the working tree.
+    commit: str
 
 
 def keep_indexes() -> None:
-    for repository, location, commit in dict.fromkeys(_in_use()):
-        if time.monotonic() >= _next_turn.get((location, commit), 0):
-            _next_turn.pop((location, commit), None)
-            try:
-                pause = _update(open_checkout(repository, location).at(commit))
-            except (Refusal, OSError, Unreadable) as error:
-                logger.info("The index of %s must wait: %s", repository.name, error)
-                pause = _RETRY_AFTER_S
-            if pause:
-                _next_turn[location, commit] = time.monotonic() + pause
+    """Updates the index of each checkout in use, unless its updates are paused."""
+    for repository, location, commit in dict.fromkeys(_targets()):
+        if time.monotonic() < _paused_until.get((location, commit), 0):
+            continue
+        _paused_until.pop((location, commit), None)
+        try:
+            pause_s = _update(open_checkout(repository, location).at(commit))
+        except (Refusal, OSError, Unreadable) as error:
+            logger.info("Updating the index of %s failed and will be retried: %s", repository.name, error)
+            pause_s = _RETRY_AFTER_S
+        if pause_s:
+            _paused_until[location, commit] = time.monotonic() + pause_s
 
 
 def _update(checkout: Checkout) -> float:
-    began = time.monotonic()
-    watched = checkout.listing and (checkout.commit or checkout.tree.inventory.watched)
-    pause = 0 if watched else _SWEEP_SHARE * (time.monotonic() - began)
-    if (repository := checkout.tree.location.common_dir) not in _checked:
-        _checked.add(repository)
+    """Updates a checkout's index, and returns the seconds to pause before its next update."""
+    pause_s = _list_files(checkout)
+    common_dir = checkout.tree.location.common_dir
+    if common_dir not in _integrity_checked:
+        _integrity_checked.add(common_dir)
         check_integrity(checkout)
     update_index(checkout)
-    # So that no call has to wait for it.
+    # This fills the history's cache, so that no call has to wait for it.
     history_of(checkout)
-    return pause
+    return pause_s
 
 
-def _in_use() -> Iterator[tuple[Repository, Location, str]]:
-    for workspace in Workspace.objects.live().select_related("repository__policy")[:_KEPT_CURRENT]:
-        yield workspace.repository, workspace.location, workspace.head
+def _list_files(checkout: Checkout) -> float:
+    """Loads the checkout's file listing. Returns a pause in proportion to its cost, if it needs a scan each time."""
+    started = time.monotonic()
+    listing = checkout.listing
+    if listing and (checkout.commit or checkout.tree.inventory.watched):
+        return 0
+    return _PAUSE_PER_SCAN * (time.monotonic() - started)
+
+
+def _targets() -> Iterator[_IndexTarget]:
+    """Yields the checkouts of live workspaces, then the repositories that were used last or have no index yet."""
+    for workspace in Workspace.objects.live().select_related("repository__policy")[:_MAX_KEPT_CURRENT]:
+        yield _IndexTarget(workspace.repository, workspace.location, workspace.head)
     enabled = Repository.objects.filter(enabled=True).select_related("policy")
-    for number, repository in enumerate(enabled.order_by(F("last_used_at").desc(nulls_last=True), "-id")[:64]):
-        if number < _KEPT_CURRENT or not store_of(repository.location).progress().ready:
-            yield repository, repository.location, ""
+    by_last_use = enabled.order_by(F("last_used_at").desc(nulls_last=True), "-id")
+    for rank, repository in enumerate(by_last_use[:_MAX_FIRST_BUILDS]):
+        if rank < _MAX_KEPT_CURRENT or not store_of(repository.location).progress().ready:
+            yield _IndexTarget(repository, repository.location, commit="")

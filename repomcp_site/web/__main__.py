@@ -1,5 +1,7 @@
 """The web process. Its arguments are NAME=DESCRIPTOR for each listening socket that the supervisor holds."""
 
+import logging
+import os
 import socket
 import sys
 
@@ -8,11 +10,16 @@ import django
 from repomcp_site.processes.lifeline import exit_with_parent
 from repomcp_site.processes.loading import loading
 
+# A fifth of Python's default, so that a long scan on one thread delays the other calls less.
+_THREAD_SWITCH_INTERVAL_S = 0.001
+
+logger = logging.getLogger(__name__)
+
 
 def main() -> None:
     exit_with_parent()
     with loading():
-        # It installs Twisted's asyncio reactor, which must come before any other use of it.
+        # This import installs Twisted's asyncio reactor, which must happen before any other use of Twisted.
         import daphne.server  # noqa: F401
 
         django.setup()
@@ -22,23 +29,35 @@ def main() -> None:
         from repomcp_site.web.routing import build_listeners
         from sessions.changes.changes import recover
 
-    handles = {name: int(handle) for name, _, handle in (argument.partition("=") for argument in sys.argv[1:])}
+    descriptors = _parse_descriptors(sys.argv[1:])
     listeners = build_listeners()
-    by_port = {_port_of(handle): listeners[name] for name, handle in handles.items()}
+    by_port = {_port_of(descriptor): listeners[name] for name, descriptor in descriptors.items()}
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
-        await by_port[scope["server"][1]](scope, receive, send)
+        _, port = scope["server"]
+        await by_port[port](scope, receive, send)
 
     recover()
     start_housekeeping()
-    # So that a long scan on one thread delays the other calls less.
-    sys.setswitchinterval(0.001)
-    serve(application, list(handles.values()))
+    sys.setswitchinterval(_THREAD_SWITCH_INTERVAL_S)
+    try:
+        serve(application, list(descriptors.values()))
+    except Exception:
+        logger.exception("The web server failed.")
+    finally:
+        # A normal exit would wait for the scheduler's threads, so an index build could delay the restart for minutes.
+        os._exit(1)
 
 
-def _port_of(handle: int) -> int:
-    with socket.fromfd(handle, socket.AF_INET, socket.SOCK_STREAM) as copy:
-        return int(copy.getsockname()[1])
+def _parse_descriptors(arguments: list[str]) -> dict[str, int]:
+    pairs = (argument.split("=") for argument in arguments)
+    return {name: int(descriptor) for name, descriptor in pairs}
+
+
+def _port_of(descriptor: int) -> int:
+    with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate:
+        _, port = duplicate.getsockname()
+        return int(port)
 
 
 main()

@@ -9,8 +9,10 @@ from tests.support.servers import cli
 
 
 def test_gc_keeps_what_can_be_undone_and_removes_the_rest(coding, state):
-    (kept, first), (old, second) = coding({"a.py": "kept\n"}), coding({"a.py": "old\n"})
-    assert first.edit("a.py", "kept", "new kept").ok and second.edit("a.py", "old", "new old").ok
+    kept, kept_space = coding({"a.py": "kept\n"})
+    old, old_space = coding({"a.py": "old\n"})
+    assert kept_space.edit("a.py", "kept", "new kept").ok
+    assert old_space.edit("a.py", "old", "new old").ok
     time.sleep(0.03)
     cli("repo", "index", old.name)
     (state / "indexes/of-a-removed-repository").mkdir()
@@ -26,4 +28,5 @@ def test_gc_keeps_what_can_be_undone_and_removes_the_rest(coding, state):
         "client_registrations": 0,
         "audit_rows": 0,
     }
-    assert first.undo().ok and (kept / "a.py").read_text() == "kept\n"
+    assert kept_space.undo().ok
+    assert (kept / "a.py").read_text() == "kept\n"
