@@ -1,4 +1,4 @@
-"""The one door through which content leaves a repository: a working tree or a commit, bound to its rules."""
+"""Reads a working tree or a commit under a policy. All content that leaves a repository passes through here."""
 
 import os
 import stat
@@ -25,13 +25,19 @@ _SPECIAL_FILES = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket", stat.S_IFCH
 
 @dataclass(frozen=True)
 class Checkout:
-    """Made anew for each call. `spellings` are other absolute paths of the root, through links."""
+    """A working tree, or one of its commits, limited to what a policy allows.
+
+    It caches its listing, so make a new one for each call.
+    """
 
     tree: WorkingTree
     rules: Rules
+    # The folder to which access is limited, or "" for the whole checkout.
     scope: str = ""
+    # The commit to read, or "" for the files on disk.
     commit: str = ""
-    spellings: tuple[str, ...] = ()
+    # Other absolute paths that lead to the root through symbolic links.
+    root_aliases: tuple[str, ...] = ()
 
     @property
     def root(self) -> str:
@@ -42,122 +48,161 @@ class Checkout:
         return self.tree.git
 
     def at(self, commit: str) -> "Checkout":
+        """Returns the same checkout as it was at a commit."""
         return replace(self, commit=commit)
 
-    def parse(self, given: str) -> str:
-        """A client's path, as the checkout spells it."""
-        path = parse_path(given, roots=(self.root, *self.spellings))
-        if self.commit and not path.isascii():
-            return path if path in self.listing.versions else self.listing.paths.by_nfc.get(nfc(path), path)
-        return real_spelling(self.root, path)
+    def parse(self, client_path: str) -> str:
+        """Validates a client's path, and returns it relative to the root, in the Unicode form that is stored."""
+        path = parse_path(client_path, roots=(self.root, *self.root_aliases))
+        if not self.commit or path.isascii():
+            return real_spelling(self.root, path)
+        if path in self.listing.versions:
+            return path
+        return self.listing.paths.by_nfc.get(nfc(path), path)
 
     def policy_allows(self, path: str) -> bool:
-        """By policy and scope alone, which is enough for a path from the working tree's listing."""
+        """Returns whether the policy and the scope allow reading the path.
+
+        It does not check Git's ignore rules, so it is enough only for a path from the working tree's listing.
+        """
         return self.rules.can_read(path) and (not self.scope or is_within(nfc(path), nfc(self.scope)))
 
     def visible_in_history(self, path: str) -> bool:
-        """For a path from history: one that now holds an ignored file stays hidden at every commit."""
+        """Returns whether a path from Git's history may be shown.
+
+        A path that now holds an ignored file is hidden at every commit.
+        """
         if not self.policy_allows(path):
             return False
-        return path in self._tracked or not (os.path.lexists(f"{self.root}/{path}") and self.tree.is_ignored(path))
+        if path in self._tracked_files:
+            return True
+        return not (os.path.lexists(f"{self.root}/{path}") and self.tree.is_ignored(path))
 
     def explain(self, path: str) -> dict[str, Verdict]:
-        ignored, listing, places = self.tree.is_ignored(path), self.tree.listing(), {*parents(path), path}
+        """Returns the verdicts on reading, writing and creating the path, by action."""
+        ignored = self.tree.is_ignored(path)
+        listing = self.tree.listing()
+        path_and_parents = {*parents(path), path}
         actions = ("read", "write", "create")
         if self.rules.denial(path) is None:
-            if not places.isdisjoint(listing.others):
+            if not path_and_parents.isdisjoint(listing.others):
                 return dict.fromkeys(actions, NOT_A_PLAIN_FILE)
-            if not places.isdisjoint(listing.nested_repositories):
+            if not path_and_parents.isdisjoint(listing.nested_repositories):
                 return dict.fromkeys(actions, Verdict(False, "it lies in a submodule or nested repository"))
         return {action: getattr(self.rules, action)(path, ignored=ignored) for action in actions}
 
     @cached_property
     def listing(self) -> Listing:
-        """Unfiltered: pass its paths through `visible`."""
+        """Returns all files, including those that the policy hides. Filter them with `visible` before showing any."""
         listing = commit_listing(self.git, self.commit) if self.commit else self.tree.listing()
-        if len(listing.versions) > (limit := self.rules.limits.inventory_paths):
+        limit = self.rules.limits.inventory_paths
+        if len(listing.versions) > limit:
             raise Refusal(
                 Code.TOO_LARGE, f"This checkout has over {limit:,} files. The owner can raise inventory_paths."
             )
         return listing
 
     def visible(self, listed: Iterable[str]) -> Iterator[str]:
+        """Filters paths from `listing` down to those that a client may see."""
         return filter(self.visible_in_history if self.commit else self.policy_allows, listed)
 
     def paths(self, folder: str = "") -> Iterator[str]:
+        """Returns the sorted paths of the visible files beneath a folder, which is the scope by default."""
         return self.visible(self.listing.paths.beneath(folder or self.scope))
 
     def is_folder(self, path: str) -> bool:
+        """Returns whether the path is the root, or a folder with a visible file beneath it."""
         return not path or next(self.paths(path), None) is not None
 
     def nested_repositories(self) -> list[str]:
+        """Returns the submodules and nested repositories whose names a client may see."""
+        # A policy judges files, so ask it about a typical file in the folder.
         return [path for path in self.listing.nested_repositories if self.policy_allows(f"{path}/README")]
 
-    def read(self, given: str) -> Document:
-        path = self.parse(given)
+    def read(self, client_path: str) -> Document:
+        """Returns the file at a client's path. Raises Refusal if it is missing, hidden, special or too large."""
+        path = self.parse(client_path)
         try:
-            if path and (
-                self.visible_in_history(path)
-                if self.commit
-                else self.policy_allows(path) and not self.tree.is_ignored(path)
-            ):
+            if path and self._may_read(path):
                 return self.document(path, self.read_listed_bytes(path))
         except FileTooLarge:
-            raise too_large(path) from None
-        except NotAPlainFile as found:
-            if kind := _SPECIAL_FILES.get(stat.S_IFMT(found.mode)):
+            raise _too_large_refusal(path) from None
+        except NotAPlainFile as error:
+            if kind := _SPECIAL_FILES.get(stat.S_IFMT(error.mode)):
                 raise Refusal(Code.NOT_TEXT, f"{quoted(path)} is {kind}, a special file. It is never read.") from None
         except OSError:
             pass
         raise self.not_found_refusal(path)
 
     def read_listed_bytes(self, path: str) -> bytes:
-        """For a path that `visible` gave. Raises OSError."""
+        """Returns a file's unmasked bytes, or raises OSError.
+
+        It does not check the policy, so the path must come from `visible` or `paths`.
+        """
         if not self.commit:
-            return self._bytes_on_disk(path)
-        if (blob := self.listing.versions.get(path)) is None:
+            return self._read_from_disk(path)
+        blob_id = self.listing.versions.get(path)
+        if blob_id is None:
             raise FileNotFoundError
-        return self.tree.objects.read(str(blob), MAX_READ_BYTES)
+        return self.tree.objects.read(str(blob_id), MAX_READ_BYTES)
 
     def document(self, path: str, data: bytes) -> Document:
+        """Wraps a file's bytes in a Document, which masks secrets if the policy asks for that."""
         return Document(path, data, masked=self.rules.document.mask_secrets)
 
     def status(self) -> Status:
+        """Returns Git's status without the hidden paths."""
         status = self.tree.status()
-        return replace(status, entries=tuple(filter(None, map(self._visible_side, status.entries))))
+        entries = map(self._visible_entry, status.entries)
+        return replace(status, entries=tuple(entry for entry in entries if entry))
 
     def not_found_refusal(self, path: str) -> Refusal:
-        """The same for a path that is missing and one that is hidden."""
+        """Returns the refusal for an unreadable path. It does not reveal whether the file is missing or hidden."""
         if self.is_folder(path):
             return Refusal(Code.INVALID_ARGUMENT, f"{quoted(path or '.')} is a folder. List it with glob.")
-        if nested := next((each for each in self.nested_repositories() if is_within(path, each)), None):
-            problem = f"{quoted(nested)} is a submodule or nested repository, which is skipped."
-            return Refusal(Code.NOT_FOUND, f"{problem} The owner can register it on its own.")
+        for nested in self.nested_repositories():
+            if is_within(path, nested):
+                problem = f"{quoted(nested)} is a submodule or nested repository, which is skipped."
+                return Refusal(Code.NOT_FOUND, f"{problem} The owner can register it on its own.")
         problem = f"There is no readable file {quoted(path)}: it is missing, hidden by the policy, or a link."
         return Refusal(Code.NOT_FOUND, f"{problem} Find paths with glob.")
 
-    def _bytes_on_disk(self, path: str) -> bytes:
+    def _may_read(self, path: str) -> bool:
+        if self.commit:
+            return self.visible_in_history(path)
+        return self.policy_allows(path) and not self.tree.is_ignored(path)
+
+    def _read_from_disk(self, path: str) -> bytes:
         try:
-            return read_file(self.root, path, MAX_READ_BYTES)[0]
-        except NotAPlainFile as found:
-            if not stat.S_ISREG(found.mode):
+            data, _ = read_file(self.root, path, MAX_READ_BYTES)
+            return data
+        except NotAPlainFile as error:
+            if not stat.S_ISREG(error.mode):
                 raise
-        # While a batch replaces a file, it has a second name for a moment.
+        # The file has a second hard link. An edit makes one briefly while it replaces a file, so wait and retry.
         with edit_lock(self.root):
-            return read_file(self.root, path, MAX_READ_BYTES)[0]
+            data, _ = read_file(self.root, path, MAX_READ_BYTES)
+            return data
 
     @cached_property
-    def _tracked(self) -> frozenset[str]:
+    def _tracked_files(self) -> frozenset[str]:
         return self.tree.tracked().files
 
-    def _visible_side(self, entry: Entry) -> Entry | None:
-        new, old = self.visible_in_history(entry.path), bool(entry.old_path) and self.visible_in_history(entry.old_path)
-        if not entry.old_path or new == old:
-            return entry if new else None
-        return Entry(entry.path, "A", entry.unstaged) if new else Entry(entry.old_path, "D", ".")
+    def _visible_entry(self, entry: Entry) -> Entry | None:
+        """Returns what a client may see of a status entry. A half-hidden rename becomes an addition or a deletion."""
+        new_is_visible = self.visible_in_history(entry.path)
+        if not entry.old_path:
+            return entry if new_is_visible else None
+        old_is_visible = self.visible_in_history(entry.old_path)
+        if new_is_visible and old_is_visible:
+            return entry
+        if new_is_visible:
+            return Entry(entry.path, staged="A", unstaged=entry.unstaged)
+        if old_is_visible:
+            return Entry(entry.old_path, staged="D", unstaged=".")
+        return None
 
 
-def too_large(path: str) -> Refusal:
-    return Refusal(
-        Code.TOO_LARGE, f"{quoted(path)} is over {MAX_READ_BYTES // MIB} MiB. Files this large are not read."
-    )
+def _too_large_refusal(path: str) -> Refusal:
+    problem = f"{quoted(path)} is over {MAX_READ_BYTES // MIB} MiB."
+    return Refusal(Code.TOO_LARGE, f"{problem} Files this large are not read.")

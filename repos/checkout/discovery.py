@@ -1,4 +1,4 @@
-"""Finds checkouts beneath the owner's root folders, within budgets."""
+"""Finds checkouts beneath the owner's root folders, within limits on the size of the search."""
 
 import os
 import re
@@ -21,84 +21,110 @@ from repos.system.folders import real_folder
 
 MAX_ROOTS = 32
 MAX_DEPTH = 4
-MAX_FOLDERS_A_ROOT = 5000
+MAX_FOLDERS_PER_ROOT = 5000
 MAX_FOLDERS = 20_000
 MAX_REPOSITORIES = 500
 
-_SKIPPED = DEPENDENCY_FOLDERS | {"vendor", "venv", "site-packages", "__pycache__", "Library"}
+_SKIPPED_FOLDERS = DEPENDENCY_FOLDERS | {"vendor", "venv", "site-packages", "__pycache__", "Library"}
+_PROFILE_NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
 @dataclass
 class Scan:
+    """The result of searching one root folder for checkouts."""
+
     root: RootFolder
     checkouts: list[Location] = field(default_factory=list)
+    # How many folders were visited.
     folders: int = 0
-    # The budget that ended it early, if one did.
+    # The limit that left the scan incomplete: "folders", "repositories" or "depth". Empty for a complete scan.
     cut: str = ""
+    # Whether the root is gone, or its path now leads through a symbolic link.
     missing: bool = False
 
 
 def scan_roots(roots: Iterable[RootFolder]) -> list[Scan]:
-    scans: list[Scan] = []
+    """Scans each root in turn. The roots share the overall limits on folders and repositories."""
+    scans = []
+    folders_left = MAX_FOLDERS
+    repositories_left = MAX_REPOSITORIES
     for root in roots:
-        folders = min(MAX_FOLDERS_A_ROOT, MAX_FOLDERS - sum(scan.folders for scan in scans))
-        scans.append(_scan(root, folders, MAX_REPOSITORIES - sum(len(scan.checkouts) for scan in scans)))
+        scan = _scan(root, max_folders=min(MAX_FOLDERS_PER_ROOT, folders_left), max_repositories=repositories_left)
+        scans.append(scan)
+        folders_left -= scan.folders
+        repositories_left -= len(scan.checkouts)
     return scans
 
 
 def identities_of(location: Location) -> dict[str, Identity | None]:
-    """Through libgit2, because starting Git for each of 500 checkouts would take seconds."""
+    """Returns the forge project that each of a checkout's remotes points to, by remote name."""
+    # Use libgit2, because starting Git for each of 500 checkouts would take seconds.
     try:
-        return remotes_in({entry.name: entry.value or "" for entry in pygit2.Config(f"{location.common_dir}/config")})
+        config = pygit2.Config(f"{location.common_dir}/config")
+        return remotes_in({entry.name: entry.value or "" for entry in config})
     except (pygit2.GitError, OSError, ValueError):
         return {}
 
 
 @transaction.atomic
 def add_root(*, path: str, profile: str, actor: audit.Actor) -> RootFolder:
-    real = real_folder(path)
-    if not re.fullmatch(r"\w[\w .-]{0,63}", profile):
-        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(profile)} is no profile name. Use a word, such as work.")
-    if RootFolder.objects.exclude(path=real).count() >= MAX_ROOTS:
-        raise Refusal(Code.TOO_LARGE, f"There can be {MAX_ROOTS} root folders. Remove one first.")
-    audit.record(actor=actor, tool="root add", detail=f"{real}, profile {profile}")
-    return RootFolder.objects.update_or_create(path=real, defaults={"profile": profile})[0]
+    """Adds a root folder, or changes its profile if it is already a root."""
+    real_path = real_folder(path)
+    if not _PROFILE_NAME.fullmatch(profile):
+        problem = f"{quoted(profile)} is not a valid profile name."
+        raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Use a word, such as work.")
+    if RootFolder.objects.exclude(path=real_path).count() >= MAX_ROOTS:
+        raise Refusal(Code.TOO_LARGE, f"There can be at most {MAX_ROOTS} root folders. Remove one first.")
+    audit.record(actor=actor, tool="root add", detail=f"{real_path}, profile {profile}")
+    root, _ = RootFolder.objects.update_or_create(path=real_path, defaults={"profile": profile})
+    return root
 
 
 @transaction.atomic
 def remove_root(*, path: str, actor: audit.Actor) -> None:
-    real = one_line(os.path.realpath(os.path.expanduser(one_line(path))))
-    if not RootFolder.objects.filter(path=real).delete()[0]:
+    """Stops scanning a root folder. The folder does not have to exist any more."""
+    real_path = one_line(os.path.realpath(os.path.expanduser(one_line(path))))
+    deleted, _ = RootFolder.objects.filter(path=real_path).delete()
+    if not deleted:
         raise Refusal(Code.NOT_FOUND, f"{quoted(path)} is not a root folder. Give one that `root list` shows.")
-    audit.record(actor=actor, tool="root remove", detail=real)
+    audit.record(actor=actor, tool="root remove", detail=real_path)
 
 
-def _scan(root: RootFolder, folders: int, repositories: int) -> Scan:
-    scan = Scan(root, missing=os.path.realpath(root.path) != root.path or not os.path.isdir(root.path))
-    # Shallow folders first, so that a budget cuts off the least likely ones.
-    pending = deque([] if scan.missing else [(root.path, 0)])
+def _scan(root: RootFolder, *, max_folders: int, max_repositories: int) -> Scan:
+    if os.path.realpath(root.path) != root.path or not os.path.isdir(root.path):
+        return Scan(root, missing=True)
+    scan = Scan(root)
+    # Search breadth first, so that a limit cuts off the deep folders, which are the least likely to be checkouts.
+    pending = deque([(root.path, 0)])
     while pending:
-        if scan.folders >= folders or len(scan.checkouts) >= repositories:
-            scan.cut = "folders" if scan.folders >= folders else "repositories"
+        if scan.folders >= max_folders or len(scan.checkouts) >= max_repositories:
+            scan.cut = "folders" if scan.folders >= max_folders else "repositories"
             break
         folder, depth = pending.popleft()
         scan.folders += 1
-        if os.path.lexists(f"{folder}/.git") and (location := locate(folder)):
+        location = locate(folder) if os.path.lexists(f"{folder}/.git") else None
+        if location:
             scan.checkouts.append(location)
-            if depth:
+            # Only the root itself is searched for checkouts inside a checkout.
+            if depth > 0:
                 continue
-        beneath = _subfolders(folder)
-        scan.cut = scan.cut or ("depth" if beneath and depth == MAX_DEPTH else "")
-        pending.extend((path, depth + 1) for path in beneath[: folders + 1] if depth < MAX_DEPTH)
+        subfolders = _subfolders(folder)
+        if depth < MAX_DEPTH:
+            pending.extend((path, depth + 1) for path in subfolders[: max_folders + 1])
+        elif subfolders:
+            scan.cut = "depth"
     return scan
 
 
 def _subfolders(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as entries:
-            wanted = (each for each in entries if not each.name.startswith(".") and each.name not in _SKIPPED)
-            return sorted(
-                each.path for each in wanted if each.is_dir(follow_symlinks=False) and is_safe_name(each.name)
-            )
+            return sorted(entry.path for entry in entries if _should_scan(entry))
     except OSError:
         return []
+
+
+def _should_scan(entry: os.DirEntry[str]) -> bool:
+    if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS:
+        return False
+    return entry.is_dir(follow_symlinks=False) and is_safe_name(entry.name)

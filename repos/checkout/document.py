@@ -9,11 +9,13 @@ from policies.rules.masking import MASK, Span, replace_spans, secret_spans
 from repos.checkout.encodings import UTF8, decode, displayable
 
 SHORT_HASH_DIGITS = 16
-# In searches a secret is this one character, which no pattern can tell from any other secret.
+# Replaces each secret in searchable text, so that no search pattern can tell one secret from another.
 SECRET = "\uffff"
 
 
 class Document:
+    """One file's content. `data` and `raw_text` still hold any secrets, so never send those to a client."""
+
     def __init__(self, path: str, data: bytes, *, masked: bool) -> None:
         self.path = path
         self.data = data
@@ -23,6 +25,7 @@ class Document:
         self.raw_text, self.encoding = decoded or ("", UTF8)
 
     def require_text(self) -> "Document":
+        """Returns this document, or raises Refusal if it is binary."""
         if not self.is_text:
             size = f"{len(self.data):,} bytes, sha256 {self.short_hash}"
             raise Refusal(Code.NOT_TEXT, f"{quoted(self.path)} is a binary file ({size}). Only text can be read.")
@@ -38,23 +41,34 @@ class Document:
 
     @cached_property
     def secrets(self) -> list[Span]:
+        """Returns the spans of `raw_text` to mask."""
         return secret_spans(self.raw_text) if self._masked else []
 
     @cached_property
     def text(self) -> str:
-        return self._shown(MASK)
+        """Returns the text to show to a client: masked, and with LF line ends."""
+        return self._render(MASK)
 
     @cached_property
     def searchable(self) -> str:
-        return self._shown(SECRET) if self.secrets else self.text
+        """Returns the text to search. It is like `text`, but each secret is the single character SECRET."""
+        return self._render(SECRET) if self.secrets else self.text
 
     @cached_property
     def lines(self) -> list[str]:
+        """Returns the lines of `text`, without their line ends."""
         return self.text.removesuffix("\n").split("\n") if self.text else []
 
     def masked_bytes(self) -> bytes:
-        return self.encoding.encode(replace_spans(self.raw_text, self.secrets)) if self.secrets else self.data
+        """Returns the file with its secrets masked, in its own encoding and with its own line ends."""
+        if not self.secrets:
+            return self.data
+        return self.encoding.encode(replace_spans(self.raw_text, self.secrets))
 
-    def _shown(self, secret: str) -> str:
-        text = replace_spans(self.raw_text, self.secrets, secret) if self.secrets else self.raw_text
-        return displayable(text.replace("\r\n", "\n") if "\r" in text else text)
+    def _render(self, placeholder: str) -> str:
+        text = self.raw_text
+        if self.secrets:
+            text = replace_spans(text, self.secrets, placeholder)
+        if "\r" in text:
+            text = text.replace("\r\n", "\n")
+        return displayable(text)

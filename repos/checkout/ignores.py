@@ -1,34 +1,36 @@
 """Git's ignore rules, matched in this process and in linear time. The user's global excludes play no part."""
 
 import codecs
-import re
 import unicodedata
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
+from typing import Literal, Self
 
 import re2
 
 from policies.rules.document import MIB
 from policies.rules.patterns import re2_options
+from repos.checkout.ignore_patterns import pattern_to_regex
 from repos.system.handles import NotAPlainFile, read_in
 
 IGNORE_FILE = ".gitignore"
 MAX_IGNORE_BYTES = 4 * MIB
 
-_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+(?:\]?+(?:\[:[a-z]+:\]|\\.|[^\]\\])*+)\]|.", re.DOTALL)
-_CLASS_ITEM = re.compile(r"(\[:[a-z]+:\])|\\?(.)(?:-\\?(.))?", re.DOTALL)
+_UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
 class IgnoreFile:
+    """The compiled patterns of one ignore file."""
+
     def __init__(self, content: bytes, ignore_case: bool) -> None:
         self._key = (content, ignore_case)
+        # Whether each pattern starts with "!", by its index in the set.
         self._negated: list[bool] = []
         options = re2_options(encoding=re2.Options.Encoding.LATIN1, case_sensitive=not ignore_case, dot_nl=True)
-        self._set = re2.Set.FullMatchSet(options)
+        self._patterns = re2.Set.FullMatchSet(options)
         for line in content.removeprefix(codecs.BOM_UTF8).decode("latin-1").split("\n"):
             self._add(line.removesuffix("\r"))
-        self._set.Compile()
+        self._patterns.Compile()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, IgnoreFile) and self._key == other._key
@@ -36,110 +38,81 @@ class IgnoreFile:
     def __hash__(self) -> int:
         return hash(self._key)
 
-    def decides(self, path: str) -> bool | None:
-        """Whether the last pattern that matches ignores the path. A folder's path ends in a slash."""
-        found = self._set.Match(path.encode(errors="surrogateescape")) if self._negated else None
-        return not self._negated[max(found)] if found else None
+    def is_ignored(self, path: str) -> bool | None:
+        """Returns whether the last matching pattern ignores the path, or None if no pattern matches.
+
+        A folder's path must end in a slash.
+        """
+        if not self._negated:
+            return None
+        matching_indexes = self._patterns.Match(path.encode(errors="surrogateescape"))
+        if not matching_indexes:
+            return None
+        return not self._negated[max(matching_indexes)]
 
     def _add(self, line: str) -> None:
-        if not line.startswith("#") and (regex := _translate(_trimmed(line).removeprefix("!"))):
-            try:
-                self._set.Add(regex.encode())
-            except re2.error:
-                return  # Git, too, lets a malformed pattern match nothing.
-            self._negated.append(line.startswith("!"))
+        regex = pattern_to_regex(line)
+        if regex is None:
+            return
+        try:
+            self._patterns.Add(regex.encode())
+        except re2.error:
+            return  # Git, too, lets a malformed pattern match nothing.
+        self._negated.append(line.startswith("!"))
 
 
-parse_ignore_file = lru_cache(maxsize=2048)(IgnoreFile)
+_parse_ignore_file = lru_cache(maxsize=2048)(IgnoreFile)
 
 
 @dataclass(frozen=True, slots=True)
-class Ignores:
-    """The rules in force in one folder: the innermost file first."""
+class IgnoreRules:
+    """All the ignore rules that apply in one folder."""
 
     ignore_case: bool = False
+    # Each ignore file with the path prefix of its folder. The innermost comes first, because it takes precedence.
     files: tuple[tuple[str, IgnoreFile], ...] = ()
-    everything: bool = False
+    # Set inside an ignored folder, where no pattern can include a file again.
+    ignores_everything: bool = False
 
     def with_file(self, folder: str, content: bytes) -> Self:
-        if not content or self.everything:
+        """Returns these rules with a folder's ignore file added."""
+        if not content or self.ignores_everything:
             return self
-        added = (folder and folder + "/", parse_ignore_file(content, self.ignore_case))
-        return replace(self, files=(added, *self.files))
+        prefix = f"{folder}/" if folder else ""
+        file = _parse_ignore_file(content, self.ignore_case)
+        return replace(self, files=((prefix, file), *self.files))
 
-    def hiding_everything(self) -> Self:
-        return replace(self, files=(), everything=True)
+    def ignoring_everything(self) -> Self:
+        return replace(self, files=(), ignores_everything=True)
 
-    def beneath(self, folder: str) -> Self:
-        return self.hiding_everything() if self.covers(folder + "/") else self
+    def for_subfolder(self, folder: str) -> Self:
+        """Returns the rules that a subfolder inherits, before its own ignore file is added."""
+        return self.ignoring_everything() if self.is_ignored(folder + "/") else self
 
-    def covers(self, path: str) -> bool:
-        if self.everything or path.isascii():
-            return self.everything or self._covers(path, None)
-        return any(self._covers(path, form) for form in (None, "NFC", "NFD"))
+    def is_ignored(self, path: str) -> bool:
+        """Returns whether the rules ignore the path in any Unicode form. A folder's path must end in a slash."""
+        if self.ignores_everything or self._is_ignored_in_form(path, None):
+            return True
+        return not path.isascii() and any(self._is_ignored_in_form(path, form) for form in _UNICODE_FORMS)
 
-    def _covers(self, path: str, form: str | None) -> bool:
+    def _is_ignored_in_form(self, path: str, form: Literal["NFC", "NFD"] | None) -> bool:
         for prefix, file in self.files:
-            rest = path[len(prefix) :]
-            if (decision := file.decides(unicodedata.normalize(form, rest) if form else rest)) is not None:  # type: ignore[arg-type]
-                return decision
+            relative_path = path[len(prefix) :]
+            if form:
+                relative_path = unicodedata.normalize(form, relative_path)
+            ignored = file.is_ignored(relative_path)
+            if ignored is not None:
+                return ignored
         return False
 
 
-def read_ignore_file(folder: int) -> bytes:
-    """Raises OSError for one that is there and can't be read: its files must not show."""
+def read_ignore_file(folder_handle: int) -> bytes:
+    """Returns the content of an open folder's ignore file, or b"" if it has none.
+
+    Raises OSError if the file exists but can't be read. The caller must then hide the folder's files.
+    """
     try:
-        return read_in(folder, IGNORE_FILE, MAX_IGNORE_BYTES, hard_links=True)[0]
+        content, _ = read_in(folder_handle, IGNORE_FILE, MAX_IGNORE_BYTES, hard_links=True)
     except (FileNotFoundError, NotAPlainFile):
         return b""
-
-
-def _trimmed(line: str) -> str:
-    kept = line.rstrip(" ")
-    escapes_a_space = kept != line and (len(kept) - len(kept.rstrip("\\"))) % 2
-    return kept + " " if escapes_a_space else kept
-
-
-def _translate(pattern: str) -> str | None:
-    only_folders = pattern.endswith("/")
-    pattern = pattern.removesuffix("/")
-    head = "" if "/" in pattern else "(?:.*/)?"
-    tokens = _TOKEN.findall(pattern.removeprefix("/"))
-    if not tokens or "[" in tokens or "\\" in tokens:
-        return None
-    parts, position = [head], 0
-    while position < len(tokens):
-        token, after = tokens[position], tokens[position + 1 : position + 2]
-        spans_folders = token.startswith("**") and not head and (position == 0 or tokens[position - 1] == "/")
-        if spans_folders and after in ([], ["/"]):
-            parts.append("(?:.*/)?" if after else ".*")
-            position += len(after)
-        else:
-            parts.append(_translate_token(token))
-        position += 1
-    # A name can't be empty, so a pattern that ends in a wildcard must not swallow a folder's slash alone.
-    body = "".join(parts)
-    if tokens[-1].startswith("*") and (len(tokens) == 1 or tokens[-2] == "/"):
-        body += "[^/]"
-    return body + ("/" if only_folders else "/?")
-
-
-def _translate_token(token: str) -> str:
-    if token.startswith("*"):
-        return "[^/]*"
-    if token == "?":
-        return "[^/]"
-    return _translate_class(token[1:-1]) if token.startswith("[") else _byte(token[-1])
-
-
-def _translate_class(body: str) -> str:
-    negated = body.startswith(("!", "^"))
-    members = ""
-    for named, low, high in _CLASS_ITEM.findall(body[negated:]):
-        span = range(ord(low), max(ord(low), ord(high or low)) + 1) if low else ()
-        members += named + "".join(_byte(chr(code)) for code in span if code != ord("/"))
-    return f"[^/{members}]" if negated else f"[{members or _byte(chr(0))}]"
-
-
-def _byte(char: str) -> str:
-    return f"\\x{ord(char):02x}"
+    return content

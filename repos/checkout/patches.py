@@ -5,37 +5,57 @@ from dataclasses import dataclass, field
 import pygit2
 
 from repos.checkout.document import Document
+from repos.checkout.encodings import WINDOWS_1252
 
 _MAX_LINE_CHARS = 2000
 
 
 @dataclass(frozen=True)
 class Patch:
+    """The hunks of one file's diff, without the file header."""
+
     lines: list[str] = field(default_factory=list)
     added: int = 0
     removed: int = 0
+    # Why there are no lines, or which encoding the file has if it is not UTF-8.
     note: str = ""
 
 
 def compare(old: Document | None, new: Document | None) -> Patch:
-    sides = [side for side in (old, new) if side]
-    if not all(side.is_text for side in sides):
+    """Returns the diff from `old` to `new`. None stands for a file that does not exist."""
+    if any(document and not document.is_text for document in (old, new)):
         return Patch(note="binary")
-    before, after = old.text if old else "", new.text if new else ""
-    if before == after:
-        differs = old and new and old.data != new.data
-        return Patch(note="only line ends, encoding or masked text differ" if differs else "")
-    # The patch points into these buffers without owning them, so they must outlive every use of it.
-    buffers = (before.encode(), after.encode())
-    patch = pygit2.Patch.create_from(*buffers, flag=pygit2.enums.DiffOption.FORCE_TEXT)
+    old_text = old.text if old else ""
+    new_text = new.text if new else ""
+    if old_text != new_text:
+        return _diff(old_text, new_text, note=_encoding_note(old, new))
+    if old and new and old.data != new.data:
+        return Patch(note="only line ends, encoding or masked text differ")
+    return Patch()
+
+
+def _diff(old_text: str, new_text: str, *, note: str) -> Patch:
+    # pygit2's patch points into these buffers without owning them, so they must outlive every use of it.
+    old_buffer = old_text.encode()
+    new_buffer = new_text.encode()
+    patch = pygit2.Patch.create_from(old_buffer, new_buffer, flag=pygit2.enums.DiffOption.FORCE_TEXT)
     text = patch.data.decode(errors="replace")
-    lines = [_bounded(line) for line in text[text.index("\n@@ ") + 1 :].removesuffix("\n").split("\n")]
+    first_hunk = text.index("\n@@ ") + 1
+    lines = text[first_hunk:].removesuffix("\n").split("\n")
     _, added, removed = patch.line_stats
-    label = next((side.encoding.label for side in reversed(sides) if side.encoding.label), "")
-    return Patch(lines, added, removed, "not UTF-8: read as Windows-1252, lossy" if label == "Windows-1252" else label)
+    return Patch([_truncate(line) for line in lines], added, removed, note)
 
 
-def _bounded(line: str) -> str:
+def _encoding_note(old: Document | None, new: Document | None) -> str:
+    for document in (new, old):
+        if document and document.encoding == WINDOWS_1252:
+            return "not UTF-8: read as Windows-1252, lossy"
+        if document and document.encoding.label:
+            return document.encoding.label
+    return ""
+
+
+def _truncate(line: str) -> str:
     if len(line) <= _MAX_LINE_CHARS:
         return line
     return f"{line[:_MAX_LINE_CHARS]} [cut: {len(line) - _MAX_LINE_CHARS:,} more characters; use read_file]"

@@ -15,67 +15,86 @@ from repos.checkout.document import Document
 from repos.checkout.registry import rules_for
 from repos.system.handles import open_folder
 
-WRITABLE, READABLE, HIDDEN = "writable", "readable", "hidden"
-_SECRET_SCAN_S = 3
+WRITABLE = "writable"
+READABLE = "readable"
+HIDDEN = "hidden"
+_SECRET_SCAN_TIMEOUT_S = 3
 
 
 @dataclass
 class Preview:
+    """A checkout's files, grouped by the access that a proposed policy gives to them."""
+
     # Paths by (access, the rule that decides it).
     groups: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     # Paths by (access now, access under the new policy).
     differences: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
+    # Each readable file that holds secrets, with their number.
     secrets: list[tuple[str, int]] = field(default_factory=list)
+    # How many readable files there was no time to scan for secrets.
     unscanned: int = 0
 
 
-def preview_policy(saved: Checkout, policy: PolicyDocument) -> Preview:
-    proposed, preview, shown = replace(saved, rules=rules_for(policy, saved.tree.location)), Preview(), []
-    for path in saved.tree.listing().paths.all:
-        access, reason = _access(proposed.rules, path)
+def preview_policy(current: Checkout, policy: PolicyDocument) -> Preview:
+    """Returns what `policy` would allow in a checkout, and how that differs from the checkout's current policy."""
+    proposed = replace(current, rules=rules_for(policy, current.tree.location))
+    preview = Preview()
+    readable_paths = []
+    for path in current.tree.listing().paths.all:
+        access, reason = _access_and_reason(proposed.rules, path)
         preview.groups[access, reason].append(path)
-        if proposed.rules is not saved.rules and (before := _access(saved.rules, path)[0]) != access:
-            preview.differences[before, access].append(path)
-        shown += [path] if access != HIDDEN else []
-    for path, reason in _unlisted(proposed):
+        if access != HIDDEN:
+            readable_paths.append(path)
+        if proposed.rules is not current.rules:
+            current_access, _ = _access_and_reason(current.rules, path)
+            if current_access != access:
+                preview.differences[current_access, access].append(path)
+    for path, reason in _unlisted_paths(proposed):
         preview.groups[HIDDEN, reason].append(path)
-    _find_secrets(proposed, shown, preview)
+    _find_secrets(proposed, readable_paths, preview)
     return preview
 
 
-def _access(rules: Rules, path: str) -> tuple[str, str]:
-    if not (readable := rules.read(path)):
+def _access_and_reason(rules: Rules, path: str) -> tuple[str, str]:
+    readable = rules.read(path)
+    if not readable:
         return HIDDEN, readable.reason
-    writable = rules.write(path) if rules.writes_anything else None
-    return (WRITABLE, writable.reason) if writable else (READABLE, readable.reason)
+    if rules.writes_anything:
+        writable = rules.write(path)
+        if writable:
+            return WRITABLE, writable.reason
+    return READABLE, readable.reason
 
 
-def _unlisted(checkout: Checkout) -> Iterator[tuple[str, str]]:
-    """What lies beside the listed files, hidden under any policy."""
+def _unlisted_paths(checkout: Checkout) -> Iterator[tuple[str, str]]:
+    """Yields each path that is beside the listed files but hidden under any policy, with the reason."""
     listing = checkout.tree.listing()
-    folders = {"", *(folder for path in listing.paths.all for folder in parents(path))}
     for path in listing.unlisted_folders:
-        yield f"{path}/", _reason(checkout, f"{path}/x")
-    for folder in sorted(folders):
+        # Rules judge files, so ask about an arbitrary file in the folder.
+        yield f"{path}/", _why_unlisted(checkout, f"{path}/x")
+    folders = {folder for path in listing.paths.all for folder in parents(path)}
+    for folder in ("", *sorted(folders)):
         with suppress(OSError), open_folder(checkout.root, folder) as handle, os.scandir(handle) as entries:
             for entry in entries:
                 path = join(folder, entry.name)
                 if is_safe_name(path) and path not in listing.versions and not entry.is_dir(follow_symlinks=False):
-                    yield path, _reason(checkout, path)
+                    yield path, _why_unlisted(checkout, path)
 
 
-def _reason(checkout: Checkout, path: str) -> str:
-    if (denial := checkout.rules.denial(path)) is not None:
+def _why_unlisted(checkout: Checkout, path: str) -> str:
+    denial = checkout.rules.denial(path)
+    if denial is not None:
         return denial.reason
-    return (IGNORED if checkout.tree.is_ignored(path) else NOT_A_PLAIN_FILE).reason
+    return IGNORED.reason if checkout.tree.is_ignored(path) else NOT_A_PLAIN_FILE.reason
 
 
 def _find_secrets(checkout: Checkout, paths: list[str], preview: Preview) -> None:
-    deadline = time.monotonic() + _SECRET_SCAN_S
-    for number, path in enumerate(paths):
+    deadline = time.monotonic() + _SECRET_SCAN_TIMEOUT_S
+    for scanned, path in enumerate(paths):
         if time.monotonic() > deadline:
-            preview.unscanned = len(paths) - number
+            preview.unscanned = len(paths) - scanned
             return
         with suppress(OSError):
-            if found := Document(path, checkout.read_listed_bytes(path), masked=True).secrets:
-                preview.secrets.append((path, len(found)))
+            document = Document(path, checkout.read_listed_bytes(path), masked=True)
+            if document.secrets:
+                preview.secrets.append((path, len(document.secrets)))

@@ -26,37 +26,40 @@ from repos.models import Repository
 from repos.system.wakeups import wake
 
 _NAME = re.compile(r"\w[\w.+@-]{0,99}")
+# Leaves room for a suffix that makes the name unique.
+_MAX_DEFAULT_NAME_CHARS = 90
+_MAX_SUGGESTED_NAMES = 20
 
 
 def checkout_at(path: str) -> Location:
-    """The checkout whose root the owner named."""
-    given = os.path.abspath(os.path.expanduser(path)) if is_safe_name(path) else ""
-    if not path or not os.path.isdir(given):
+    """Returns the checkout whose root is `path`. Raises Refusal if there is none, or if it can't be served."""
+    if not path or not is_safe_name(path) or not os.path.isdir(_absolute(path)):
         raise Refusal(Code.NOT_FOUND, f"{quoted(path)} is not a folder. Give the root of a Git checkout.")
-    if (location := locate(given)) is None:
-        around = enclosing_checkout(given)
-        remedy = f"Give its root, {quoted(around.root)}." if around else "Give the root of one, or run git init there."
-        problem = "is inside a Git checkout" if around else "is not a Git checkout"
-        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(path)} {problem}. {remedy}")
+    location = locate(_absolute(path))
+    if location is None:
+        raise _not_a_root_refusal(path)
     if is_within(location.root, str(settings.STATE_DIR)) or not is_safe_name(location.root):
         raise Refusal(Code.FORBIDDEN, f"{quoted(path)} can't be served. Move the checkout to another folder.")
     return location
 
 
 def register(*, path: str, actor: audit.Actor, name: str = "", policy: PolicyDocument = READ_ONLY) -> Repository:
+    """Registers the checkout at `path`, by default under its folder's name. Raises Refusal if either is taken."""
     location = checkout_at(path)
+    # Fail now if Git can't read this checkout.
     working_tree(location).tracked()
-    given_path = os.path.abspath(os.path.expanduser(path))
-    if known := Repository.objects.filter(path=location.root).first():
-        raise Refusal(Code.CONFLICT, f"{quoted(path)} is already registered, as {known.name}.")
-    if not _NAME.fullmatch(name := name or _default_name(given_path)):
-        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is no name. Use up to 100 letters, digits and . _ - + @.")
+    if existing := Repository.objects.filter(path=location.root).first():
+        raise Refusal(Code.CONFLICT, f"{quoted(path)} is already registered, as {existing.name}.")
+    name = name or _default_name(path)
+    if not _NAME.fullmatch(name):
+        problem = f"{quoted(name)} is not a valid name."
+        raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Use up to 100 letters, digits and . _ - + @.")
     try:
         with transaction.atomic():
             repository = Repository.objects.create(
                 name=name,
                 path=location.root,
-                given_path=given_path,
+                given_path=_absolute(path),
                 git_dir=location.git_dir,
                 common_dir=location.common_dir,
                 policy=Policy.objects.create(document=policy.as_json(), digest=policy.digest),
@@ -71,56 +74,61 @@ def register(*, path: str, actor: audit.Actor, name: str = "", policy: PolicyDoc
 
 
 def ensure_registered(*, path: str, actor: audit.Actor) -> Repository:
-    """Leaves a known checkout as it is, and finds a free name for a new one."""
-    if known := Repository.objects.filter(path=checkout_at(path).root).first():
-        return known
-    taken = set(Repository.objects.values_list("name", flat=True))
-    stem = _default_name(os.path.abspath(os.path.expanduser(path)))
-    names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 3)))
-    return register(path=path, actor=actor, name=next(name for name in names if name not in taken))
+    """Returns the repository at `path`. If it is not registered yet, registers it under an unused name."""
+    if existing := Repository.objects.filter(path=checkout_at(path).root).first():
+        return existing
+    return register(path=path, actor=actor, name=_unused_name(_default_name(path)))
 
 
 def find_repository(name_or_path: str) -> Repository | None:
-    """By name, or by a path in one of its worktrees."""
-    repositories = Repository.objects.select_related("policy")
+    """Returns the repository that has this name, or that has a worktree containing this absolute path."""
     if not is_safe_name(name_or_path):
         return None
-    if found := repositories.filter(name=name_or_path).first():
-        return found
-    location = enclosing_checkout(os.path.expanduser(name_or_path)) if name_or_path.startswith(("/", "~")) else None
+    repositories = Repository.objects.select_related("policy")
+    if named := repositories.filter(name=name_or_path).first():
+        return named
+    if not name_or_path.startswith(("/", "~")):
+        return None
+    location = enclosing_checkout(os.path.expanduser(name_or_path))
     if location is None or not is_safe_name(location.root + location.common_dir):
         return None
-    sharing = repositories.filter(common_dir=location.common_dir)
-    return repositories.filter(path=location.root).first() or sharing.order_by("id").first()
+    if exact := repositories.filter(path=location.root).first():
+        return exact
+    return repositories.filter(common_dir=location.common_dir).order_by("id").first()
 
 
 def get_repository(name_or_path: str) -> Repository:
-    """For the owner, who may also give a relative path."""
-    found = find_repository(name_or_path)
-    if found is None and name_or_path and os.path.exists(name_or_path) and name_or_path.startswith("."):
-        found = find_repository(os.path.abspath(name_or_path))
-    if found is None:
-        known = ", ".join(Repository.objects.values_list("name", flat=True)[:20]) or "none yet"
-        raise Refusal(Code.NOT_FOUND, f"There is no repository {quoted(name_or_path)}. Registered: {known}.")
-    return found
+    """Returns the repository that the owner named, also by a relative path, or raises Refusal.
+
+    The refusal lists the registered names, so use `find_repository` for a client.
+    """
+    repository = find_repository(name_or_path)
+    if repository is None and name_or_path.startswith(".") and os.path.exists(name_or_path):
+        repository = find_repository(os.path.abspath(name_or_path))
+    if repository is None:
+        names = Repository.objects.values_list("name", flat=True)[:_MAX_SUGGESTED_NAMES]
+        registered = ", ".join(names) or "none yet"
+        raise Refusal(Code.NOT_FOUND, f"There is no repository {quoted(name_or_path)}. Registered: {registered}.")
+    return repository
 
 
-def find_worktree(repository: Repository, given: str) -> Location:
-    """One of the repository's checkouts, by a path in it, its folder's name or its branch."""
-    present = [each.location for each in worktrees(repository.location) if not each.missing]
-    if given.startswith(("/", "~")) and is_safe_name(given):
-        found = [each for each in present if each == enclosing_checkout(os.path.expanduser(given))]
-    else:
-        found = [each for each in present if os.path.basename(each.root) == given]
-        found = found or [each for each in present if current_branch(Git(each)) == given]
-    if len(found) != 1 or not is_safe_name(found[0].root) or _is_anothers(repository, found[0]):
-        problem = f"{repository.name} has no worktree {quoted(given)}."
-        raise Refusal(Code.NOT_FOUND, f"{problem} Give one's path, as repository_info lists it, or its branch.")
-    return found[0]
+def find_worktree(repository: Repository, name_or_path: str) -> Location:
+    """Returns one of the repository's worktrees, by a path in it, its folder's name or its branch.
+
+    Raises Refusal unless exactly one matches.
+    """
+    matches = _matching_worktrees(repository, name_or_path)
+    if len(matches) == 1:
+        [location] = matches
+        if is_safe_name(location.root) and not _is_registered_separately(repository, location):
+            return location
+    problem = f"{repository.name} has no worktree {quoted(name_or_path)}."
+    raise Refusal(Code.NOT_FOUND, f"{problem} Give a worktree's path, as repository_info lists it, or its branch.")
 
 
 @transaction.atomic
 def set_enabled(*, repository: Repository, enabled: bool, actor: audit.Actor) -> None:
+    """Enables or disables a repository. A change in either direction ends its workspaces."""
     Repository.objects.filter(pk=repository.pk, enabled=not enabled).update(enabled=enabled, epoch=F("epoch") + 1)
     audit.record(actor=actor, tool="repo enable" if enabled else "repo disable", repository=repository.name)
     wake()
@@ -128,7 +136,7 @@ def set_enabled(*, repository: Repository, enabled: bool, actor: audit.Actor) ->
 
 @transaction.atomic
 def set_policy(*, repository: Repository, policy: PolicyDocument, actor: audit.Actor) -> bool:
-    """Whether its meaning changed, which ends the repository's workspaces."""
+    """Stores a policy, and returns whether its meaning changed. A change ends the repository's workspaces."""
     stored = Policy.objects.filter(pk=repository.policy_id)
     changed = bool(stored.exclude(digest=policy.digest).update(digest=policy.digest))
     stored.update(document=policy.as_json())
@@ -142,6 +150,7 @@ def set_policy(*, repository: Repository, policy: PolicyDocument, actor: audit.A
 
 @transaction.atomic
 def remove(*, repository: Repository, actor: audit.Actor) -> None:
+    """Unregisters a repository and deletes its policy. The checkout is not touched."""
     policy = repository.policy
     audit.record(actor=actor, tool="repo remove", repository=repository.name)
     repository.delete()
@@ -154,20 +163,23 @@ def mark_used(repository: Repository) -> None:
 
 
 def open_checkout(repository: Repository, location: Location | None = None, *, scope: str = "") -> Checkout:
-    """`location` is one of the repository's worktrees; by default the registered one."""
+    """Returns a worktree of the repository, bound to its policy. `location` defaults to the registered one."""
     location = location or repository.location
     location.verify()
-    if _is_anothers(repository, location):
+    if _is_registered_separately(repository, location):
         raise Refusal(Code.FORBIDDEN, "This worktree is now registered on its own. Open it under its own name.")
-    spellings = (repository.given_path,) if location.root == repository.path else ()
+    root_aliases = (repository.given_path,) if location.root == repository.path else ()
     rules = rules_for(repository.policy.parsed, location)
-    return Checkout(working_tree(location), rules, scope=scope, spellings=spellings)
+    return Checkout(working_tree(location), rules, scope=scope, root_aliases=root_aliases)
 
 
 def rules_for(policy: PolicyDocument, location: Location) -> Rules:
-    # Git's own folder can lie in the checkout under another name than .git.
-    own = {str(settings.STATE_DIR), location.git_dir, location.common_dir} - {f"{location.root}/.git"}
-    return _compiled(policy, tuple(sorted(p[len(location.root) + 1 :] for p in own if is_within(p, location.root))))
+    """Returns the policy's compiled rules. They also deny our state folder and Git's data, if inside the checkout."""
+    # The denylist covers .git, but Git's folder can be in the checkout under another name.
+    private_folders = {str(settings.STATE_DIR), location.git_dir, location.common_dir} - {f"{location.root}/.git"}
+    prefix_length = len(location.root) + 1
+    protected = sorted(folder[prefix_length:] for folder in private_folders if is_within(folder, location.root))
+    return _compiled(policy, tuple(protected))
 
 
 @lru_cache(maxsize=32)
@@ -175,10 +187,45 @@ def _compiled(policy: PolicyDocument, protected: tuple[str, ...]) -> Rules:
     return Rules(policy, protected=protected)
 
 
-def _is_anothers(repository: Repository, location: Location) -> bool:
-    """A worktree that is registered on its own has its own policy and switch."""
+def _not_a_root_refusal(path: str) -> Refusal:
+    if enclosing := enclosing_checkout(_absolute(path)):
+        message = f"{quoted(path)} is inside a Git checkout. Give its root, {quoted(enclosing.root)}."
+    else:
+        message = f"{quoted(path)} is not a Git checkout. Give the root of one, or run git init there."
+    return Refusal(Code.INVALID_ARGUMENT, message)
+
+
+def _matching_worktrees(repository: Repository, name_or_path: str) -> list[Location]:
+    locations = [worktree.location for worktree in worktrees(repository.location) if not worktree.missing]
+    if name_or_path.startswith(("/", "~")) and is_safe_name(name_or_path):
+        enclosing = enclosing_checkout(os.path.expanduser(name_or_path))
+        return [location for location in locations if location == enclosing]
+    if by_folder_name := [location for location in locations if os.path.basename(location.root) == name_or_path]:
+        return by_folder_name
+    return [location for location in locations if current_branch(Git(location)) == name_or_path]
+
+
+def _is_registered_separately(repository: Repository, location: Location) -> bool:
+    """Returns whether a worktree is registered as another repository, whose policy and enabled flag then apply."""
     return location.root != repository.path and Repository.objects.filter(path=location.root).exists()
 
 
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def _default_name(path: str) -> str:
-    return re.sub(r"[^\w.+@-]+", "-", os.path.basename(path)).lstrip(".+@-")[:90] or "repository"
+    folder_name = os.path.basename(_absolute(path))
+    name = re.sub(r"[^\w.+@-]+", "-", folder_name).lstrip(".+@-")
+    return name[:_MAX_DEFAULT_NAME_CHARS] or "repository"
+
+
+def _unused_name(stem: str) -> str:
+    """Returns the first of stem, stem-2, stem-3 and so on that no repository has."""
+    taken = set(Repository.objects.values_list("name", flat=True))
+    name = stem
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{stem}-{number}"
+    return name

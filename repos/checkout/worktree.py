@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from policies.base.paths import parents
-from repos.checkout.ignores import Ignores, read_ignore_file
+from repos.checkout.ignores import IgnoreRules, read_ignore_file
 from repos.checkout.inventory import Inventory
 from repos.git.location import Location
 from repos.git.objects import Objects
@@ -20,82 +20,110 @@ from repos.system.signature import signature_of
 
 
 class WorkingTree:
+    """Lists a checkout's files and reads its Git status, with caching. Get the shared one from `working_tree`."""
+
     def __init__(self, location: Location) -> None:
         self.location = location
         self.git = Git(location)
         self.objects = Objects(self.git)
-        self._tracked: tuple[object, Tracked] = (None, Tracked(frozenset()))
-        self._status: tuple[object, Status] = (None, Status())
+        # Each cache is one (key, value) tuple, so that threads replace both together. A key of None never matches.
+        self._tracked_cache: tuple[object, Tracked] = (None, Tracked(frozenset()))
+        self._status_cache: tuple[object, Status] = (None, Status())
 
     @cached_property
     def inventory(self) -> Inventory:
         return Inventory(self.location.root)
 
     def listing(self) -> Listing:
-        return self.inventory.current(self.tracked(), self._base_ignores())
+        """Returns the files that are on disk now, except those that Git ignores."""
+        return self.inventory.current(self.tracked(), self._base_ignore_rules())
 
     def listing_with(self, ignore_files: Mapping[str, bytes]) -> Listing:
-        """The listing as it would be if these folders' ignore files had this content."""
-        return Inventory(self.location.root, ignore_files=ignore_files).current(self.tracked(), self._base_ignores())
+        """Returns the listing as it would be if these folders' ignore files had this content."""
+        inventory = Inventory(self.location.root, ignore_files=ignore_files)
+        return inventory.current(self.tracked(), self._base_ignore_rules())
 
     def tracked(self) -> Tracked:
-        key, known = signature_of([f"{self.location.git_dir}/index"]), self._tracked
-        if key is None or key != known[0]:
-            tracked = read_tracked(self.git)
-            known = self._tracked = (key, known[1] if tracked.files == known[1].files else tracked)
-        return known[1]
+        """Returns the paths in Git's index. It returns the same object for as long as they stay the same."""
+        key = signature_of([f"{self.location.git_dir}/index"])
+        cached_key, cached = self._tracked_cache
+        if key is not None and key == cached_key:
+            return cached
+        tracked = read_tracked(self.git)
+        if tracked.files == cached.files:
+            tracked = cached
+        self._tracked_cache = (key, tracked)
+        return tracked
 
     def is_ignored(self, path: str) -> bool:
-        """Whether Git ignores the path, or a nested repository holds it, and it is not tracked."""
-        ignores = self._base_ignores()
+        """Returns whether the path is untracked, and is either ignored by Git or inside a nested repository."""
+        rules = self._base_ignore_rules()
         for folder in ("", *parents(path)):
-            if (ignores := ignores.beneath(folder) if folder else ignores).everything:
+            if folder:
+                rules = rules.for_subfolder(folder)
+            if rules.ignores_everything:
                 break
-            content = self._ignore_file(folder)
-            ignores = ignores.hiding_everything() if content is None else ignores.with_file(folder, content)
-        return ignores.covers(path) and path not in self.tracked()
+            rules = self._add_folder_rules(rules, folder)
+        return rules.is_ignored(path) and path not in self.tracked()
 
     def status(self) -> Status:
-        """Asks Git again only when a file, the index or a ref has changed."""
-        inputs, listing, known = signature_of(status_inputs(self.git)), self.listing(), self._status
-        # A submodule's HEAD moves without any file of ours showing it.
-        nested = signature_of(_submodule_heads(self.location, listing))
-        key = None if inputs is None or nested is None else (inputs, nested, listing)
-        if key is None or key != known[0]:
-            status, tracked = read_status(self.git, untracked=False), self.tracked()
-            new = sorted(path for path in listing.versions.keys() - tracked.files if path not in tracked)
-            known = self._status = (key, replace(status, entries=(*status.entries, *(Entry(p, "?", "?") for p in new))))
-        return known[1]
+        """Returns Git's status. It runs Git again only when a file, the index or a ref has changed."""
+        git_signature = signature_of(status_inputs(self.git))
+        listing = self.listing()
+        cached_key, cached = self._status_cache
+        # A submodule's HEAD can move without a change to any listed file.
+        submodule_signature = signature_of(_submodule_head_logs(self.location, listing))
+        key = None
+        if git_signature is not None and submodule_signature is not None:
+            key = (git_signature, submodule_signature, listing)
+            if key == cached_key:
+                return cached
+        status = self._read_status(listing)
+        self._status_cache = (key, status)
+        return status
 
-    def _base_ignores(self) -> Ignores:
+    def _read_status(self, listing: Listing) -> Status:
+        """Asks Git about the tracked files, and takes the untracked ones from the listing."""
+        status = read_status(self.git, untracked=False)
+        tracked = self.tracked()
+        # The set difference is fast, and `not in` also allows for another Unicode form.
+        untracked_paths = sorted(path for path in listing.versions.keys() - tracked.files if path not in tracked)
+        untracked = (Entry(path, staged="?", unstaged="?") for path in untracked_paths)
+        return replace(status, entries=(*status.entries, *untracked))
+
+    def _base_ignore_rules(self) -> IgnoreRules:
+        """Returns the rules from .git/info/exclude."""
         try:
             with open(f"{self.location.common_dir}/info/exclude", "rb", buffering=0) as file:
                 content = file.readall()
         except (FileNotFoundError, NotADirectoryError):
             content = b""
-        return Ignores(self.git.ignores_case()).with_file("", content)
+        return IgnoreRules(self.git.ignores_case()).with_file("", content)
 
-    def _ignore_file(self, folder: str) -> bytes | None:
-        """None where everything in the folder must stay hidden."""
+    def _add_folder_rules(self, rules: IgnoreRules, folder: str) -> IgnoreRules:
+        """Adds a folder's ignore file. Everything in a nested repository or an unreadable folder is ignored."""
         try:
             with open_folder(self.location.root, folder) as handle:
                 if folder and os.access(".git", os.F_OK, dir_fd=handle, follow_symlinks=False):
-                    return None
-                return read_ignore_file(handle)
+                    return rules.ignoring_everything()
+                content = read_ignore_file(handle)
         except (FileNotFoundError, NotADirectoryError):
-            return b""
+            return rules
         except OSError:
-            return None
+            return rules.ignoring_everything()
+        return rules.with_file(folder, content)
 
 
-def _submodule_heads(location: Location, listing: Listing) -> list[str]:
+def _submodule_head_logs(location: Location, listing: Listing) -> list[str]:
     return [f"{location.git_dir}/modules/{folder}/logs/HEAD" for folder in listing.nested_repositories]
 
 
-_lock = threading.Lock()
-_shared = lru_cache(maxsize=48)(WorkingTree)
+_cache_lock = threading.Lock()
+_cached_working_tree = lru_cache(maxsize=48)(WorkingTree)
 
 
 def working_tree(location: Location) -> WorkingTree:
-    with _lock:
-        return _shared(location)
+    """Returns the WorkingTree that all calls share for this checkout."""
+    # Without the lock, two threads could each create one.
+    with _cache_lock:
+        return _cached_working_tree(location)

@@ -8,31 +8,14 @@ from repos.git.location import locate
 from tests.support.checkouts import Repo
 
 FILES = ["a", "b.c", "A", "a b", "#a", "!a", "d/a", "d/b.c", "d/e/a", "d/e/d/b.c", "e/d/a", "e/ab", "ad/a"]
-pieces = [
-    "a",
-    "b",
-    "d",
-    "e",
-    ".c",
-    "*",
-    "**",
-    "?",
-    "/",
-    "/",
-    "[a-c]",
-    "[!a]",
-    "[[:upper:]]",
-    "\\",
-    " ",
-    "#",
-    "!",
-    "[",
-    "]",
-]
-lines = st.tuples(
-    st.sampled_from(["", "", "!"]), st.lists(st.sampled_from(pieces), min_size=1, max_size=4).map("".join)
-)
-ignore_files = st.lists(lines.map("".join), max_size=4).map(lambda found: "\n".join(found) + "\n")
+LITERALS = ["a", "b", "d", "e", ".c", "/", "/"]
+WILDCARDS = ["*", "**", "?", "[a-c]", "[!a]", "[[:upper:]]"]
+SPECIAL_CHARACTERS = ["\\", " ", "#", "!", "[", "]"]
+
+patterns = st.lists(st.sampled_from(LITERALS + WILDCARDS + SPECIAL_CHARACTERS), min_size=1, max_size=4).map("".join)
+negations = st.sampled_from(["", "", "!"])
+ignore_lines = st.tuples(negations, patterns).map("".join)
+ignore_files = st.lists(ignore_lines, max_size=4).map(lambda lines: "\n".join(lines) + "\n")
 
 
 def test_we_hide_exactly_what_git_ignores(tmp_path):

@@ -9,7 +9,7 @@ from tests.support.agents import Agent, sha
 from tests.support.checkouts import FORGE_TOKEN, PRIVATE_KEY, Repo
 
 
-def test_a_page_has_the_contracts_shape(reading):
+def test_a_page_has_a_heading_numbered_lines_and_a_cursor(reading):
     text = "".join(f"line {number}\n" for number in range(1, 81))
     _, space = reading({"src/app.py": text})
     page = space.read_file(path="src/app.py", max_lines=2)
@@ -32,30 +32,33 @@ def test_a_page_has_the_contracts_shape(reading):
 )
 def test_encodings_are_read_searched_and_named(reading, data, line, label):
     _, space = reading({"a.txt": data, **{f"other/{number}": "x\n" for number in range(70)}})
-    read, found = space.read_file(path="a.txt"), space.grep(pattern=f"^{line}$")
-    assert (read.lines[1:], found.lines[1:]) == ([f"1\t{line}"], [f"1:{line}"])
-    assert label in read.lines[0] and label in found.lines[0]
+    page = space.read_file(path="a.txt")
+    matches = space.grep(pattern=f"^{line}$")
+    assert page.lines[1:] == [f"1\t{line}"]
+    assert matches.lines[1:] == [f"1:{line}"]
+    assert label in page.lines[0]
+    assert label in matches.lines[0]
 
 
 def test_pages_keep_to_the_limits_and_lose_nothing(reading):
     lines = ["é" * 3000, *(f"line {number}" for number in range(300)), "", "x" * 5000]
     _, space = reading({"a.txt": "\n".join(lines)}, {"limits": {"page_bytes": 1024, "page_lines": 40}})
-    pages, got = space.pages(space.read_file(path="a.txt")), [""] * len(lines)
-    for page in pages:
+    reassembled = [""] * len(lines)
+    for page in space.pages(space.read_file(path="a.txt")):
         assert len(page.text.encode()) <= 1024
         for number, piece in re.findall(r"^(\d+)\t(.*)$", page.text, re.MULTILINE):
-            got[int(number) - 1] += piece
-    assert got == lines
+            reassembled[int(number) - 1] += piece
+    assert reassembled == lines
 
 
-def test_a_page_says_when_the_file_changed_under_it(reading):
+def test_a_page_says_when_the_file_changed_since_the_last_one(reading):
     repo, space = reading({"a.txt": "1\n2\n3\n"})
     cursor = space.read_file(path="a.txt", max_lines=1).cursor
     repo.write({"a.txt": "1\nnew\n3\n"})
     assert "-- the file changed since the last page" in space.read_more(cursor=cursor).lines
 
 
-def test_read_many_takes_ranges_and_goes_past_a_bad_path(reading):
+def test_read_many_takes_ranges_and_continues_after_a_bad_path(reading):
     _, space = reading({"a.py": "1\n2\n3\n4\n", "odd:2": "named\n", "empty": "", ".env": "MARKER"})
     reply = space.read_many(paths=["a.py:2-3", ".env", "../x", "odd:2", "empty"])
     assert reply.files == ["a.py", "odd:2", "empty"]
@@ -64,26 +67,28 @@ def test_read_many_takes_ranges_and_goes_past_a_bad_path(reading):
     assert reply.cursor is None
 
 
-def test_read_many_goes_on_with_every_unfinished_file(reading):
+def test_read_many_continues_every_unfinished_file(reading):
     files = {f"{name}.txt": "".join(f"{name}{number} {'x' * 90}\n" for number in range(450)) for name in "abc"}
     _, space = reading(files)
-    rows = [line.partition("\t")[2] for line in space.whole(space.read_many(paths=list(files))) if "\t" in line]
+    output = space.whole(space.read_many(paths=list(files)))
+    rows = [line.partition("\t")[2] for line in output if "\t" in line]
     assert sorted(rows) == sorted("".join(files.values()).splitlines())
 
 
 def test_a_name_is_found_in_either_unicode_form_and_judged_by_the_policy(reading):
-    stored, asked = unicodedata.normalize("NFD", "café"), "café"
-    files = {f"{stored}/menu.txt": "soup\n", f"{stored}/{stored}.txt": "MARKER\n"}
-    _, space = reading(files, {"read": {"include": ["**"], "exclude": [f"{asked}/{asked}.txt"]}})
-    assert space.read_file(path=f"{asked}/menu.txt").lines[1] == "1\tsoup"
-    assert [unicodedata.normalize("NFC", each) for each in space.glob(pattern=f"{asked}/*").lines] == [
-        f"{asked}/menu.txt"
-    ]
-    assert space.grep(pattern="soup", glob=asked).files
-    assert {space.read_file(path=f"{asked}/{name}.txt").code for name in (stored, asked)} == {"NOT_FOUND"}
+    composed = "café"
+    decomposed = unicodedata.normalize("NFD", composed)
+    files = {f"{decomposed}/menu.txt": "soup\n", f"{decomposed}/{decomposed}.txt": "MARKER\n"}
+    _, space = reading(files, {"read": {"include": ["**"], "exclude": [f"{composed}/{composed}.txt"]}})
+    assert space.read_file(path=f"{composed}/menu.txt").lines[1] == "1\tsoup"
+    listed = space.glob(pattern=f"{composed}/*").lines
+    assert [unicodedata.normalize("NFC", path) for path in listed] == [f"{composed}/menu.txt"]
+    assert space.grep(pattern="soup", glob=composed).files
+    for name in (decomposed, composed):
+        assert space.read_file(path=f"{composed}/{name}.txt").code == "NOT_FOUND"
 
 
-def test_a_root_that_is_a_link_works_in_both_spellings(project, tmp_path):
+def test_a_root_that_is_a_link_works_by_either_path(project, tmp_path):
     real = Repo.create(tmp_path / "real", {"a.py": "one\n"})
     (tmp_path / "link").symlink_to(real.path)
     project(repo=Repo(tmp_path / "link"))
@@ -105,20 +110,24 @@ def test_binary_and_special_files_are_named(reading):
 
 def test_secrets_are_masked_unless_the_policy_says_not(reading):
     files = {"a.py": f'token = "{FORGE_TOKEN}"\n{PRIVATE_KEY}\nlast\n'}
-    rows = reading(files)[1].read_file(path="a.py").lines[1:]
+    _, space = reading(files)
+    rows = space.read_file(path="a.py").lines[1:]
     assert rows == [f'1\ttoken = "{MASK}"', *(f"{number}\t{MASK}" for number in range(2, 6)), "6\tlast"]
-    assert FORGE_TOKEN in reading(files, {"mask_secrets": False})[1].read_file(path="a.py").ok
+    _, unmasked_space = reading(files, {"mask_secrets": False})
+    assert FORGE_TOKEN in unmasked_space.read_file(path="a.py").ok
 
 
-def test_the_overview_saves_the_first_calls(project):
+def test_opening_gives_the_layout_counts_and_instructions(project):
     repo = project({"AGENTS.md": "Run make.\n", "src/a.py": "", "src/b.py": "", ".env": ""})
     repo.write({"src/a.py": "changed", "new.py": "", ".env": "changed"})
     opened = Agent().open(repo.name).opened
-    assert (opened["branch"], opened["head"]) == ("main", repo.git("rev-parse", "HEAD"))
+    assert opened["branch"] == "main"
+    assert opened["head"] == repo.git("rev-parse", "HEAD")
     assert len(opened["workspace_token"]) <= 64
     overview = opened["overview"]
     assert overview["layout"] == ["src/ (2 files)", "AGENTS.md", "new.py"]
-    assert (overview["counts"]["unstaged"], overview["counts"]["untracked"]) == (1, 1)
+    assert overview["counts"]["unstaged"] == 1
+    assert overview["counts"]["untracked"] == 1
     assert overview["instructions"]["text"] == "Run make.\n"
 
 
@@ -128,15 +137,17 @@ def test_a_linked_worktree_is_served_under_the_same_policy(project, tmp_path):
     (tmp_path / "elsewhere/a.py").write_text("side\n")
     agent = Agent()
     for space in (agent.open(repo.name, worktree="side"), agent.open(tmp_path / "elsewhere")):
-        assert (space.opened["branch"], space.read_file(path="a.py").lines[1]) == ("side", "1\tside")
+        assert space.opened["branch"] == "side"
+        assert space.read_file(path="a.py").lines[1] == "1\tside"
         assert space.glob(pattern="*").lines == ["a.py"]
-    stranger = Repo.create(tmp_path / "stranger", {"a.py": ""})
-    assert agent.call("workspace_open", repository=repo.name, worktree=str(stranger.path)).code == "NOT_FOUND"
+    unrelated = Repo.create(tmp_path / "unrelated", {"a.py": ""})
+    assert agent.call("workspace_open", repository=repo.name, worktree=str(unrelated.path)).code == "NOT_FOUND"
 
 
-def test_nested_repositories_are_skipped_and_that_is_said(reading, tmp_path):
+def test_nested_repositories_are_skipped_with_a_note(reading, tmp_path):
     repo, space = reading()
-    repo.git("submodule", "add", "-q", Repo.create(tmp_path / "library", {"lib.py": "MARKER\n"}).path, "vendor")
+    library = Repo.create(tmp_path / "library", {"lib.py": "MARKER\n"})
+    repo.git("submodule", "add", "-q", library.path, "vendor")
     repo.git("worktree", "add", "-q", "nested")
     for reply in (space.glob(pattern="*.py"), space.grep(pattern="MARKER")):
         assert reply.lines[-1] == "-- skipped submodules and nested repositories: nested, vendor"
