@@ -1,4 +1,4 @@
-"""Puts the commands together."""
+"""Assembles the command groups into the `repomcp` application."""
 
 from importlib.metadata import version
 from typing import Annotated
@@ -26,8 +26,8 @@ app = typer.Typer(
 )
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(requested: bool) -> None:
+    if requested:
         say(f"repomcp {version('repomcp')}")
         raise typer.Exit
 
@@ -41,21 +41,19 @@ def repomcp(
     """Narrow, auditable, revocable access to your Git checkouts for AI clients."""
 
 
-for _commands in (up.commands, serving.commands, setting_up.commands):
-    app.add_typer(_commands)
-for _name, _group in {
-    "repo": repositories.repo,
-    "root": roots.root,
-    "policy": policies.policy,
-    "approval": approvals.approval,
-    "session": clients.session,
-    "role": clients.role,
-    "task": tasks.task,
-    "grant": tasks.grant,
-    "workspace": tasks.workspace,
-    "audit": audit.audit,
-    "go": go.go,
-    "service": service.service,
-    "skills": setting_up.skills,
-}.items():
-    app.add_typer(_group, name=_name)
+app.add_typer(up.commands)
+app.add_typer(serving.commands)
+app.add_typer(setting_up.commands)
+app.add_typer(repositories.repo, name="repo")
+app.add_typer(roots.root, name="root")
+app.add_typer(policies.policy, name="policy")
+app.add_typer(approvals.approval, name="approval")
+app.add_typer(clients.session, name="session")
+app.add_typer(clients.role, name="role")
+app.add_typer(tasks.task, name="task")
+app.add_typer(tasks.grant, name="grant")
+app.add_typer(tasks.workspace, name="workspace")
+app.add_typer(audit.audit, name="audit")
+app.add_typer(go.go, name="go")
+app.add_typer(service.service, name="service")
+app.add_typer(setting_up.skills, name="skills")

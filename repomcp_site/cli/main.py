@@ -15,18 +15,19 @@ from repomcp_site.processes.loading import loading
 
 
 def main() -> None:
+    """Runs the `repomcp` command."""
     with _one_line_errors():
         with loading():
-            _set_up()
+            _set_up_django()
             from repomcp_site.cli.app import app
 
         app(prog_name="repomcp")
 
 
 def manage() -> None:
-    """Also offers Django's own commands, under the names that ours leave free."""
+    """Runs `manage.py`, which offers Django's own commands as well as ours."""
     with _one_line_errors():
-        _set_up()
+        _set_up_django()
         from django.core.management import execute_from_command_line, get_commands
 
         from repomcp_site.cli.app import app
@@ -37,7 +38,7 @@ def manage() -> None:
             app()
 
 
-def _set_up() -> None:
+def _set_up_django() -> None:
     # The owner's shell may name the settings of a Django project of their own.
     os.environ["DJANGO_SETTINGS_MODULE"] = "repomcp_site.settings"
     django.setup()
@@ -45,16 +46,17 @@ def _set_up() -> None:
 
 @contextmanager
 def _one_line_errors() -> Iterator[None]:
+    """Exits with a one-line message, instead of a traceback, on the errors that the owner can fix."""
     try:
         yield
     except Refusal as refusal:
         sys.exit(one_line(refusal.message))
     except DatabaseError as error:
-        reason = one_line(mask(str(error).strip().partition("\n")[0]), 300)
+        first_line, _, _ = str(error).strip().partition("\n")
+        reason = one_line(mask(first_line), 300)
         sys.exit(f"The database failed ({reason}). Check free disk space, the state folder and REPOMCP_DATABASE_URL.")
     except OSError as error:
-        sys.exit(
-            one_line(
-                f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Mend that and try again."
-            )
-        )
+        problem = str(error.strerror or error)
+        if error.filename:
+            problem += f": {error.filename}"
+        sys.exit(one_line(f"{problem}. Fix that and try again."))

@@ -1,4 +1,4 @@
-"""How a command is declared, and how its answer is printed: for a person, or as one JSON value."""
+"""Declares commands, and prints their results as text or as one JSON value."""
 
 import inspect
 import json
@@ -17,22 +17,30 @@ from repomcp_site.install.database import prepare_database
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
+_MAX_CELL_LENGTH = 100
+
 
 @dataclass(frozen=True)
 class Output:
+    """A command's result. `data` is printed with --json, and `text` otherwise."""
+
     data: Any
     text: str
     exit_code: int = 0
 
 
 def group(help_text: str) -> typer.Typer:
+    """Returns a new group of commands, which prints its help when it is given no command."""
     return typer.Typer(help=help_text, no_args_is_help=True)
 
 
 def command(
     parent: typer.Typer, name: str = "", *, needs_database: bool = True
 ) -> Callable[[Callable[..., Output]], Callable[..., Output]]:
-    """Adds --json, and makes the database ready first."""
+    """Returns a decorator that registers a function as a command of `parent`, named after the function by default.
+
+    The command gets a --json flag, migrates the database first if needed, and prints the Output that it returns.
+    """
 
     def register(function: Callable[..., Output]) -> Callable[..., Output]:
         @wraps(function)
@@ -44,6 +52,7 @@ def command(
             if output.exit_code:
                 raise typer.Exit(output.exit_code)
 
+        # Typer reads a command's options from its signature and annotations.
         signature = inspect.signature(function)
         flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=JsonFlag)
         run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), flag])  # type: ignore[attr-defined]
@@ -55,27 +64,33 @@ def command(
 
 
 def say(text: str, *, aside: bool = False) -> None:
-    """Whatever the text holds, a terminal only shows it. An aside goes to standard error."""
+    """Prints the text with its control characters escaped. With `aside`, it goes to standard error."""
     typer.echo(many_lines(text), err=aside)
 
 
 def table(rows: Iterable[Mapping[str, Any]], *columns: str, empty: str) -> Output:
+    """Returns the whole rows as data, and the named columns as aligned text. Without rows, the text is `empty`."""
     data = list(rows)
-    cells = [
-        [column.replace("_", " ").upper() for column in columns],
-        *([_cell(row[c]) for c in columns] for row in data),
-    ]
-    widths = [max(cell_len(line[number]) for line in cells) for number in range(len(columns))]
-    lines = (
-        "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        for line in cells
-    )
-    return Output(data, "\n".join(line.rstrip() for line in lines) if data else empty)
+    if not data:
+        return Output(data, empty)
+    grid = [[column.replace("_", " ").upper() for column in columns]]
+    for row in data:
+        grid.append([_format_cell(row[column]) for column in columns])
+    widths = [max(map(cell_len, column_cells)) for column_cells in zip(*grid, strict=True)]
+    return Output(data, "\n".join(_align(cells, widths) for cells in grid))
 
 
-def _cell(value: Any) -> str:
+def _align(cells: list[str], widths: list[int]) -> str:
+    # str.ljust counts characters, but some characters take two cells of a terminal.
+    padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True))
+    return "  ".join(padded).rstrip()
+
+
+def _format_cell(value: Any) -> str:
     if isinstance(value, datetime):
         return f"{value.astimezone():%Y-%m-%d %H:%M:%S}"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return one_line(", ".join(map(str, value)) if isinstance(value, list) else str(value or "-"), 100) or "-"
+    if isinstance(value, list):
+        value = ", ".join(map(str, value))
+    return one_line(str(value), _MAX_CELL_LENGTH) if value else "-"

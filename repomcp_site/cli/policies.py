@@ -1,4 +1,4 @@
-"""Showing, setting and explaining a repository's policy."""
+"""The `policy` commands."""
 
 import json
 import os
@@ -28,30 +28,34 @@ def show(name: str) -> Output:
 @command(policy, "set")
 def set_policy(name: str, source: Annotated[str, typer.Argument(metavar="read-only|coding|FILE")]) -> Output:
     """Replace the policy. A change ends the repository's workspaces."""
-    repository, document = registry.get_repository(name), load_policy(source)
+    repository = registry.get_repository(name)
+    document = load_policy(source)
     changed = registry.set_policy(repository=repository, policy=document, actor=CLI)
     warn_of_bare_folders(repository, document)
     data = {"name": repository.name, "policy": template_name(document.digest), "changed": changed}
-    ending = "Its open workspaces have ended." if changed else "That is what it had."
-    return Output(data, f"{repository.name} has the {data['policy']} policy. {ending}")
+    effect = "Its open workspaces have ended." if changed else "Nothing changed."
+    return Output(data, f"{repository.name} has the {data['policy']} policy. {effect}")
 
 
 @command(policy)
 def explain(name: str, path: str) -> Output:
     """Say whether a path may be read, written and created, and by which rule."""
     checkout = registry.open_checkout(registry.get_repository(name))
-    verdicts = checkout.explain(real := checkout.parse(path))
-    data = {action: {"allowed": verdict.allowed, "reason": verdict.reason} for action, verdict in verdicts.items()}
-    lines = (
-        f"  {action:<7}{'allowed' if verdict else 'denied':<9}{verdict.reason}" for action, verdict in verdicts.items()
-    )
-    exists = os.path.lexists(f"{checkout.root}/{real}")
-    return Output(
-        {"path": real, "exists": exists, **data}, "\n".join([real + " (no such file)" * (not exists), *lines])
-    )
+    relative_path = checkout.parse(path)
+    verdicts = checkout.explain(relative_path)
+    exists = os.path.lexists(f"{checkout.root}/{relative_path}")
+    data: dict[str, object] = {"path": relative_path, "exists": exists}
+    lines = [relative_path if exists else f"{relative_path} (no such file)"]
+    for action, verdict in verdicts.items():
+        data[action] = {"allowed": verdict.allowed, "reason": verdict.reason}
+        decision = "allowed" if verdict.allowed else "denied"
+        lines.append(f"  {action:<7}{decision:<9}{verdict.reason}")
+    return Output(data, "\n".join(lines))
 
 
 def warn_of_bare_folders(repository: Repository, document: PolicyDocument) -> None:
-    for pattern in dict.fromkeys([*document.read.include, *document.write.include]):
+    """Warns of each include pattern that names a folder but lacks the trailing slash."""
+    distinct_patterns = dict.fromkeys([*document.read.include, *document.write.include])
+    for pattern in distinct_patterns:
         if os.path.isdir(f"{repository.path}/{pattern}"):
             say(f"The include {quoted(pattern)} is a folder, so it matches no file. End it with a slash.", aside=True)

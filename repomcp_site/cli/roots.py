@@ -1,4 +1,4 @@
-"""The folders that discovery scans."""
+"""The `root` commands, which manage the folders that discovery scans."""
 
 from typing import Annotated
 
@@ -24,8 +24,13 @@ def list_roots() -> Output:
     """List the root folders, with how many checkouts each holds."""
     scans = discovery.scan_roots(RootFolder.objects.all())
     rows = (
-        {"path": s.root.path, "profile": s.root.profile, "repositories": len(s.checkouts), "cut_by": s.cut or None}
-        for s in scans
+        {
+            "path": scan.root.path,
+            "profile": scan.root.profile,
+            "repositories": len(scan.checkouts),
+            "cut_by": scan.cut or None,
+        }
+        for scan in scans
     )
     return table(rows, "profile", "repositories", "cut_by", "path", empty="There is no root folder.")
 

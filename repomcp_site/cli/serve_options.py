@@ -21,6 +21,7 @@ Role = Annotated[str, typer.Option(help="That link session's role; at first deve
 
 
 def checked(options: TunnelOptions) -> TunnelOptions:
+    """Returns the options unchanged. Raises if they conflict, or if the public URL is invalid."""
     if problem := options.misuse():
         raise typer.BadParameter(problem)
     if options.public_url:

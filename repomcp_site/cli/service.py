@@ -1,4 +1,4 @@
-"""Running the server at login."""
+"""The `service` commands, which run the server at login."""
 
 import sys
 import time
@@ -10,7 +10,7 @@ from repomcp_site.cli import serve_options as option
 from repomcp_site.cli.output import Output, command, group
 from repomcp_site.install.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, command_line, command_name, running_server
 from repomcp_site.service.launchd import Launchd
-from repomcp_site.service.manager import Manager, service_environment
+from repomcp_site.service.manager import ServiceManager, service_environment
 from repomcp_site.service.systemd import Systemd
 from repomcp_site.tunnels.monitor import prepare_tunnel
 from repomcp_site.tunnels.options import Kind, TunnelOptions
@@ -19,7 +19,8 @@ from repos.system.durable import write_durably
 
 service = group("Run the server at login, as a launchd agent or a systemd user unit.")
 
-_WATCHED_S = 8
+_START_TIMEOUT_S = 8
+_POLL_INTERVAL_S = 0.1
 
 
 @command(service)
@@ -36,28 +37,29 @@ def install(
     role: option.Role = "",
 ) -> Output:
     """Install and start the service, with these options and this shell's PATH and settings."""
-    wanted = option.checked(TunnelOptions(tunnel, public_url, tunnel_port, tunnel_id, tunnel_auth, role))
+    tunnel_options = option.checked(TunnelOptions(tunnel, public_url, tunnel_port, tunnel_id, tunnel_auth, role))
+    # Check every path and the tunnel before registering anything.
     for path in paths or ():
         registry.checkout_at(path)
-    prepare_tunnel(wanted, unattended=False)
+    prepare_tunnel(tunnel_options, unattended=False)
     for path in paths or ():
         registry.ensure_registered(path=path, actor=CLI)
-    manager, ports = _manager(), ("--port", str(port), "--admin-port", str(admin_port))
-    serve = [*command_line(), "up", *ports, "--no-browser", "--unattended", *wanted.arguments()]
-    if manager.file.exists():
-        with suppress(Refusal):
-            manager.stop()
-    write_durably(manager.file, manager.definition(serve, service_environment()))
-    manager.enable()
+    ports = ["--port", str(port), "--admin-port", str(admin_port)]
+    up_command = [*command_line(), "up", *ports, "--no-browser", "--unattended", *tunnel_options.arguments()]
+    manager = _manager()
+    _replace_service(manager, up_command)
     if running_server() and not manager.is_running():
-        return _state(manager, f"Installed. Stop the server that is running, then run: {command_name()} service start")
+        return _status_output(
+            manager, f"Installed. Stop the server that is running, then run: {command_name()} service start"
+        )
     return _start(manager)
 
 
 @command(service)
 def start() -> Output:
     """Start the service."""
-    if not (manager := _installed()).is_running() and running_server():
+    manager = _installed_manager()
+    if not manager.is_running() and running_server():
         raise Refusal(Code.CONFLICT, "repomcp is already running outside the service. Stop that one first.")
     return _start(manager)
 
@@ -65,54 +67,73 @@ def start() -> Output:
 @command(service)
 def stop() -> Output:
     """Stop the service until the next login."""
-    (manager := _installed()).stop()
-    return _state(manager, "Stopped.")
+    manager = _installed_manager()
+    manager.stop()
+    return _status_output(manager, "Stopped.")
 
 
 @command(service)
 def status() -> Output:
     """Say whether the service is installed and running."""
-    if not (manager := _manager()).file.exists():
-        return _state(manager, "The service is not installed.")
-    about = f"It is defined in {manager.file}\nFor its output: {manager.where_output_goes()}"
-    return _state(manager, f"The service is {'running' if manager.is_running() else 'stopped'}.\n{about}")
+    manager = _manager()
+    if not manager.file.exists():
+        return _status_output(manager, "The service is not installed.")
+    state = "running" if manager.is_running() else "stopped"
+    lines = [
+        f"The service is {state}.",
+        f"It is defined in {manager.file}",
+        f"For its output: {manager.log_location()}",
+    ]
+    return _status_output(manager, "\n".join(lines))
 
 
 @command(service)
 def uninstall() -> Output:
     """Stop and remove the service. The state folder stays."""
-    if (manager := _manager()).file.exists():
+    manager = _manager()
+    if manager.file.exists():
         try:
             manager.disable()
         except Refusal:
+            # A service that is not running can be removed even if its manager does not answer.
             if manager.is_running():
                 raise
         manager.file.unlink()
-    return _state(manager, "The service is not installed any more. Sessions, a tunnel's included, last until revoked.")
+    return _status_output(manager, "The service is uninstalled. Sessions, including a tunnel's, last until revoked.")
 
 
-def _start(manager: Manager) -> Output:
+def _replace_service(manager: ServiceManager, up_command: list[str]) -> None:
+    """Stops any installed service, then writes and enables the new definition."""
+    if manager.file.exists():
+        with suppress(Refusal):
+            manager.stop()
+    write_durably(manager.file, manager.definition(up_command, service_environment()))
+    manager.enable()
+
+
+def _start(manager: ServiceManager) -> Output:
+    """Starts the service, and waits a few seconds for the server to be ready."""
     manager.start()
-    deadline = time.monotonic() + _WATCHED_S
+    deadline = time.monotonic() + _START_TIMEOUT_S
     while running_server() is None and time.monotonic() < deadline:
-        time.sleep(0.1)
+        time.sleep(_POLL_INTERVAL_S)
     if running_server():
-        return _state(manager, f"The service is running. For its addresses, run: {command_name()} status")
-    return _state(manager, f"The service was started, and does not answer yet. See: {manager.where_output_goes()}")
+        return _status_output(manager, f"The service is running. For its addresses, run: {command_name()} status")
+    return _status_output(manager, f"The service was started, and does not answer yet. See: {manager.log_location()}")
 
 
-def _manager() -> Manager:
+def _manager() -> ServiceManager:
     return Launchd() if sys.platform == "darwin" else Systemd()
 
 
-def _installed() -> Manager:
-    if not (manager := _manager()).file.exists():
+def _installed_manager() -> ServiceManager:
+    manager = _manager()
+    if not manager.file.exists():
         raise Refusal(Code.NOT_FOUND, f"The service is not installed. Run: {command_name()} service install")
     return manager
 
 
-def _state(manager: Manager, text: str) -> Output:
+def _status_output(manager: ServiceManager, text: str) -> Output:
     installed = manager.file.exists()
-    return Output(
-        {"installed": installed, "running": installed and manager.is_running(), "file": str(manager.file)}, text
-    )
+    running = installed and manager.is_running()
+    return Output({"installed": installed, "running": running, "file": str(manager.file)}, text)

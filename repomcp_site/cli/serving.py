@@ -1,4 +1,4 @@
-"""Commands about the service as a whole."""
+"""The commands that act on the server as a whole: `worker`, `status`, `open`, `gc` and `access`."""
 
 import webbrowser
 from enum import StrEnum
@@ -32,20 +32,23 @@ def worker() -> None:
 @command(commands)
 def status() -> Output:
     """Say whether the server runs, where, and what it serves."""
-    runtime, repositories = running_server(), [describe_repository(each) for each in Repository.objects.all()]
+    runtime = running_server()
+    repositories = [describe_repository(repository) for repository in Repository.objects.all()]
+    access_state = "on" if access_is_on() else "off"
     data = {
         "running": runtime is not None,
-        "mcp_url": runtime and runtime.mcp_url,
-        "tunnel_url": runtime and runtime.working_tunnel_url,
+        "mcp_url": runtime.mcp_url if runtime else None,
+        "tunnel_url": runtime.working_tunnel_url if runtime else None,
         "tunnel_listener": f"http://127.0.0.1:{runtime.tunnel_port}" if runtime and runtime.tunnel_port else None,
-        "access": "on" if access_is_on() else "off",
+        "access": access_state,
         "repositories": repositories,
     }
     lines = [f"Running at {runtime.mcp_url}" if runtime else f"Not running. Start it with: {command_name()} up"]
     if runtime and runtime.tunnel_port:
-        lines += [f"Tunnel: {(tunnel := tunnel_health(runtime)).state}. {tunnel.detail}"]
-    lines += [f"Agent access is {data['access']}."]
-    lines += [f"  {each['name']}  {each['path']}  ({each['summary']})" for each in repositories]
+        tunnel = tunnel_health(runtime)
+        lines.append(f"Tunnel: {tunnel.state}. {tunnel.detail}")
+    lines.append(f"Agent access is {access_state}.")
+    lines.extend(f"  {row['name']}  {row['path']}  ({row['summary']})" for row in repositories)
     return Output(data, "\n".join(lines))
 
 
@@ -65,7 +68,8 @@ def gc() -> Output:
     """Trim old job logs, undo history, indexes and unused client registrations. The server does it hourly."""
     removed = clean_up(CLI)
     data = {kind.replace(" ", "_"): count for kind, count in removed.items()}
-    return Output(data, "Removed " + ", ".join(f"{count:,} {kind}" for kind, count in removed.items()) + ".")
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in removed.items())
+    return Output(data, f"Removed {counts}.")
 
 
 class Switch(StrEnum):

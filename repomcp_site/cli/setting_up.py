@@ -1,4 +1,4 @@
-"""Fitting repomcp to this machine and its clients."""
+"""The commands that set up this machine and its clients: `stdio`, `doctor` and `skills`."""
 
 import asyncio
 import signal
@@ -17,8 +17,9 @@ from repomcp_site.install.skills import Client, install_skill
 commands = typer.Typer()
 skills = group("Teach Claude Code and Codex to use repomcp.")
 
-# A client that starts at login may be ahead of the service.
-_START_PATIENCE_S = 8
+# A client that starts at login may start before the service does.
+_SERVER_WAIT_S = 8
+_POLL_INTERVAL_S = 0.2
 
 
 @commands.command()
@@ -29,11 +30,7 @@ def stdio(
     # The MCP SDK takes most of a second to load, which other commands need not pay.
     from repomcp_site.client.bridge import Bridge
 
-    deadline = time.monotonic() + _START_PATIENCE_S
-    while running_server() is None:
-        if time.monotonic() > deadline:
-            raise Refusal(Code.UNAVAILABLE, f"The server is not running. Start it with: {command_name()} up")
-        time.sleep(0.2)
+    _wait_for_server()
     # A thread is blocked on the input, and would keep Ctrl-C from ending the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     asyncio.run(Bridge(name, partial(say, aside=True)).serve())
@@ -42,17 +39,16 @@ def stdio(
 @command(commands, needs_database=False)
 def doctor() -> Output:
     """Check this machine, then sign in, read, edit and undo on a throw-away repository and state folder."""
+    # Imported late for the same reason as in `stdio`.
     from repomcp_site.doctor.findings import examine
     from repomcp_site.doctor.self_test import self_test
 
     findings = [*examine(), *self_test()]
-    lines = [
-        f"{each.state:<8} {each.check:<13} {each.detail}" + f"\n{'':<23}{each.remedy}" * bool(each.remedy)
-        for each in findings
-    ]
-    failed = [each.check for each in findings if each.state == "failed"]
-    lines += ["", f"Failed: {', '.join(failed)}." if failed else "repomcp works on this machine."]
-    return Output({"ok": not failed, "checks": list(map(asdict, findings))}, "\n".join(lines), int(bool(failed)))
+    failed = [finding.check for finding in findings if finding.state == "failed"]
+    summary = f"Failed: {', '.join(failed)}." if failed else "repomcp works on this machine."
+    lines = [*(finding.as_text() for finding in findings), "", summary]
+    data = {"ok": not failed, "checks": [asdict(finding) for finding in findings]}
+    return Output(data, "\n".join(lines), exit_code=1 if failed else 0)
 
 
 @command(skills, needs_database=False)
@@ -62,7 +58,13 @@ def install(
 ) -> Output:
     """Install the skill for connecting a repository and asking for a review."""
     paths = install_skill([client] if client else list(Client), force=force)
-    return Output(
-        [{"client": each, "path": str(path)} for each, path in paths.items()],
-        "\n".join(f"Wrote {path}" for path in paths.values()),
-    )
+    data = [{"client": installed_for, "path": str(path)} for installed_for, path in paths.items()]
+    return Output(data, "\n".join(f"Wrote {path}" for path in paths.values()))
+
+
+def _wait_for_server() -> None:
+    deadline = time.monotonic() + _SERVER_WAIT_S
+    while running_server() is None:
+        if time.monotonic() > deadline:
+            raise Refusal(Code.UNAVAILABLE, f"The server is not running. Start it with: {command_name()} up")
+        time.sleep(_POLL_INTERVAL_S)

@@ -7,30 +7,41 @@ from typing import Any
 
 from policies.refusal import Code, Refusal
 
+# Django's name for each part of a connection, and libpq's.
+_POSTGRESQL_PARAMETERS = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+
 
 def database(url: str, state: Path) -> dict[str, Any]:
-    if not url:
-        pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
-        options: dict[str, Any] = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}
-        return {"ENGINE": "django.db.backends.sqlite3", "NAME": state / "repomcp.sqlite3", "OPTIONS": options}
+    """Returns Django's database settings: PostgreSQL if there is a URL, otherwise SQLite in the state folder."""
+    if url:
+        return _postgresql(url)
+    pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+    options = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}
+    return {"ENGINE": "django.db.backends.sqlite3", "NAME": state / "repomcp.sqlite3", "OPTIONS": options}
+
+
+def _postgresql(url: str) -> dict[str, Any]:
     if find_spec("psycopg") is None:
         remedy = "Install '.[postgres]' from the clone."
         raise Refusal(Code.UNAVAILABLE, f"REPOMCP_DATABASE_URL needs the postgres extra. {remedy}")
     from psycopg import ProgrammingError, conninfo
 
     try:
-        options = conninfo.conninfo_to_dict(url)
+        parameters = conninfo.conninfo_to_dict(url)
     except ProgrammingError:
-        options = {}
-    if "dbname" not in options:
+        parameters = {}
+    if "dbname" not in parameters:
         example = "postgresql://user:password@host/name"
         raise Refusal(Code.INVALID_ARGUMENT, f"REPOMCP_DATABASE_URL must look like {example}.")
-    names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
-    config = {key: options.pop(name, "") for key, name in names.items()}
-    return {"ENGINE": "repomcp_site.compat.postgresql", **config, "OPTIONS": {"connect_timeout": 10, **options}}
+    config: dict[str, Any] = {"ENGINE": "repomcp_site.compat.postgresql"}
+    for setting, parameter in _POSTGRESQL_PARAMETERS.items():
+        config[setting] = parameters.pop(parameter, "")
+    config["OPTIONS"] = {"connect_timeout": 10, **parameters}
+    return config
 
 
 def channel_layer(url: str, secret_key: str) -> dict[str, Any]:
+    """Returns the settings of the channel layer: Redis if there is a URL, otherwise in memory."""
     if not url:
         return {"BACKEND": "channels.layers.InMemoryChannelLayer"}
     if not url.startswith(("redis://", "rediss://")):
@@ -44,5 +55,5 @@ def channel_layer(url: str, secret_key: str) -> dict[str, Any]:
 
 
 def redis_prefix(secret_key: str) -> str:
-    """Keeps two installs apart on one Redis."""
+    """Returns this install's key prefix, so that two installs can share one Redis."""
     return "repomcp-" + hashlib.sha256(f"redis {secret_key}".encode()).hexdigest()[:12]

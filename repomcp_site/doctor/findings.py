@@ -1,4 +1,4 @@
-"""Looks at this machine and this state folder, and changes nothing."""
+"""Checks this machine and this state folder, without changing either."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from django.conf import settings
 from django.db import DatabaseError
@@ -33,79 +33,103 @@ from repos.sandbox.choice import sandbox_problem
 from repos.system.programs import run_program
 
 _OLDEST_GIT = (2, 31)
-_HELPERS = {
-    "rg": ("Without it, a search that the index can't narrow is slower.", "Install ripgrep."),
-    "gh": ("Without it, GitHub's status is unknown.", "Install the GitHub CLI, then run: gh auth login"),
-    "glab": ("Without it, GitLab's status is unknown.", "Install the GitLab CLI, then run: glab auth login"),
-}
+
+
+class _OptionalProgram(NamedTuple):
+    name: str
+    effect_if_missing: str
+    remedy: str
+
+
+_OPTIONAL_PROGRAMS = (
+    _OptionalProgram("rg", "a search that the index can't narrow is slower", "Install ripgrep."),
+    _OptionalProgram("gh", "GitHub's status is unknown", "Install the GitHub CLI, then run: gh auth login"),
+    _OptionalProgram("glab", "GitLab's status is unknown", "Install the GitLab CLI, then run: glab auth login"),
+)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A warning is about something that repomcp can do without."""
+    """The result of one check. A warning is about something that repomcp can do without."""
 
     check: str
     state: Literal["ok", "warning", "failed"]
     detail: str
     remedy: str = ""
 
+    def as_text(self) -> str:
+        """Returns a line of the doctor's report, with any remedy on a second line under the detail."""
+        label = f"{self.state:<8} {self.check:<13} "
+        if not self.remedy:
+            return label + self.detail
+        indent = " " * len(label)
+        return f"{label}{self.detail}\n{indent}{self.remedy}"
+
 
 def examine() -> Iterator[Finding]:
+    """Runs every check, and yields its findings."""
     runtime = running_server()
-    yield _git()
-    yield _ports(runtime)
-    yield _state_folder()
-    yield from _missing_checkouts()
-    yield _worker(runtime)
-    yield _sandbox()
-    yield from map(_helper, _HELPERS)
-    yield _tunnel(runtime)
+    yield _check_git()
+    yield _check_ports(runtime)
+    yield _check_state_folder()
+    yield from _check_checkouts()
+    yield _check_worker(runtime)
+    yield _check_sandbox()
+    yield from map(_check_optional_program, _OPTIONAL_PROGRAMS)
+    yield _check_tunnel(runtime)
 
 
-def _git() -> Finding:
+def _check_git() -> Finding:
     try:
-        said = run_program([git_program(), "--version"], timeout_s=10, limit=4096).output.decode(errors="replace")
+        output = run_program([git_program(), "--version"], timeout_s=10, limit=4096).output
     except (Refusal, OSError):
-        said = ""
-    found = re.search(r"(\d+)\.(\d+)", said)
-    if found and (int(found[1]), int(found[2])) >= _OLDEST_GIT:
-        return Finding("git", "ok", said.strip())
+        output = b""
+    version_line = output.decode(errors="replace").strip()
     remedy = f"Install Git {'.'.join(map(str, _OLDEST_GIT))} or later."
-    return Finding("git", "failed", f"{said.strip()} is too old." if found else "Git does not run.", remedy)
+    match = re.search(r"(?P<major>\d+)\.(?P<minor>\d+)", version_line)
+    if match is None:
+        return Finding("git", "failed", "Git does not run.", remedy)
+    if (int(match["major"]), int(match["minor"])) < _OLDEST_GIT:
+        return Finding("git", "failed", f"{version_line} is too old.", remedy)
+    return Finding("git", "ok", version_line)
 
 
-def _ports(runtime: Runtime | None) -> Finding:
+def _check_ports(runtime: Runtime | None) -> Finding:
     if runtime:
         return Finding("ports", "ok", f"The server listens on {runtime.port} and {runtime.admin_port}.")
     for flag, port in (("--port", DEFAULT_PORT), ("--admin-port", DEFAULT_ADMIN_PORT)):
         try:
             socket.create_server(("127.0.0.1", port)).close()
         except OSError:
-            return Finding("ports", "warning", f"Another program has port {port}.", f"Stop it, or give up {flag}.")
+            remedy = f"Stop it, or choose another port with: {command_name()} up {flag} PORT"
+            return Finding("ports", "warning", f"Another program has port {port}.", remedy)
     return Finding("ports", "ok", f"{DEFAULT_PORT} and {DEFAULT_ADMIN_PORT} are free.")
 
 
-def _state_folder() -> Finding:
+def _check_state_folder() -> Finding:
     folder = Path(settings.STATE_DIR)
-    status, shown = folder.stat(), shlex.quote(str(folder))
+    quoted_folder = shlex.quote(str(folder))
+    status = folder.stat()
     if status.st_uid != os.geteuid():
-        return Finding("state folder", "failed", f"{folder} is another user's.", f"Run: sudo chown -R $USER {shown}")
-    if stat.S_IMODE(status.st_mode) != 0o700:
-        mode = f"{folder} has mode {stat.S_IMODE(status.st_mode):o}, and it holds the keys."
-        return Finding("state folder", "failed", mode, f"Run: chmod 700 {shown}")
+        remedy = f"Run: sudo chown -R $USER {quoted_folder}"
+        return Finding("state folder", "failed", f"{folder} is another user's.", remedy)
+    mode = stat.S_IMODE(status.st_mode)
+    if mode != 0o700:
+        detail = f"{folder} has mode {mode:o}, and it holds the keys."
+        return Finding("state folder", "failed", detail, f"Run: chmod 700 {quoted_folder}")
     return Finding("state folder", "ok", f"{folder} is yours alone.")
 
 
-def _missing_checkouts() -> Iterator[Finding]:
+def _check_checkouts() -> Iterator[Finding]:
     # The database may have no tables yet.
     with suppress(DatabaseError):
-        for each in Repository.objects.filter(enabled=True):
-            if not each.location.is_there():
-                remedy = f"Move it back, or run: {command_name()} repo remove {each.name}"
-                yield Finding("checkout", "warning", f"{each.name} is no longer at {each.path}.", remedy)
+        for repository in Repository.objects.filter(enabled=True):
+            if not repository.location.is_there():
+                remedy = f"Move it back, or run: {command_name()} repo remove {repository.name}"
+                yield Finding("checkout", "warning", f"{repository.name} is no longer at {repository.path}.", remedy)
 
 
-def _worker(runtime: Runtime | None) -> Finding:
+def _check_worker(runtime: Runtime | None) -> Finding:
     if worker_is_running():
         return Finding("worker", "ok", "It is running.")
     if runtime:
@@ -113,27 +137,30 @@ def _worker(runtime: Runtime | None) -> Finding:
     return Finding("worker", "warning", "The server is not running.", f"Start it with: {command_name()} up")
 
 
-def _sandbox() -> Finding:
+def _check_sandbox() -> Finding:
     if problem := sandbox_problem():
         return Finding("sandbox", "warning", "None works, so commands and checks are refused.", problem)
     return Finding("sandbox", "ok", "It starts.")
 
 
-def _helper(name: str) -> Finding:
-    if found := shutil.which(name):
-        return Finding(name, "ok", found)
-    return Finding(name, "warning", f"Not on the PATH. {_HELPERS[name][0]}", _HELPERS[name][1])
+def _check_optional_program(program: _OptionalProgram) -> Finding:
+    if path := shutil.which(program.name):
+        return Finding(program.name, "ok", path)
+    detail = f"Not on the PATH. Without it, {program.effect_if_missing}."
+    return Finding(program.name, "warning", detail, program.remedy)
 
 
-def _tunnel(runtime: Runtime | None) -> Finding:
+def _check_tunnel(runtime: Runtime | None) -> Finding:
     if runtime and runtime.tunnel_port:
-        part = tunnel_health(runtime)
+        health = tunnel_health(runtime)
         if runtime.working_tunnel_url:
-            return Finding("tunnel", "ok", part.detail)
-        return Finding("tunnel", "failed", f"It is {part.state}.", part.detail)
-    last = PROGRAMS.get(last_runtime().tunnel)
-    if last and not shutil.which(last.name):
-        return Finding("tunnel", "warning", f"{last.name}, which you used last, is not on the PATH.", last.installing)
-    present = " and ".join(each.name for each in PROGRAMS.values() if shutil.which(each.name))
-    about = f"Installed: {present}." if present else "Only ChatGPT needs one: cloudflared or tunnel-client."
-    return Finding("tunnel", "ok", f"None is on. {about}")
+            return Finding("tunnel", "ok", health.detail)
+        return Finding("tunnel", "failed", f"It is {health.state}.", health.detail)
+    last_used = PROGRAMS.get(last_runtime().tunnel)
+    if last_used and not shutil.which(last_used.name):
+        detail = f"{last_used.name}, which you used last, is not on the PATH."
+        return Finding("tunnel", "warning", detail, last_used.installing)
+    installed = [program.name for program in PROGRAMS.values() if shutil.which(program.name)]
+    if installed:
+        return Finding("tunnel", "ok", f"None is on. Installed: {' and '.join(installed)}.")
+    return Finding("tunnel", "ok", "None is on. Only ChatGPT needs one: cloudflared or tunnel-client.")

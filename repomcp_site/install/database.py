@@ -19,42 +19,53 @@ from policies.refusal import Code, Refusal
 from repomcp_site.install.runtime import running_server
 from repos.system.programs import run_program
 
+# An app's label and a migration's name.
 Migration = tuple[str, str]
+
+# The variable that pg_dump reads for each of Django's connection settings.
+_PG_VARIABLES = {"NAME": "PGDATABASE", "USER": "PGUSER", "PASSWORD": "PGPASSWORD", "HOST": "PGHOST", "PORT": "PGPORT"}
+_DUMP_TIMEOUT_S = 3600
+_MAX_DUMP_OUTPUT_BYTES = 1024 * 1024
 
 
 def prepare_database() -> None:
+    """Creates the database, or backs it up and migrates it, unless it is up to date."""
     if _is_current():
         return
     with (settings.STATE_DIR / "migrate.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        # Another command may have migrated while this one waited for the lock.
         if _is_current():
             return
         if running_server():
-            raise Refusal(
-                Code.CONFLICT, "An older release is still serving this state folder. Stop it, then try again."
-            )
-        if _applied():
+            message = "An older release is still serving this state folder. Stop it, then try again."
+            raise Refusal(Code.CONFLICT, message)
+        if _applied_migrations():
             _back_up()
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
 
 
 def _is_current() -> bool:
-    applied, known = _applied(), _known()
-    labels = {label for label, _ in known}
-    if unknown := sorted(each for each in applied - known if each[0] in labels):
-        problem = f"This state folder was written by a newer release (migration {'.'.join(unknown[0])})."
-        raise Refusal(
-            Code.CONFLICT, f"{problem} Upgrade repomcp, or restore a copy from {settings.STATE_DIR / 'backups'}."
-        )
+    """Returns whether the database is up to date. Raises if a newer release wrote it."""
+    applied = _applied_migrations()
+    known = _known_migrations()
+    known_apps = {app for app, _ in known}
+    unknown = [(app, name) for app, name in applied - known if app in known_apps]
+    if unknown:
+        app, name = min(unknown)
+        problem = f"This state folder was written by a newer release (migration {app}.{name})."
+        remedy = f"Upgrade repomcp, or restore a copy from {settings.STATE_DIR / 'backups'}."
+        raise Refusal(Code.CONFLICT, f"{problem} {remedy}")
+    # The built-in roles are created after the last migration, so an interrupted run may have left them out.
     return known <= applied and Role.objects.exists()
 
 
-def _applied() -> set[Migration]:
+def _applied_migrations() -> set[Migration]:
     return set(MigrationRecorder(connection).applied_migrations())
 
 
-def _known() -> set[Migration]:
-    """By file name, which is ten times faster than loading them."""
+def _known_migrations() -> set[Migration]:
+    """Returns this release's migrations. It lists their files, which is ten times faster than loading them."""
     folders = {app.label: Path(app.path, "migrations") for app in apps.get_app_configs()}
     return {(label, file.stem) for label, folder in folders.items() for file in folder.glob("[0-9]*.py")}
 
@@ -74,16 +85,26 @@ def _back_up() -> None:
 
 
 def _dump_postgresql(target: Path) -> None:
-    names = {"PGDATABASE": "NAME", "PGUSER": "USER", "PGPASSWORD": "PASSWORD", "PGHOST": "HOST", "PGPORT": "PORT"}
-    config = connection.settings_dict
-    environment = {**os.environ, **{name: str(config[key]) for name, key in names.items() if config[key]}}
-    environment |= {f"PG{name.upper()}": str(value) for name, value in config["OPTIONS"].items()}
+    command = ["pg_dump", "--format=custom", "--no-password", f"--file={target}"]
     try:
-        command = ["pg_dump", "--format=custom", "--no-password", f"--file={target}"]
-        failed = run_program(command, environment=environment, timeout_s=3600, limit=1 << 20).code
+        result = run_program(
+            command, environment=_pg_environment(), timeout_s=_DUMP_TIMEOUT_S, limit=_MAX_DUMP_OUTPUT_BYTES
+        )
+        failed = bool(result.code)
     except OSError:
         failed = True
     if failed:
-        raise Refusal(
-            Code.UNAVAILABLE, "The upgrade needs a backup, and pg_dump failed. Install one that fits your server."
-        )
+        message = "The upgrade needs a backup, and pg_dump failed. Install one that fits your server."
+        raise Refusal(Code.UNAVAILABLE, message)
+
+
+def _pg_environment() -> dict[str, str]:
+    """Returns the environment in which pg_dump connects to our database."""
+    config = connection.settings_dict
+    environment = dict(os.environ)
+    for setting, variable in _PG_VARIABLES.items():
+        if config[setting]:
+            environment[variable] = str(config[setting])
+    for option, value in config["OPTIONS"].items():
+        environment[f"PG{option.upper()}"] = str(value)
+    return environment

@@ -1,4 +1,7 @@
-"""What the running server says about itself, for the commands, the admin and its own children."""
+"""Tells the commands, the admin and the server's child processes whether the server runs, and where.
+
+The server writes its addresses to server.json. While it runs it holds a lock on server.lock, which has its pid.
+"""
 
 import fcntl
 import json
@@ -20,9 +23,14 @@ from repos.system.locking import wait_for_lock
 DEFAULT_PORT = 8741
 DEFAULT_ADMIN_PORT = 8742
 
+# `running_server` holds the lock for an instant, so a server that is starting waits this long for it.
+_LOCK_TIMEOUT_S = 0.2
+
 
 @dataclass(frozen=True)
 class Runtime:
+    """A server's process, ports and tunnel, as stored in server.json."""
+
     pid: int = 0
     port: int = DEFAULT_PORT
     admin_port: int = DEFAULT_ADMIN_PORT
@@ -50,51 +58,63 @@ class Runtime:
         return self.tunnel_url if self.tunnel_state == "healthy" else None
 
     def link_urls(self, token: str) -> dict[str, str]:
-        """OpenAI's tunnel passes no path on, so there the token must go in a header."""
-        local = f"{self.origin}/t/{token}/mcp"
-        url = f"{self.public_origin}/t/{token}/mcp" if self.public_origin else self.tunnel_url or local
-        return {"url": url, "local_url": local}
+        """Returns a link session's addresses: `url` goes through the tunnel if there is one, `local_url` never does."""
+        local_url = f"{self.origin}/t/{token}/mcp"
+        if self.public_origin:
+            url = f"{self.public_origin}/t/{token}/mcp"
+        elif self.tunnel_url:
+            # OpenAI's tunnel does not forward a path, so its clients send the token in a header.
+            url = self.tunnel_url
+        else:
+            url = local_url
+        return {"url": url, "local_url": local_url}
 
     def connect_commands(self) -> dict[str, str]:
+        """Returns the command that adds this server to each client, by the client's name."""
         return {
             "Claude Code": f"claude mcp add --transport http repomcp {self.mcp_url}",
             "Codex": f"codex mcp add repomcp --url {self.mcp_url}",
         }
 
     def publish(self) -> None:
-        write_durably(_path("server.json"), json.dumps(asdict(self)).encode(), sync=False)
+        """Writes this to server.json, for other processes to read."""
+        write_durably(_state_file("server.json"), json.dumps(asdict(self)).encode(), sync=False)
 
 
 def last_runtime() -> Runtime:
-    """Of the server that runs, or ran last."""
+    """Returns what the running server, or the last one, published. Returns the defaults if none has."""
     try:
-        stored = json.loads(_path("server.json").read_bytes())
+        stored = json.loads(_state_file("server.json").read_bytes())
         return Runtime(**{field.name: stored[field.name] for field in fields(Runtime) if field.name in stored})
     except (OSError, ValueError, TypeError):
         return Runtime()
 
 
 def running_server() -> Runtime | None:
-    with _path("server.lock").open("a") as lock:
+    """Returns the running server's runtime, or None if no server is running and ready."""
+    with _state_file("server.lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             runtime = last_runtime()
-            return runtime if runtime.ready and str(runtime.pid) == _path("server.lock").read_text() else None
+            # Just after a server takes the lock, server.json still describes the previous one.
+            is_current = str(runtime.pid) == _state_file("server.lock").read_text()
+            if runtime.ready and is_current:
+                return runtime
     return None
 
 
 def reachable_runtime() -> Runtime:
-    """Where the server is, or will probably be: a tunnel's address does not outlive it."""
+    """Returns the running server's runtime, or else the last one's ports without its tunnel, which ended with it."""
     last = last_runtime()
     return running_server() or Runtime(port=last.port, admin_port=last.admin_port)
 
 
 @contextmanager
 def sole_server() -> Iterator[None]:
-    with _path("server.lock").open("a") as lock:
-        # A command that only looks holds the lock for an instant.
-        if not wait_for_lock(lock.fileno(), 0.2):
+    """Holds the server's lock for the duration. Raises if another server uses this state folder."""
+    with _state_file("server.lock").open("a") as lock:
+        if not wait_for_lock(lock.fileno(), _LOCK_TIMEOUT_S):
             remedy = f"Stop it first, or add a checkout to it with: {command_name()} repo add PATH"
             raise Refusal(Code.CONFLICT, f"repomcp is already running, at {last_runtime().mcp_url}. {remedy}")
         lock.truncate(0)
@@ -104,16 +124,19 @@ def sole_server() -> Iterator[None]:
 
 
 def command_line() -> list[str]:
-    """Starts this same install, from any folder."""
+    """Returns the arguments that run this install of repomcp, from any folder."""
     script = Path(sys.executable).with_name("repomcp")
     return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "repomcp_site"]
 
 
 def command_name() -> str:
-    """The command as the owner can really type it."""
-    on_path, own = shutil.which("repomcp"), command_line()
-    return "repomcp" if on_path and os.path.realpath(on_path) == os.path.realpath(own[0]) else shlex.join(own)
+    """Returns what the owner must type to run this install: `repomcp` if the PATH leads here, else the full command."""
+    on_path = shutil.which("repomcp")
+    command = command_line()
+    if on_path and os.path.realpath(on_path) == os.path.realpath(command[0]):
+        return "repomcp"
+    return shlex.join(command)
 
 
-def _path(name: str) -> Path:
+def _state_file(name: str) -> Path:
     return Path(settings.STATE_DIR) / name

@@ -1,4 +1,7 @@
-"""The owner has no password. Whoever can run the commands can make a link that signs a browser in."""
+"""Single-use links that sign a browser in to the admin.
+
+The owner has no password: whoever can run the commands can make a link.
+"""
 
 from datetime import timedelta
 
@@ -16,7 +19,9 @@ LINK_LIFETIME = timedelta(minutes=15)
 
 @transaction.atomic
 def new_sign_in_link(*, admin_port: int, actor: audit.Actor) -> str:
-    token, now = new_token("o"), timezone.now()
+    """Returns the URL of a new link, and deletes the links that have expired."""
+    token = new_token("o")
+    now = timezone.now()
     SignInLink.objects.filter(expires_at__lt=now).delete()
     SignInLink.objects.create(token_hash=token_hash(token), expires_at=now + LINK_LIFETIME)
     audit.record(actor=actor, tool="admin link")
@@ -25,8 +30,12 @@ def new_sign_in_link(*, admin_port: int, actor: audit.Actor) -> str:
 
 @transaction.atomic
 def redeem_sign_in_link(token: str) -> User | None:
-    if not SignInLink.objects.filter(token_hash=token_hash(token), expires_at__gt=timezone.now()).delete()[0]:
+    """Uses up the link and returns the owner's user. Returns None if the link is unknown, used or expired."""
+    deleted, _ = SignInLink.objects.filter(token_hash=token_hash(token), expires_at__gt=timezone.now()).delete()
+    if not deleted:
         return None
     audit.record(actor=audit.ADMIN, tool="admin sign-in")
+    # Django treats a password that starts with "!" as unusable.
     defaults = {"is_staff": True, "is_superuser": True, "password": "!"}
-    return User.objects.get_or_create(username="owner", defaults=defaults)[0]
+    owner, _ = User.objects.get_or_create(username="owner", defaults=defaults)
+    return owner

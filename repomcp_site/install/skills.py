@@ -1,4 +1,4 @@
-"""Puts our skill where Claude Code and Codex look for a user's own."""
+"""Installs repomcp's skill in the folders where Claude Code and Codex look for a user's skills."""
 
 import hashlib
 import os
@@ -19,26 +19,29 @@ class Client(StrEnum):
 
 
 def install_skill(clients: list[Client], *, force: bool) -> dict[Client, Path]:
-    paths = {client: _home_of(client) / "skills" / "repomcp" / "SKILL.md" for client in clients}
+    """Writes the skill for each client and returns the paths. Without `force`, raises if the owner edited one."""
+    paths = {client: _config_folder(client) / "skills" / "repomcp" / "SKILL.md" for client in clients}
     for path in paths.values():
-        if not force and path.exists() and not _is_untouched(path.read_bytes()):
-            raise Refusal(Code.CONFLICT, f"{path} has changes that are not ours. Move it away, or give --force.")
+        if not force and path.exists() and not _is_unedited(path.read_bytes()):
+            raise Refusal(Code.CONFLICT, f"{path} has been edited. Move it away, or give --force.")
     text = render_to_string("skill/SKILL.md", {"repomcp": command_name()}).encode()
     for path in paths.values():
-        write_durably(path, _sealed(text))
+        write_durably(path, _with_checksum(text))
     return paths
 
 
-def _home_of(client: Client) -> Path:
+def _config_folder(client: Client) -> Path:
     if client == Client.CLAUDE:
         return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     return Path.home() / ".agents"
 
 
-def _sealed(text: bytes) -> bytes:
-    """The last line lets a later release tell its own text from the owner's."""
-    return text + b"<!-- %b -->\n" % hashlib.sha256(text).hexdigest()[:16].encode()
+def _with_checksum(text: bytes) -> bytes:
+    """Appends a checksum line, by which a later release can tell whether the owner edited the file."""
+    checksum = hashlib.sha256(text).hexdigest()[:16]
+    return text + f"<!-- {checksum} -->\n".encode()
 
 
-def _is_untouched(found: bytes) -> bool:
-    return _sealed(re.sub(rb"<!-- \w+ -->\n\Z", b"", found)) == found
+def _is_unedited(content: bytes) -> bool:
+    text = re.sub(rb"<!-- \w+ -->\n\Z", b"", content)
+    return _with_checksum(text) == content

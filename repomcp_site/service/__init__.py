@@ -1,1 +1,1 @@
-"""Runs the server at login, under the system's own manager of services."""
+"""Runs the server at login, under systemd or launchd."""

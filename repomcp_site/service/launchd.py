@@ -1,18 +1,19 @@
+"""Runs the server as a launchd agent, on macOS."""
+
 import os
 import plistlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
 
 from policies.refusal import Refusal
-from repomcp_site.service.manager import Manager, control
+from repomcp_site.service.manager import ServiceManager, run_manager
 
 LABEL = "local.repomcp"
 
 
-class Launchd(Manager):
+class Launchd(ServiceManager):
     @property
     def file(self) -> Path:
         return Path.home() / "Library" / "LaunchAgents" / f"{LABEL}.plist"
@@ -25,39 +26,49 @@ class Launchd(Manager):
                 "EnvironmentVariables": dict(environment),
                 "RunAtLoad": True,
                 "KeepAlive": {"SuccessfulExit": False},
-                "StandardOutPath": self.where_output_goes(),
-                "StandardErrorPath": self.where_output_goes(),
+                "StandardOutPath": self.log_location(),
+                "StandardErrorPath": self.log_location(),
             }
         )
 
     def enable(self) -> None:
-        control("launchctl", "enable", _target())
+        _launchctl("enable", _service_target())
 
     def disable(self) -> None:
         self.stop()
 
     def start(self) -> None:
-        if self._described():
-            control("launchctl", "kickstart", _target())
+        if _describe_service():
+            _launchctl("kickstart", _service_target())
         else:
-            control("launchctl", "bootstrap", _target().rpartition("/")[0], str(self.file))
+            _launchctl("bootstrap", _domain(), str(self.file))
 
     def stop(self) -> None:
-        if self._described():
-            control("launchctl", "bootout", _target())
+        if _describe_service():
+            _launchctl("bootout", _service_target())
 
     def is_running(self) -> bool:
-        return "state = running" in self._described()
+        return "state = running" in _describe_service()
 
-    def where_output_goes(self) -> str:
+    def log_location(self) -> str:
         return str(settings.STATE_DIR / "service.log")
 
-    def _described(self) -> str:
-        """Empty unless it is loaded."""
-        with suppress(Refusal):
-            return control("launchctl", "print", _target())
+
+def _describe_service() -> str:
+    """Returns launchd's description of the service, or an empty string if the service is not loaded."""
+    try:
+        return _launchctl("print", _service_target())
+    except Refusal:
         return ""
 
 
-def _target() -> str:
-    return f"gui/{os.getuid()}/{LABEL}"
+def _launchctl(*arguments: str) -> str:
+    return run_manager("launchctl", *arguments)
+
+
+def _domain() -> str:
+    return f"gui/{os.getuid()}"
+
+
+def _service_target() -> str:
+    return f"{_domain()}/{LABEL}"

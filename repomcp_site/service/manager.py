@@ -1,4 +1,4 @@
-"""What systemd and launchd have in common."""
+"""The interface that systemd and launchd share."""
 
 import os
 import subprocess
@@ -12,23 +12,29 @@ from policies.base.text import one_line
 from policies.refusal import Code, Refusal
 from repomcp_site.tunnels.program import GATEWAY_VARIABLES
 
-# A service starts with next to no environment, and jobs, forges and tunnels need these.
-_KEPT = ("PATH", "LANG", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", *GATEWAY_VARIABLES)
+# A service starts with almost no environment, and jobs, forges and tunnels need these.
+_INHERITED_VARIABLES = ("PATH", "LANG", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", *GATEWAY_VARIABLES)
 
 
-class Manager(ABC):
+class ServiceManager(ABC):
+    """Controls repomcp's service. A method raises a Refusal if the system's command fails."""
+
     @property
     @abstractmethod
-    def file(self) -> Path: ...
+    def file(self) -> Path:
+        """The file that defines the service. The service is installed if this exists."""
 
     @abstractmethod
-    def definition(self, command: Sequence[str], environment: Mapping[str, str]) -> bytes: ...
+    def definition(self, command: Sequence[str], environment: Mapping[str, str]) -> bytes:
+        """Returns the content of `file` for a service that runs this command."""
 
     @abstractmethod
-    def enable(self) -> None: ...
+    def enable(self) -> None:
+        """Makes the service start at login."""
 
     @abstractmethod
-    def disable(self) -> None: ...
+    def disable(self) -> None:
+        """Stops the service, and prepares for `file` to be deleted."""
 
     @abstractmethod
     def start(self) -> None: ...
@@ -40,21 +46,30 @@ class Manager(ABC):
     def is_running(self) -> bool: ...
 
     @abstractmethod
-    def where_output_goes(self) -> str: ...
+    def log_location(self) -> str:
+        """Returns the file that holds the service's output, or the command that shows it."""
 
 
 def service_environment() -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name.upper() in _KEPT or name.startswith("REPOMCP_")}
-    return {**kept, "REPOMCP_HOME": str(settings.STATE_DIR)}
+    """Returns the variables of this shell that the service needs."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name.upper() in _INHERITED_VARIABLES or name.startswith("REPOMCP_")
+    }
+    return {**inherited, "REPOMCP_HOME": str(settings.STATE_DIR)}
 
 
-def control(*command: str) -> str:
+def run_manager(program: str, *arguments: str) -> str:
+    """Runs systemctl or launchctl and returns its output. Raises a Refusal if it fails."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
+        result = subprocess.run([program, *arguments], capture_output=True, text=True, errors="replace", timeout=60)
     except (OSError, subprocess.TimeoutExpired):
-        problem = f"{command[0]} is missing or does not answer."
+        problem = f"{program} is missing or does not answer."
     else:
-        if done.returncode == 0:
-            return done.stdout
-        problem = f"{command[0]} failed ({one_line(done.stderr.strip(), 200) or done.returncode})."
-    raise Refusal(Code.UNAVAILABLE, f"{problem} A service needs a login session that has it; `up` works without.")
+        if result.returncode == 0:
+            return result.stdout
+        reason = one_line(result.stderr.strip(), 200) or result.returncode
+        problem = f"{program} failed ({reason})."
+    remedy = f"A service needs a login session in which {program} works. To serve without one, use `up`."
+    raise Refusal(Code.UNAVAILABLE, f"{problem} {remedy}")

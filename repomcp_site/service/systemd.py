@@ -1,9 +1,11 @@
+"""Runs the server as a systemd user unit, on Linux."""
+
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from policies.refusal import Refusal
-from repomcp_site.service.manager import Manager, control
+from repomcp_site.service.manager import ServiceManager, run_manager
 
 UNIT = "repomcp.service"
 
@@ -23,14 +25,17 @@ WantedBy=default.target
 """
 
 
-class Systemd(Manager):
+class Systemd(ServiceManager):
     @property
     def file(self) -> Path:
-        return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd", "user", UNIT)
+        config_home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+        return Path(config_home, "systemd", "user", UNIT)
 
     def definition(self, command: Sequence[str], environment: Mapping[str, str]) -> bytes:
-        words = [_quoted(command[0]), *(_quoted(word).replace("$", "$$") for word in command[1:])]
-        lines = (f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items())
+        program, *arguments = command
+        # systemd expands $VARIABLE in the arguments, but not in the program's path.
+        words = [_quoted(program), *(_quoted(argument).replace("$", "$$") for argument in arguments)]
+        lines = ["Environment=" + _quoted(f"{name}={value}") for name, value in environment.items()]
         return os.fsencode(_TEMPLATE.format(command=" ".join(words), environment="\n".join(lines)))
 
     def enable(self) -> None:
@@ -52,14 +57,22 @@ class Systemd(Manager):
         except Refusal:
             return False
 
-    def where_output_goes(self) -> str:
+    def log_location(self) -> str:
         return f"journalctl --user -u {UNIT}"
 
 
 def _systemctl(*arguments: str) -> str:
-    return control("systemctl", "--user", *arguments)
+    return run_manager("systemctl", "--user", *arguments)
 
 
 def _quoted(text: str) -> str:
-    escaped = "".join(f"\\x{ord(char):02x}" if char < " " or char in '"\\' else char for char in text)
-    return f'"{escaped.replace("%", "%%")}"'
+    """Returns the text as one word of a unit file, where % would otherwise start a specifier."""
+    escaped = "".join(map(_escaped, text)).replace("%", "%%")
+    return f'"{escaped}"'
+
+
+def _escaped(character: str) -> str:
+    is_control = character < " "
+    if is_control or character in '"\\':
+        return f"\\x{ord(character):02x}"
+    return character

@@ -133,10 +133,10 @@ def test_one_run_at_a_time_and_few_an_hour(site, go, settings):
 def test_the_probe_looks_and_touches_nothing(site, monkeypatch, tmp_path):
     assert cli("go", "probe")["ok"]
     site.page = PAGE.replace("composer-plus-btn", "renamed")
-    assert cli("go", "probe")["failure_code"] == "UI_CONNECTOR"
+    assert cli("go", "probe", exit_code=1)["failure_code"] == "UI_CONNECTOR"
     (tmp_path / "own.toml").write_text('tools_menu = "[data-testid=renamed]"')
     monkeypatch.setenv("REPOMCP_CHATGPT_SELECTORS", str(tmp_path / "own.toml"))
     assert cli("go", "probe")["ok"] and not any(site.told.values())
     eventually(lambda: not site.tabs())
     monkeypatch.setenv("REPOMCP_CHROME_URL", site.url)
-    assert cli("go", "probe")["failure_code"] == "CHROME_UNREACHABLE"
+    assert cli("go", "probe", exit_code=1)["failure_code"] == "CHROME_UNREACHABLE"

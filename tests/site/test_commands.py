@@ -1,3 +1,5 @@
+"""The commands for repositories, policies and the audit."""
+
 import json
 
 import pytest
@@ -11,19 +13,22 @@ from tests.support.servers import cli, run
 
 
 def printed(*arguments):
+    """Runs a command without --json, and returns its standard output."""
     return CliRunner().invoke(app, list(arguments), catch_exceptions=False).stdout
 
 
 def test_registering_and_resolving(state, tmp_path):
     repo = Repo.create(tmp_path / "my app", {"src/a.py": ""})
-    assert cli("repo", "add", repo.path)["name"] == cli("repo", "resolve", repo / "src/a.py")["name"] == "my-app"
+    assert cli("repo", "add", repo.path)["name"] == "my-app"
+    assert cli("repo", "resolve", repo / "src/a.py")["name"] == "my-app"
     other = Repo.create(tmp_path / "other/my app")
-    for path, said in ((repo.path, "already registered"), (repo / "src", "Give its root"), (other.path, "is taken")):
-        with pytest.raises(Refusal, match=said):
+    for path, message in ((repo.path, "already registered"), (repo / "src", "Give its root"), (other.path, "is taken")):
+        with pytest.raises(Refusal, match=message):
             cli("repo", "add", path)
     before = repo.snapshot(with_git=True)
     cli("repo", "remove", "my-app")
-    assert cli("repo", "list") == [] and repo.snapshot(with_git=True) == before
+    assert cli("repo", "list") == []
+    assert repo.snapshot(with_git=True) == before
 
 
 def test_a_shown_policy_can_be_set_again_and_explained(project, tmp_path):
@@ -45,7 +50,7 @@ def test_a_bad_policy_changes_nothing(project, tmp_path):
     assert cli("repo", "list")[0]["policy"] == "read-only"
 
 
-def test_other_peoples_text_stays_text_in_the_terminal(coding):
+def test_a_clients_control_characters_never_reach_the_terminal(coding):
     repo, space = coding()
     hostile = "\x1b]0;title\x07[bold]{{7*7}}\u202e"
     cli("session", "link", "--role", "metadata", "--name", hostile)
@@ -59,10 +64,11 @@ def test_other_peoples_text_stays_text_in_the_terminal(coding):
         f"task report {repo.name} work",
     ):
         text = printed(*command.split())
-        assert "[bold]{{7*7}}" in text and not set("\x1b\x07\u202e") & set(text), command
+        assert "[bold]{{7*7}}" in text, command
+        assert not set("\x1b\x07\u202e") & set(text), command
 
 
-def test_owner_actions_are_rows_marked_as_the_command_lines(project):
+def test_the_audit_marks_actions_made_on_the_command_line(project):
     repo = project()
     cli("repo", "disable", repo.name)
     rows = [json.loads(line) for line in printed("audit", "export", "--format", "jsonl").splitlines()]
@@ -73,13 +79,15 @@ def test_owner_actions_are_rows_marked_as_the_command_lines(project):
     assert cli("audit", "verify") == {"ok": True, "rows": 2, "problem": None}
 
 
-def test_explain_tells_links_nested_repositories_and_missing_files(project):
+def test_explain_covers_links_nested_repositories_and_missing_files(project):
     repo = project({"a.py": ""}, "coding")
     (repo / "link.py").symlink_to("a.py")
     repo.git("init", "-q", "inner")
-    told = {path: cli("policy", "explain", repo.name, path) for path in ("link.py", "inner/x", "new.py")}
-    assert "links" in told["link.py"]["read"]["reason"] and "nested" in told["inner/x"]["read"]["reason"]
-    assert told["new.py"]["create"]["allowed"] and not told["new.py"]["exists"]
+    assert "links" in cli("policy", "explain", repo.name, "link.py")["read"]["reason"]
+    assert "nested" in cli("policy", "explain", repo.name, "inner/x")["read"]["reason"]
+    new_file = cli("policy", "explain", repo.name, "new.py")
+    assert new_file["create"]["allowed"]
+    assert not new_file["exists"]
 
 
 def test_a_moved_checkout_is_flagged(project):
@@ -87,22 +95,29 @@ def test_a_moved_checkout_is_flagged(project):
     assert not cli("repo", "list")[0]["missing"]
     repo.path.rename(repo.path.with_name("elsewhere"))
     assert cli("status")["repositories"][0]["missing"]
-    assert [each.state for each in examine() if each.check == "checkout"] == ["warning"]
+    assert [finding.state for finding in examine() if finding.check == "checkout"] == ["warning"]
 
 
 def test_an_include_that_is_a_bare_folder_gets_a_warning(project, tmp_path):
-    (file := tmp_path / "policy.json").write_text('{"version": 2, "read": {"include": ["lib", "a.py"]}}')
-    said = CliRunner().invoke(app, ["policy", "set", project({"lib/b.py": "", "a.py": ""}).name, str(file)]).stderr
-    assert "'lib' is a folder" in said and "a.py" not in said
+    repo = project({"lib/b.py": "", "a.py": ""})
+    policy_file = tmp_path / "policy.json"
+    policy_file.write_text('{"version": 2, "read": {"include": ["lib", "a.py"]}}')
+    warnings = CliRunner().invoke(app, ["policy", "set", repo.name, str(policy_file)]).stderr
+    assert "'lib' is a folder" in warnings
+    assert "a.py" not in warnings
 
 
 def test_the_audit_exports_as_one_json_value_and_refuses_an_unknown_outcome(project):
-    project(), project()
-    assert cli("audit", "export") == cli("audit", "list") != []
+    project()
+    project()
+    exported = cli("audit", "export")
+    assert exported
+    assert exported == cli("audit", "list")
     assert CliRunner().invoke(app, ["audit", "list", "--outcome", "fail"]).exit_code == 2
 
 
 @pytest.mark.parametrize(("name", "value"), [("REPOMCP_WATCH", "false"), ("REPOMCP_FORGE_HOSTS", "git.example.com")])
-def test_a_setting_that_means_nothing_is_refused(state, name, value):
-    done = run("status", **{name: value})
-    assert done.returncode == 1 and done.stderr.startswith(f"{name} must be")
+def test_an_invalid_setting_is_refused(state, name, value):
+    result = run("status", **{name: value})
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"{name} must be")

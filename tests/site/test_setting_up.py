@@ -5,6 +5,7 @@ import plistlib
 import shlex
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.support.servers import cli, run, serving
 from tests.support.tunnels import API_KEY, TUNNEL_ID, StandInProgram
 
 # Stands in for systemctl and launchctl, neither of which can run here.
-MANAGER = """#!/bin/sh
+FAKE_MANAGER = """#!/bin/sh
 here=$(dirname "$0"); echo "$*" >> "$here/calls"
 case "$*" in
   *start*|bootstrap*) touch "$here/active" ;;
@@ -30,9 +31,10 @@ esac
 
 @pytest.fixture
 def home(state, tmp_path, monkeypatch):
+    """Gives the test an empty home folder, and fake service managers on the PATH."""
     (tmp_path / "bin").mkdir()
     for name in ("systemctl", "launchctl"):
-        (tmp_path / "bin" / name).write_text(MANAGER)
+        (tmp_path / "bin" / name).write_text(FAKE_MANAGER)
         (tmp_path / "bin" / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
@@ -41,36 +43,54 @@ def home(state, tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("platform", ["linux", "darwin"])
-def test_the_service_keeps_ups_options_and_no_key(home, tmp_path, monkeypatch, platform):
-    repo, program = Repo.create(tmp_path / "app", {"a.py": ""}), StandInProgram(tmp_path / "bin", "tunnel-client")
+@pytest.fixture
+def tunnel_client(home, tmp_path, monkeypatch):
     monkeypatch.setenv("CONTROL_PLANE_API_KEY", API_KEY)
-    monkeypatch.setenv("REPOMCP_FORGE_HOSTS", 'a "b" %h\nExecStart=x')
-    with monkeypatch.context() as patch:
+    return StandInProgram(tmp_path / "bin", "tunnel-client")
+
+
+def service_definition(platform, tmp_path):
+    """Installs, stops, starts and uninstalls the service, checking each step. Returns the file that it installed."""
+    repo = Repo.create(tmp_path / "app", {"a.py": ""})
+    options = ("--port", 0, "--admin-port", 0, "--tunnel", "openai", "--tunnel-id", TUNNEL_ID, "--role", "metadata")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REPOMCP_FORGE_HOSTS", 'a "b" %h\nExecStart=x')
         patch.setattr(sys, "platform", platform)
-        patch.setattr("repomcp_site.cli.service._WATCHED_S", 0)
+        patch.setattr("repomcp_site.cli.service._START_TIMEOUT_S", 0)
         with pytest.raises(Refusal, match="service install"):
             cli("service", "start")
-        options = ("--port", 0, "--admin-port", 0, "--tunnel", "openai", "--tunnel-id", TUNNEL_ID, "--role", "metadata")
+
         installed = cli("service", "install", repo.path, *options)
-        assert installed["running"] and not cli("service", "stop")["running"] and cli("service", "start")["running"]
-        definition = (file := home / installed["file"]).read_bytes()
-        assert API_KEY.encode() not in definition and file.stat().st_mode & 0o077 == 0
-        assert (
-            cli("service", "uninstall")
-            == cli("service", "status")
-            == {**installed, "installed": False, "running": False}
-        )
-    if platform == "darwin":
-        assert plistlib.loads(definition)["ProgramArguments"][-2:] == ["--role", "metadata"]
-        return
+        assert installed["running"]
+        assert not cli("service", "stop")["running"]
+        assert cli("service", "start")["running"]
+
+        file = Path(installed["file"])
+        definition = file.read_bytes()
+        assert API_KEY.encode() not in definition
+        assert file.stat().st_mode & 0o077 == 0
+
+        uninstalled = {**installed, "installed": False, "running": False}
+        assert cli("service", "uninstall") == uninstalled
+        assert cli("service", "status") == uninstalled
+    return definition
+
+
+@pytest.mark.slow
+def test_the_launchd_agent_keeps_the_options_and_no_key(tunnel_client, tmp_path):
+    definition = service_definition("darwin", tmp_path)
+    assert plistlib.loads(definition)["ProgramArguments"][-2:] == ["--role", "metadata"]
+
+
+@pytest.mark.slow
+def test_the_systemd_unit_keeps_the_options_and_no_key(tunnel_client, tmp_path):
+    definition = service_definition("linux", tmp_path)
     assert b'Environment="REPOMCP_FORGE_HOSTS=a \\x22b\\x22 %%h\\x0aExecStart=x"' in definition
-    [command] = [shlex.split(line[10:]) for line in definition.decode().split("\n") if line.startswith("ExecStart=")]
-    monkeypatch.delenv("REPOMCP_FORGE_HOSTS")
-    with serving(command=command) as server:
+    [exec_start] = [line for line in definition.decode().split("\n") if line.startswith("ExecStart=")]
+    with serving(command=shlex.split(exec_start.removeprefix("ExecStart="))) as server:
         eventually(lambda: "with the role metadata" in server.output)
-        assert "serving app" in server.output and program.starts[0]["environment"]["CONTROL_PLANE_API_KEY"] == API_KEY
+        assert "serving app" in server.output
+        assert tunnel_client.starts[0]["environment"]["CONTROL_PLANE_API_KEY"] == API_KEY
 
 
 def test_each_finding_has_a_remedy(state, tmp_path, monkeypatch):
@@ -81,33 +101,48 @@ def test_each_finding_has_a_remedy(state, tmp_path, monkeypatch):
         patch.setattr(findings, "sandbox_problem", lambda: "Install bubblewrap.")
         patch.setattr(findings, "git_program", lambda: str(tmp_path / "git"))
         state.chmod(0o755)
-        found = {each.check: each for each in findings.examine()}
-    assert list(found) == ["git", "ports", "state folder", "worker", "sandbox", "rg", "gh", "glab", "tunnel"]
-    assert [name for name, each in found.items() if each.state == "failed"] == ["git", "state folder"]
-    assert all(each.state != "ok" and each.remedy for each in found.values())
+        by_check = {finding.check: finding for finding in findings.examine()}
+    assert list(by_check) == ["git", "ports", "state folder", "worker", "sandbox", "rg", "gh", "glab", "tunnel"]
+    assert [check for check, finding in by_check.items() if finding.state == "failed"] == ["git", "state folder"]
+    for finding in by_check.values():
+        assert finding.state != "ok", finding
+        assert finding.remedy, finding
 
 
 @pytest.mark.slow
 def test_the_self_test_notices_an_undo_that_does_nothing(state, monkeypatch):
-    real = self_test._Trial._call
-    monkeypatch.setattr(self_test._Trial, "_call", lambda *a, **k: "" if a[1] == "undo" else real(*a, **k))
-    report = cli("doctor")
-    steps = [(each["check"], each["state"]) for each in report["checks"]][-5:]
-    assert steps == [("start", "ok"), ("sign-in", "ok"), ("read", "ok"), ("edit", "ok"), ("undo", "failed")]
-    assert not report["ok"] and cli("repo", "list") == cli("session", "list") == []
+    call_tool = self_test._SelfTest._call_tool
+
+    def skip_undo(self, tool, **arguments):
+        return "" if tool == "undo" else call_tool(self, tool, **arguments)
+
+    monkeypatch.setattr(self_test._SelfTest, "_call_tool", skip_undo)
+    report = cli("doctor", exit_code=1)
+    steps = [(finding["check"], finding["state"]) for finding in report["checks"]]
+    assert steps[-5:] == [("start", "ok"), ("sign-in", "ok"), ("read", "ok"), ("edit", "ok"), ("undo", "failed")]
+    assert not report["ok"]
+    assert cli("repo", "list") == []
+    assert cli("session", "list") == []
 
 
 def test_the_skill_is_installed_and_an_edited_one_is_kept(home):
-    claude, codex = home / ".claude/skills/repomcp/SKILL.md", home / ".agents/skills/repomcp/SKILL.md"
-    assert cli("skills", "install") == cli("skills", "install")
-    text = codex.read_text()
-    assert text == claude.read_text() and text.startswith("---\nname: repomcp\n") and "{" not in text
-    claude.write_text(text + "Mine\n")
+    claude_skill = home / ".claude/skills/repomcp/SKILL.md"
+    codex_skill = home / ".agents/skills/repomcp/SKILL.md"
+    first_install = cli("skills", "install")
+    assert cli("skills", "install") == first_install
+    text = codex_skill.read_text()
+    assert claude_skill.read_text() == text
+    assert text.startswith("---\nname: repomcp\n")
+    assert "{" not in text
+
+    claude_skill.write_text(text + "Mine\n")
     with pytest.raises(Refusal, match="--force"):
         cli("skills", "install")
-    assert claude.read_text().endswith("Mine\n") and cli("skills", "install", "--force") and claude.read_text() == text
+    assert claude_skill.read_text().endswith("Mine\n")
+    assert cli("skills", "install", "--force")
+    assert claude_skill.read_text() == text
 
 
 def test_the_shell_completes_commands(state):
-    done = run(_REPOMCP_COMPLETE="complete_bash", COMP_WORDS="repomcp service st", COMP_CWORD="2")
-    assert done.stdout.split() == ["start", "stop", "status"]
+    result = run(_REPOMCP_COMPLETE="complete_bash", COMP_WORDS="repomcp service st", COMP_CWORD="2")
+    assert result.stdout.split() == ["start", "stop", "status"]

@@ -1,4 +1,4 @@
-"""A real `repomcp up`, and the commands beside it."""
+"""Runs a real `repomcp up`, and the other commands, for tests."""
 
 import json
 import os
@@ -25,24 +25,29 @@ FREE_PORTS = ("--port", "0", "--admin-port", "0", "--no-browser")
 BROKERS = ["embedded", pytest.param("redis", marks=pytest.mark.slow)]
 
 
-def cli(*arguments):
-    """Runs a command in this process, and returns its JSON. A refusal is raised."""
+def cli(*arguments, exit_code=0):
+    """Runs a command in this process, checks its exit code and returns its JSON. A Refusal propagates."""
     result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
-    assert result.exit_code in (0, 1), result.output
+    assert result.exit_code == exit_code, result.output
     return json.loads(result.stdout)
 
 
 def run(*arguments, cwd=None, input="", **environment):
-    """Runs a command as the owner would."""
-    command, environment = [*command_line(), *map(str, arguments)], {**user_environment(), **environment}
-    return subprocess.run(command, input=input, capture_output=True, text=True, cwd=cwd, env=environment, timeout=180)
+    """Runs a command in a process of its own, as the owner would, and returns the completed process."""
+    command = [*command_line(), *map(str, arguments)]
+    env = {**user_environment(), **environment}
+    return subprocess.run(command, input=input, capture_output=True, text=True, cwd=cwd, env=env, timeout=180)
 
 
 def user_environment():
+    """Returns this process's environment, without the tests' Django settings."""
     return {name: value for name, value in os.environ.items() if not name.startswith("DJANGO_")}
 
 
 class Server:
+    """A `repomcp up` process on free ports. Its addresses are set once `wait_until_ready` returns."""
+
+    # Unless a test sets this, `serving` fails if the server logged an error.
     expects_errors = False
 
     def __init__(self, *arguments, command=None, cwd=None, **environment):
@@ -61,7 +66,8 @@ class Server:
         eventually(lambda: running_server() or self.process.poll() is not None, seconds)
         assert self.process.poll() is None, self.output
         self.runtime = last_runtime()
-        self.url, self.origin = self.runtime.mcp_url, self.runtime.mcp_url.removesuffix("/mcp")
+        self.url = self.runtime.mcp_url
+        self.origin = self.runtime.origin
         self.admin_origin = f"http://127.0.0.1:{self.runtime.admin_port}"
 
     @property
@@ -69,24 +75,28 @@ class Server:
         return Path(self._output.name).read_text()
 
     def agent(self, role="code-reader", **options):
+        """Returns a client that calls this server over HTTP."""
         return RemoteAgent(self.url, role, **options)
 
     def child(self, word):
-        """The running child whose command holds this word, once there is one."""
+        """Waits for a child process whose command line contains this word, and returns it."""
 
-        def look():
-            for each in psutil.Process(self.runtime.pid).children():
+        def find_child():
+            for child in psutil.Process(self.runtime.pid).children():
                 with suppress(psutil.Error):
-                    if word in " ".join(each.cmdline()):
-                        return each
+                    if word in " ".join(child.cmdline()):
+                        return child
 
-        return eventually(look)
+        return eventually(find_child)
 
     def stop(self):
-        family = psutil.Process(self.process.pid).children(recursive=True) if self.process.poll() is None else []
+        """Terminates the server, and waits until all of its processes have ended."""
+        descendants = []
+        if self.process.poll() is None:
+            descendants = psutil.Process(self.process.pid).children(recursive=True)
         self.process.terminate()
         self.process.wait(30)
-        eventually(lambda: not any(map(is_alive, family)))
+        eventually(lambda: not any(map(is_alive, descendants)))
 
 
 def is_alive(process):
@@ -97,10 +107,11 @@ def is_alive(process):
 
 
 @contextmanager
-def serving(*arguments, patience=90, **options):
+def serving(*arguments, start_timeout_s=90, **options):
+    """Runs a Server for the duration, then checks that it logged no error."""
     server = Server(*arguments, **options)
     try:
-        server.wait_until_ready(patience)
+        server.wait_until_ready(start_timeout_s)
         yield server
     finally:
         server.stop()
@@ -109,7 +120,7 @@ def serving(*arguments, patience=90, **options):
 
 @contextmanager
 def serving_with(broker, **options):
-    """On the "embedded" broker, or on a real Redis, which PostgreSQL's runs always use."""
+    """Runs a Server on the "embedded" broker or on a real Redis. Test runs on PostgreSQL always use Redis."""
     if broker == "embedded" and not ON_POSTGRES:
         with serving(**options) as server:
             yield server
@@ -120,11 +131,12 @@ def serving_with(broker, **options):
 
 
 def require_sandbox():
+    """Skips the test, or fails it in CI, if no sandbox works here."""
     if problem := sandbox_problem():
         lacking(problem)
 
 
 def processes_with(argument):
-    return [
-        each for each in psutil.process_iter(["cmdline"]) if argument in (each.info["cmdline"] or ()) and is_alive(each)
-    ]
+    """Returns the live processes that have this exact argument on their command line."""
+    processes = psutil.process_iter(["cmdline"])
+    return [process for process in processes if argument in (process.info["cmdline"] or ()) and is_alive(process)]
