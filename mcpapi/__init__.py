@@ -1,1 +1,1 @@
-"""Speaks MCP, and nothing else."""
+"""The MCP server: tools, resources, prompts and their transport."""

@@ -60,9 +60,15 @@ TOOLS: dict[str, Tool] = {
 
 
 def tools_for(caller: Caller) -> list[Tool]:
-    """Clients cache the list, so a reader also sees what a wider role would let it do. Dispatch enforces the role."""
-    reads = Permission.CONTENT_READ in caller.permissions
-    shown = caller.scopes if reads else caller.permissions
-    return [
-        tool for tool in TOOLS.values() if tool.permission in (None, *shown) and (reads or not tool.needs_workspace)
-    ]
+    """Returns the tools to list for a caller.
+
+    Clients cache the list. So a caller that can read content sees every tool within its scopes, including those that
+    need a wider role than it has now. Dispatch enforces the role.
+    """
+    if Permission.CONTENT_READ in caller.permissions:
+        return _tools_within(caller.scopes)
+    return [tool for tool in _tools_within(caller.permissions) if not tool.needs_workspace]
+
+
+def _tools_within(permissions: frozenset[str]) -> list[Tool]:
+    return [tool for tool in TOOLS.values() if tool.permission is None or tool.permission in permissions]

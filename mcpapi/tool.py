@@ -1,11 +1,11 @@
-"""How a tool is declared."""
+"""The `tool` decorator, which declares an MCP tool."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 import mcp_types
 
@@ -16,18 +16,28 @@ from policies.rules.permissions import Permission
 Handler = Callable[[Call, Any], Result | Wait]
 
 
-class Effect(Enum):
-    """What a call can do to the owner's machine, as MCP's hints: read-only, destructive, open world."""
+class Hints(NamedTuple):
+    """MCP's tool annotations, which clients use to decide when to ask their user for confirmation."""
 
-    READS = (True, False, False)
-    READS_FORGE = (True, False, True)
-    ADDS = (False, False, False)
-    CHANGES = (False, True, False)
-    RUNS = (False, True, True)
+    read_only: bool = False
+    destructive: bool = False
+    open_world: bool = False
+
+
+class Effect(Enum):
+    """What a call can do to the owner's machine."""
+
+    READS = Hints(read_only=True)
+    READS_FORGE = Hints(read_only=True, open_world=True)
+    ADDS = Hints()
+    CHANGES = Hints(destructive=True)
+    RUNS = Hints(destructive=True, open_world=True)
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool's handler and what is declared about it. With a `permission` of None, every session may call it."""
+
     title: str
     permission: Permission | None
     effect: Effect
@@ -35,10 +45,12 @@ class Tool:
 
     @property
     def name(self) -> str:
+        # A handler ends in an underscore where its name would shadow a builtin, as in `exec_`.
         return self.handler.__name__.removesuffix("_")
 
     @cached_property
     def arguments(self) -> type[Arguments]:
+        """The model that validates the tool's arguments."""
         model: type[Arguments] = get_type_hints(self.handler)["arguments"]
         return model
 
@@ -52,16 +64,21 @@ class Tool:
 
     @cached_property
     def listing(self) -> mcp_types.Tool:
-        read_only, destructive, open_world = self.effect.value
-        hints = mcp_types.ToolAnnotations(
-            read_only_hint=read_only, destructive_hint=destructive, open_world_hint=open_world
+        """The tool's entry in the reply to tools/list."""
+        hints = self.effect.value
+        annotations = mcp_types.ToolAnnotations(
+            read_only_hint=hints.read_only, destructive_hint=hints.destructive, open_world_hint=hints.open_world
         )
         description = " ".join((inspect.getdoc(self.handler) or "").split())
         return mcp_types.Tool(
-            name=self.name, title=self.title, description=description, input_schema=self.schema, annotations=hints
+            name=self.name, title=self.title, description=description, input_schema=self.schema, annotations=annotations
         )
 
 
 def tool(title: str, permission: Permission | None, effect: Effect = Effect.READS) -> Callable[[Handler], Tool]:
-    """The handler's name and docstring are the tool's, and the type of its `arguments` gives the schema."""
+    """Turns a handler function into a Tool.
+
+    The function's name is the tool's name, and its docstring is the description that models read.
+    The type of its `arguments` parameter gives the schema.
+    """
     return lambda handler: Tool(title, permission, effect, handler)

@@ -1,1 +1,1 @@
-"""What every call is made of: arguments, results, pages, threads and wake-ups."""
+"""What all tool calls share: arguments, results, pagination, threads and wake-ups."""

@@ -6,11 +6,16 @@ from dataclasses import dataclass
 
 from mcpapi.calls.call import Call, Position, Result
 
-# For the cursor's line and a closing note.
+# Kept free for the cursor's line and a closing note.
 _RESERVED_BYTES = 120
+
+# A section's heading ("" for none) and its rows.
+Rendered = tuple[str, Sequence[str]]
 
 
 class Page:
+    """Collects the lines of one page of a result. `room` is the number of bytes still free."""
+
     def __init__(self, call: Call) -> None:
         self.limits = call.checkout.rules.limits
         self.room = self.limits.page_bytes - _RESERVED_BYTES
@@ -18,73 +23,110 @@ class Page:
         self._paths: set[str] = set()
 
     def fits(self, *lines: str) -> bool:
-        """An empty page takes anything, so that every page gets further."""
+        """Returns whether the lines fit in the free bytes. Anything fits an empty page, so paging always advances."""
         return not self.lines or sum(map(size_of, lines)) <= self.room
 
     def add(self, *lines: str, path: str = "") -> None:
-        """`path` is the file whose content these lines hold."""
+        """Appends lines, whether or not they fit. If they hold a file's content, pass its `path` for the audit log."""
         self.lines += lines
         self.room -= sum(map(size_of, lines))
         if path:
             self._paths.add(path)
 
     def note(self, text: str) -> None:
+        """Appends a remark from the server, marked so that it can't be mistaken for content."""
         self.add(f"-- {text}")
 
     def result(self, more: Position | None = None) -> Result:
+        """Returns the finished page. `more` is where the next page starts, if there is one."""
         return Result("\n".join(self.lines), self._paths, more)
 
 
 @dataclass(frozen=True)
 class Section:
-    """`key` orders the sections. `render` gives the heading, if any, and the rows, or None to drop the section."""
+    """A part of a paginated result, such as one file's diff.
+
+    Sections must come in the order of their `key`. `render` returns None to leave the section out.
+    `path` is the file whose content the rows hold, if any.
+    """
 
     key: str
-    render: Callable[[], tuple[str, Sequence[str]] | None]
+    render: Callable[[], Rendered | None]
     path: str = ""
+
+    @classmethod
+    def of_rows(cls, key: str, rows: Sequence[str], *, title: str = "") -> "Section":
+        """Returns a section whose rows are already known."""
+        return cls(key, lambda: (title, rows))
 
 
 def paginate(call: Call, sections: Iterable[Section], *, empty: str) -> Result:
-    """Renders only the sections that this page needs."""
-    page, start = Page(call), call.position.get("section", "")
+    """Returns the page that starts at the call's position, rendering only the sections that it needs.
+
+    `empty` is the note shown when there is nothing else.
+    """
+    page = Page(call)
+    start_key = call.position.get("section", "")
     for section in sections:
-        if section.key < start or (rendered := section.render()) is None:
+        if section.key < start_key:
             continue
-        heading, rows = ([rendered[0]] if rendered[0] else []), rendered[1]
-        digest = hashlib.sha256("\n".join(rows).encode(errors="replace")).hexdigest()[:16]
-        first = call.position.get("row", 0) if section.key == start else 0
-        changed = first and call.position["digest"] != digest
-        if changed:
-            heading, first = ["-- this part changed since the last page, so it starts again", *heading], 0
-        for number in range(first, max(len(rows), 1)):
-            lines = [*(heading if number == first else ()), *rows[number : number + 1]]
-            if not page.fits(*lines) or (page.lines and len(page.lines) + len(lines) > page.limits.page_lines):
-                return page.result({"section": section.key, "row": number, "digest": digest})
-            page.add(*lines, path=section.path if rows else "")
+        resume_at = call.position if section.key == start_key else {}
+        if more := _add_section(page, section, resume_at):
+            return page.result(more)
     if not page.lines:
         page.note(empty)
     return page.result()
 
 
+def _add_section(page: Page, section: Section, resume_at: Position) -> Position | None:
+    """Adds as many of the section's rows as fit. Returns where to continue if some are left."""
+    rendered = section.render()
+    if rendered is None:
+        return None
+    title, rows = rendered
+    header = [title] if title else []
+    digest = hashlib.sha256("\n".join(rows).encode(errors="replace")).hexdigest()[:16]
+    first_row = resume_at.get("row", 0)
+    if first_row and resume_at["digest"] != digest:
+        header.insert(0, "-- this part changed since the last page, so it starts again")
+        first_row = 0
+    # The header is added together with the first row. A section without rows still gets one pass, for its header.
+    for index in range(first_row, max(len(rows), 1)):
+        lines = [*header, *rows[index : index + 1]]
+        too_many_lines = page.lines and len(page.lines) + len(lines) > page.limits.page_lines
+        if too_many_lines or not page.fits(*lines):
+            return {"section": section.key, "row": index, "digest": digest}
+        page.add(*lines, path=section.path if rows else "")
+        header = []
+    return None
+
+
 def size_of(line: str) -> int:
-    return (len(line) if line.isascii() else len(line.encode(errors="replace"))) + 1
+    """Returns the line's size in UTF-8 bytes, including its newline."""
+    if line.isascii():
+        return len(line) + 1
+    return len(line.encode(errors="replace")) + 1
 
 
 def heading(path: str, *facts: str) -> str:
-    about = ", ".join(filter(None, facts))
-    return f"== {path} ({about})" if about else f"== {path}"
+    """Returns the line that introduces a file: `== path (fact, fact)`. Empty facts are left out."""
+    details = ", ".join(filter(None, facts))
+    return f"== {path} ({details})" if details else f"== {path}"
 
 
 def bare_path(path: str) -> str:
-    """A path on a line of its own, where it must not pass for a note or a heading."""
+    """Returns a path for a line of its own, prefixed with `./` if it would look like a note or a heading."""
     return f"./{path}" if path.startswith(("-- ", "== ")) else path
 
 
 def window(line: str, column: int = 0, width: int = 400) -> str:
-    """A long line, cut down to the part around a column."""
+    """Shortens a long line to the `width` characters around a column, and marks what was cut."""
     if len(line) <= width:
         return line
     start = max(0, min(column - width // 4, len(line) - width))
-    before, after = start, len(line) - start - width
-    left, right = (f"[cut: {count:,} characters]" if count else "" for count in (before, after))
-    return f"{left}{line[start : start + width]}{right}"
+    end = start + width
+    return f"{_cut_marker(start)}{line[start:end]}{_cut_marker(len(line) - end)}"
+
+
+def _cut_marker(characters: int) -> str:
+    return f"[cut: {characters:,} characters]" if characters else ""

@@ -1,4 +1,4 @@
-"""The threads on which blocking work runs. Each keeps its database connection."""
+"""Thread pools for blocking work. Each thread keeps its database connection open between tasks."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,36 +10,41 @@ from django.db import DatabaseError, InterfaceError, connection
 
 T = TypeVar("T")
 
-_THREADS = 12
-# One session can't take them all.
-_THREADS_A_SESSION = 4
+_CALL_THREADS = 12
+# Fewer than the pool has, so that one session can't starve the others.
+_CALL_THREADS_PER_SESSION = 4
+_AUTH_THREADS = 2
 
-_calls = ThreadPoolExecutor(_THREADS, "call")
-# Apart, so that slow calls never keep a request from being let in or turned away.
-_checks = ThreadPoolExecutor(2, "check")
-_shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+_call_pool = ThreadPoolExecutor(_CALL_THREADS, "call")
+# A separate pool, so that slow calls never delay the authentication of new requests.
+_auth_pool = ThreadPoolExecutor(_AUTH_THREADS, "auth")
+_session_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
 async def run_in_session_thread(session_id: str, work: Callable[[], T]) -> T:
-    share = _shares.setdefault(session_id, asyncio.Semaphore(_THREADS_A_SESSION))
-    await share.acquire()
-    running = asyncio.get_running_loop().run_in_executor(_calls, _reconnecting, work)
-    # A client that hangs up does not stop the thread, so it must not get its share back either.
-    running.add_done_callback(lambda _: share.release())
-    return await asyncio.shield(running)
+    """Runs `work` in the call pool, first waiting if the session already uses all the threads that it may."""
+    slots = _session_slots.setdefault(session_id, asyncio.Semaphore(_CALL_THREADS_PER_SESSION))
+    await slots.acquire()
+    future = asyncio.get_running_loop().run_in_executor(_call_pool, _run_work, work)
+    # The thread keeps running if the client disconnects, so the slot is released only when the work ends.
+    future.add_done_callback(lambda _: slots.release())
+    return await asyncio.shield(future)
 
 
 async def run_in_auth_thread(work: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_checks, _reconnecting, work)
+    """Runs `work`, which must be quick, in the pool that is reserved for authentication."""
+    return await asyncio.get_running_loop().run_in_executor(_auth_pool, _run_work, work)
 
 
 def run_in_background(work: Callable[[], object]) -> None:
-    _calls.submit(_reconnecting, work)
+    """Starts `work` in the call pool without waiting for it. Its result and any exception are discarded."""
+    _call_pool.submit(_run_work, work)
 
 
-def _reconnecting(work: Callable[[], T]) -> T:
+def _run_work(work: Callable[[], T]) -> T:
     try:
         return work()
     except (DatabaseError, InterfaceError):
+        # The connection may be broken. Django opens a new one for this thread's next query.
         connection.close()
         raise

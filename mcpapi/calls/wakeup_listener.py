@@ -12,57 +12,72 @@ from django.conf import settings
 
 from repos.system import wakeups
 
-_LONGEST_SLEEP_S = 1.0
-_REJOIN_S = 600
+# Sleepers poll at least this often, so a lost wake-up only delays them.
+_MAX_SLEEP_S = 1.0
+# Membership of a channel layer's group expires, so it is renewed.
+_REJOIN_GROUP_S = 600
+_REDIS_RETRY_S = 2
+_PIPE_READ_BYTES = 64 * 1024
 
 logger = logging.getLogger(__name__)
 
 
 class WakeupListener:
+    """Receives wake-ups from a named pipe, and from Redis if that is configured, and passes them to all sleepers."""
+
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._event = asyncio.Event()
+        self._next_wakeup = asyncio.Event()
         with suppress(FileExistsError):
             os.mkfifo(wakeups.pipe_path(), 0o600)
         self._pipe = os.open(wakeups.pipe_path(), os.O_RDWR | os.O_NONBLOCK)
-        loop.add_reader(self._pipe, self._drain)
-        self._relay = settings.REDIS_URL and loop.create_task(self._follow_redis(), context=contextvars.Context())
+        loop.add_reader(self._pipe, self._on_pipe_readable)
+        if settings.REDIS_URL:
+            # The reference keeps the task from being garbage-collected.
+            self._redis_task = loop.create_task(self._listen_to_redis(), context=contextvars.Context())
 
     def mark(self) -> asyncio.Event:
-        """Take a mark, look at the database, then sleep on the mark: nothing in between is missed."""
-        return self._event
+        """Returns the event that the next wake-up sets.
 
-    async def sleep(self, mark: asyncio.Event, seconds: float = _LONGEST_SLEEP_S) -> None:
+        Get this event before querying, so that a wake-up during the query isn't lost. Then pass it to `sleep`.
+        """
+        return self._next_wakeup
+
+    async def sleep(self, mark: asyncio.Event, seconds: float = _MAX_SLEEP_S) -> None:
+        """Waits until the event is set or `seconds` have passed, but never for more than a second."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(seconds, _LONGEST_SLEEP_S)):
+            async with asyncio.timeout(min(seconds, _MAX_SLEEP_S)):
                 await mark.wait()
 
-    def _beat(self) -> None:
-        event, self._event = self._event, asyncio.Event()
-        event.set()
+    def _wake_sleepers(self) -> None:
+        self._next_wakeup.set()
+        self._next_wakeup = asyncio.Event()
 
-    def _drain(self) -> None:
+    def _on_pipe_readable(self) -> None:
         with suppress(BlockingIOError):
-            os.read(self._pipe, 1 << 16)
-        self._beat()
+            os.read(self._pipe, _PIPE_READ_BYTES)
+        self._wake_sleepers()
 
-    async def _follow_redis(self) -> None:
+    async def _listen_to_redis(self) -> None:
         layer = get_channel_layer()
         channel = await layer.new_channel()
         while True:
             try:
                 await layer.group_add(wakeups.GROUP, channel)
-                async with asyncio.timeout(_REJOIN_S):
+                async with asyncio.timeout(_REJOIN_GROUP_S):
                     while await layer.receive(channel):
-                        self._beat()
+                        self._wake_sleepers()
             except TimeoutError:
                 continue
             except Exception as error:
                 logger.warning("No wake-ups from Redis: %s", type(error).__name__)
-                await asyncio.sleep(2)
+                await asyncio.sleep(_REDIS_RETRY_S)
 
 
 def wakeup_listener() -> WakeupListener:
-    return _pulse_of(asyncio.get_running_loop())
+    """Returns the running event loop's listener, starting it on first use."""
+    return _listener_for(asyncio.get_running_loop())
 
 
-_pulse_of = cache(WakeupListener)
+@cache
+def _listener_for(loop: asyncio.AbstractEventLoop) -> WakeupListener:
+    return WakeupListener(loop)

@@ -1,6 +1,6 @@
-"""Finding checkouts, and saying which need attention."""
+"""Tools that find checkouts and report their status, without revealing content."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 from pydantic import Field
@@ -25,19 +25,30 @@ from sessions.callers import Caller
 _COUNTS = ("staged", "unstaged", "untracked", "conflicted", "ahead", "behind")
 
 
+class _VisibleScan(NamedTuple):
+    """The scan of one root folder, and those of its checkouts that the caller may see."""
+
+    scan: Scan
+    checkouts: list[Location]
+
+
 @tool("List root folders", Permission.ROOTS_READ)
 def repository_roots(call: Call, arguments: Arguments) -> Result:
     """The folders in which the owner keeps checkouts, by profile, with counts."""
     profiles: dict[str, list[dict[str, Any]]] = {}
-    for scan, found in _scans(call.caller):
-        root = {"path": scan.root.path, "repositories": len(found), "truncated": bool(scan.cut)}
-        extras = {"cut_by": scan.cut, "missing": scan.missing}
-        profiles.setdefault(scan.root.profile, []).append(
-            {**root, **{name: value for name, value in extras.items() if value}}
-        )
-    listed = [{"name": name, "roots": roots} for name, roots in profiles.items()]
+    scans = _visible_scans(call.caller)
+    for scan, checkouts in scans:
+        root: dict[str, Any] = {"path": scan.root.path, "repositories": len(checkouts), "truncated": bool(scan.cut)}
+        if scan.cut:
+            root["cut_by"] = scan.cut
+        if scan.missing:
+            root["missing"] = scan.missing
+        profiles.setdefault(scan.root.profile, []).append(root)
     return as_json(
-        {"profiles": listed, "truncated": any(root["truncated"] for roots in profiles.values() for root in roots)}
+        {
+            "profiles": [{"name": name, "roots": roots} for name, roots in profiles.items()],
+            "truncated": any(scan.cut for scan, _ in scans),
+        }
     )
 
 
@@ -49,24 +60,28 @@ class FindCheckout(Arguments):
 @tool("Find a checkout", Permission.CHECKOUT_LOCATE)
 def find_checkout(call: Call, arguments: FindCheckout) -> Result:
     """Where a project is checked out on this machine."""
-    if (wanted := parse_wanted(arguments.repository)) is None:
-        raise Refusal(Code.INVALID_ARGUMENT, "That names no project. Give owner/name, host/owner/name or a remote URL.")
-    scans, registered = _scans(call.caller), call.caller.boundary.repositories()
-    names = {each.common_dir: each.name for each in registered} | {each.path: each.name for each in registered}
-    checkouts = []
-    for location in dict.fromkeys(
-        [*(each.location for each in registered), *(each for _, found in scans for each in found)]
-    ):
-        matching = [
-            (name, found) for name, found in identities_of(location).items() if found and found.is_meant_by(wanted)
-        ]
-        for remote, identity in matching[:1]:
-            known = names.get(location.root) or names.get(location.common_dir)
-            checkouts.append(
-                {"path": location.root, "registered_as": known, "remote": remote, "identity": identity.as_json()}
-            )
-    cut = len(checkouts) > arguments.max_results or any(scan.cut for scan, _ in scans)
-    return as_json({"checkouts": checkouts[: arguments.max_results], "truncated": cut})
+    project = parse_wanted(arguments.repository)
+    if project is None:
+        problem = "That is not a valid project name. Give owner/name, host/owner/name or a remote URL."
+        raise Refusal(Code.INVALID_ARGUMENT, problem)
+    scans = _visible_scans(call.caller)
+    repositories = call.caller.boundary.repositories()
+    registrations = _Registrations(repositories)
+    locations = [repository.location for repository in repositories]
+    for _, checkouts in scans:
+        locations += checkouts
+    matches = []
+    for location in dict.fromkeys(locations):
+        for remote, identity in identities_of(location).items():
+            if identity and identity.is_meant_by(project):
+                repository = registrations.find(location)
+                name = repository.name if repository else None
+                matches.append(
+                    {"path": location.root, "registered_as": name, "remote": remote, "identity": identity.as_json()}
+                )
+                break
+    truncated = len(matches) > arguments.max_results or any(scan.cut for scan, _ in scans)
+    return as_json({"checkouts": matches[: arguments.max_results], "truncated": truncated})
 
 
 class OfRepository(Arguments):
@@ -81,24 +96,29 @@ class RepositoryInfo(OfRepository):
 def repository_info(call: Call, arguments: RepositoryInfo) -> Result:
     """Remotes, branch and change counts, with the worktrees that most need attention."""
     target = find_target(call.caller, arguments.repository)
-    location, call.repository = target.location, target.name
+    call.repository = target.name
+    location = target.location
     location.verify()
-    described = worktree_status.describe_worktrees(
-        [each for each in worktrees(location) if target.reaches(call.caller, each.location.root)]
-    )
-    own, remotes = described[0], remotes_in(worktree_status.git_at(location).config())
-    main = remotes.get("origin") or next(filter(None, remotes.values()), None)
+    reachable = [worktree for worktree in worktrees(location) if target.reaches(call.caller, worktree.location.root)]
+    statuses = worktree_status.describe_worktrees(reachable)
+    # `worktrees` lists the checkout that it was given first.
+    own_status = statuses[0]
+    remotes = remotes_in(worktree_status.git_at(location).config())
+    main_remote = remotes.get("origin") or next(filter(None, remotes.values()), None)
     return as_json(
         {
             "name": target.name or None,
             "path": location.root,
-            "remotes": [{"name": name, **(found.as_json() if found else {})} for name, found in remotes.items()],
-            "provider": main and main.provider,
+            "remotes": [
+                {"name": name, **identity.as_json()} if identity else {"name": name}
+                for name, identity in remotes.items()
+            ],
+            "provider": main_remote.provider if main_remote else None,
             "default_branch": worktree_status.default_branch(location),
-            "branch": own.get("branch"),
-            "counts": {name: own.get(name) for name in _COUNTS},
-            "worktrees": worktree_status.sort_by_attention(described)[: arguments.max_worktrees],
-            "summary": worktree_status.summary_of(described),
+            "branch": own_status.get("branch"),
+            "counts": {name: own_status.get(name) for name in _COUNTS},
+            "worktrees": worktree_status.sort_by_attention(statuses)[: arguments.max_worktrees],
+            "summary": worktree_status.summary_of(statuses),
         }
     )
 
@@ -120,24 +140,45 @@ def app_refresh(call: Call, arguments: OfRepository) -> Result:
     """Reads a repository's status again, here and at its forge, for the admin and repository_list."""
     target = find_target(call.caller, arguments.repository)
     call.repository = target.name
-    ask_for_poll(note_local(target.location, worktree_status.local_status(target.location)), timezone.now())
+    status = note_local(target.location, worktree_status.local_status(target.location))
+    ask_for_poll(status, timezone.now())
     return as_json({"repository": target.name or target.location.root, "refreshed": True})
 
 
-def _scans(caller: Caller) -> list[tuple[Scan, list[Location]]]:
-    """Each root that the session reaches, with the checkouts in it that it may know of."""
+class _Registrations:
+    """Finds the registered repository that a checkout is, or is a worktree of.
+
+    Of several repositories that share one Git directory, the last in the list is the match for their other worktrees.
+    """
+
+    def __init__(self, repositories: list[Repository]) -> None:
+        self._by_path = {repository.common_dir: repository for repository in repositories}
+        self._by_path.update({repository.path: repository for repository in repositories})
+
+    def find(self, location: Location) -> Repository | None:
+        return self._by_path.get(location.root) or self._by_path.get(location.common_dir)
+
+
+def _visible_scans(caller: Caller) -> list[_VisibleScan]:
+    """Scans the root folders that the caller reaches, hiding the repositories that are disabled or out of its reach."""
+    roots = _reachable_roots(caller)
+    registrations = _Registrations(list(Repository.objects.order_by("-id")))
+
+    def is_visible(location: Location) -> bool:
+        repository = registrations.find(location)
+        return repository is None or (repository.enabled and caller.boundary.reaches(repository, location.root))
+
+    return [_VisibleScan(scan, list(filter(is_visible, scan.checkouts))) for scan in scan_roots(roots)]
+
+
+def _reachable_roots(caller: Caller) -> list[RootFolder]:
+    """Returns the root folders, each narrowed to the role's own folders if the caller reaches only part of it."""
     roots = []
     for root in RootFolder.objects.all():
-        inside = [path for path in caller.role.roots if is_within(path, root.path)]
-        paths = (
-            [root.path] if caller.boundary.reaches_folder(root.path) else filter(caller.boundary.reaches_folder, inside)
-        )
-        roots += [RootFolder(path=path, profile=root.profile) for path in paths]
-    registered = list(Repository.objects.order_by("-id"))
-    owners = {each.common_dir: each for each in registered} | {each.path: each for each in registered}
-
-    def may_know(location: Location) -> bool:
-        owner = owners.get(location.root) or owners.get(location.common_dir)
-        return owner is None or (owner.enabled and caller.boundary.reaches(owner, location.root))
-
-    return [(scan, list(filter(may_know, scan.checkouts))) for scan in scan_roots(roots)]
+        if caller.boundary.reaches_folder(root.path):
+            roots.append(RootFolder(path=root.path, profile=root.profile))
+            continue
+        for path in caller.role.roots:
+            if is_within(path, root.path) and caller.boundary.reaches_folder(path):
+                roots.append(RootFolder(path=path, profile=root.profile))
+    return roots

@@ -1,19 +1,20 @@
-"""Git status, diffs, log and blame."""
+"""Tools for Git status, diffs, log and blame."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
 from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Name, Path
 from mcpapi.calls.call import Call, Result
-from mcpapi.calls.pages import Page, Section, heading, paginate, window
+from mcpapi.calls.pages import Page, Rendered, Section, heading, paginate, window
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineCount, LineNumber
 from policies.base.text import counted, many_lines, one_line, quoted
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
+from repos.checkout.document import Document
 from repos.checkout.patches import Patch
 from repos.git.refs import head_commit
 from repos.git.status import Entry, Status
@@ -21,10 +22,13 @@ from repos.history import diff, log
 from repos.history.blame import blame
 from sessions.workspaces.workspaces import commit_named
 
-_SUMMARY_FROM_FILES = 2
-_SUMMARY_FROM_LINES = 100
-_MESSAGE_LINES = 12
-_FILES_A_COMMIT = 12
+# A diff starts with a summary once it has this many files or lines.
+_SUMMARY_MIN_FILES = 2
+_SUMMARY_MIN_LINES = 100
+_MAX_MESSAGE_LINES = 12
+_MAX_FILES_PER_COMMIT = 12
+
+PatchLoader = Callable[[diff.ChangedFile], Patch | None]
 
 
 @tool("Git status", Permission.CONTENT_READ)
@@ -34,24 +38,29 @@ def git_status(call: Call, arguments: InWorkspace) -> Result:
         pins = f"base {call.workspace.base[:12]}, head {call.workspace.head[:12]}"
         return Result(f"-- pinned review: {pins}; the working tree plays no part, so use git_diff")
     status = call.checkout.status()
-    rows = [f"-- {_describe(status)}", *(map(_status_row, status.entries) if status.entries else ["-- clean"])]
-    return paginate(call, [Section("", lambda: ("", rows))], empty="")
+    file_rows = [_status_row(entry) for entry in status.entries] or ["-- clean"]
+    return paginate(call, [Section.of_rows("", [f"-- {_describe_branch(status)}", *file_rows])], empty="")
 
 
-def _describe(status: Status) -> str:
+def _describe_branch(status: Status) -> str:
     facts = [
         f"branch {one_line(status.branch)}" if status.branch else "detached HEAD",
         f"at {status.head[:12]}" if status.head else "no commits yet",
-        status.upstream and f"ahead {status.ahead} and behind {status.behind} of {one_line(status.upstream)}",
-        status.operation and f"{status.operation} in progress",
-        status.shallow and "shallow clone",
     ]
-    return ", ".join(fact for fact in facts if fact)
+    if status.upstream:
+        facts.append(f"ahead {status.ahead} and behind {status.behind} of {one_line(status.upstream)}")
+    if status.operation:
+        facts.append(f"{status.operation} in progress")
+    if status.shallow:
+        facts.append("shallow clone")
+    return ", ".join(facts)
 
 
 def _status_row(entry: Entry) -> str:
+    letters = (entry.staged + entry.unstaged).replace(".", " ")
     name = f"{entry.old_path} -> {entry.path}" if entry.old_path else entry.path
-    return f"{(entry.staged + entry.unstaged).replace('.', ' ')} {name}{' (conflicted)' * entry.conflicted}"
+    suffix = " (conflicted)" if entry.conflicted else ""
+    return f"{letters} {name}{suffix}"
 
 
 class GitDiff(InWorkspace):
@@ -64,48 +73,66 @@ class GitDiff(InWorkspace):
 @tool("Git diff", Permission.CONTENT_READ)
 def git_diff(call: Call, arguments: GitDiff) -> Result:
     """By default HEAD against the working tree, new files included; in a pinned review, its own commits."""
-    checkout, workspace = call.checkout, call.workspace
-    base, head = call.position.get("commits") or (
-        commit_named(workspace, checkout, arguments.base_ref)
-        if arguments.base_ref
-        else workspace.fork or head_commit(checkout.git),
-        commit_named(workspace, checkout, arguments.head_ref) if arguments.head_ref else workspace.head or None,
-    )
-    files = diff.changed_files(checkout, base, head, within=checkout.parse(arguments.path or "")).files
-    patch = cache(partial(diff.patch_for, checkout))
-    sections = [Section("", partial(_summary, call, files, patch, arguments.stat))]
+    checkout = call.checkout
+    # Later pages compare the same commits as the first, even if the refs have moved since.
+    base, head = call.position.get("commits") or _commits_to_compare(call, arguments)
+    changes = diff.changed_files(checkout, base, head, within=checkout.parse(arguments.path or "")).files
+    load_patch = cache(partial(diff.patch_for, checkout))
+    sections = [Section("", partial(_render_summary, call, changes, load_patch, always=arguments.stat))]
     if not arguments.stat:
-        sections += [Section(change.path, partial(_file_diff, change, patch), change.path) for change in files]
+        sections += [
+            Section(change.path, partial(_render_patch, change, load_patch), change.path) for change in changes
+        ]
     result = paginate(call, sections, empty="no changes")
-    return Result(result.text, result.paths, result.more and {**result.more, "commits": [base, head]})
+    if result.more:
+        return Result(result.text, result.paths, {**result.more, "commits": [base, head]})
+    return result
 
 
-PatchOf = Callable[[diff.ChangedFile], Patch | None]
+def _commits_to_compare(call: Call, arguments: GitDiff) -> tuple[str | None, str | None]:
+    """Returns the base and head of a diff. A head of None means the working tree."""
+    workspace = call.workspace
+    base: str | None
+    if arguments.base_ref:
+        base = commit_named(workspace, call.checkout, arguments.base_ref)
+    else:
+        base = workspace.fork or head_commit(call.checkout.git)
+    if arguments.head_ref:
+        return base, commit_named(workspace, call.checkout, arguments.head_ref)
+    return base, workspace.head or None
 
 
-def _summary(
-    call: Call, files: list[diff.ChangedFile], patch_of: PatchOf, always: bool
-) -> tuple[str, list[str]] | None:
-    # Counting the lines of a huge diff can outlast the call; its files are still named.
-    patches = [
-        (each, patch_of(each) if time.monotonic() < call.deadline else Patch(note="not counted")) for each in files
-    ]
-    real = [(change, patch) for change, patch in patches if patch]
-    large = len(real) >= _SUMMARY_FROM_FILES or sum(len(patch.lines) for _, patch in real) >= _SUMMARY_FROM_LINES
-    if not real or not (always or large):
+def _render_summary(
+    call: Call, changes: list[diff.ChangedFile], load_patch: PatchLoader, *, always: bool
+) -> Rendered | None:
+    """Renders the totals and a row for each file. A small diff gets no summary unless `always` is set."""
+    patches = []
+    rows = []
+    for change in changes:
+        # Counting the lines of a huge diff can outlast the call. Files after the deadline are listed without counts.
+        patch = load_patch(change) if time.monotonic() < call.deadline else Patch(note="not counted")
+        if patch:
+            patches.append(patch)
+            rows.append(f"{change.path} ({', '.join(_patch_facts(change, patch))})")
+    line_count = sum(len(patch.lines) for patch in patches)
+    is_large = len(patches) >= _SUMMARY_MIN_FILES or line_count >= _SUMMARY_MIN_LINES
+    if not patches or not (always or is_large):
         return None
-    added, removed = sum(patch.added for _, patch in real), sum(patch.removed for _, patch in real)
-    rows = [f"{change.path} ({', '.join(_facts(change, patch))})" for change, patch in real]
-    return "", [f"-- {counted(len(real), 'file')} changed, +{added} -{removed}", *rows]
+    added = sum(patch.added for patch in patches)
+    removed = sum(patch.removed for patch in patches)
+    return "", [f"-- {counted(len(patches), 'file')} changed, +{added} -{removed}", *rows]
 
 
-def _file_diff(change: diff.ChangedFile, patch_of: PatchOf) -> tuple[str, list[str]] | None:
-    patch = patch_of(change)
-    return (heading(change.path, *_facts(change, patch)), patch.lines) if patch else None
+def _render_patch(change: diff.ChangedFile, load_patch: PatchLoader) -> Rendered | None:
+    patch = load_patch(change)
+    if not patch:
+        return None
+    return heading(change.path, *_patch_facts(change, patch)), patch.lines
 
 
-def _facts(change: diff.ChangedFile, patch: Patch) -> list[str]:
-    return [fact for fact in (change.kind, patch.lines and f"+{patch.added} -{patch.removed}", patch.note) if fact]
+def _patch_facts(change: diff.ChangedFile, patch: Patch) -> list[str]:
+    line_counts = f"+{patch.added} -{patch.removed}" if patch.lines else ""
+    return [fact for fact in (change.kind, line_counts, patch.note) if fact]
 
 
 class GitLog(InWorkspace):
@@ -118,38 +145,60 @@ class GitLog(InWorkspace):
 @tool("Git log", Permission.CONTENT_READ)
 def git_log(call: Call, arguments: GitLog) -> Result:
     """Commits, newest first, each with its message and files."""
-    checkout, page = call.checkout, Page(call)
-    start = call.position.get("commit") or (
-        commit_named(call.workspace, checkout, arguments.ref)
-        if arguments.ref
-        else checkout.commit or head_commit(checkout.git)
-    )
-    skip, left, path = call.position.get("skip", 0), arguments.limit, checkout.parse(arguments.path or "")
-    query = one_line(arguments.query or "")
-    for seen, commit in enumerate(
-        log.commits(checkout, start, path=path, query=query, skip=skip) if start else (), skip
-    ):
-        rows = list(_commit_rows(commit)) if commit else []
-        if (rows and not (left and page.fits(*rows))) or (seen > skip and time.monotonic() > call.deadline):
-            return page.result({"commit": start, "skip": seen})
-        page.add(*rows)
-        left -= bool(rows)
+    page = Page(call)
+    start = call.position.get("commit") or _log_start(call, arguments.ref)
+    path = call.checkout.parse(arguments.path or "")
+    if start:
+        skip = call.position.get("skip", 0)
+        commits = log.commits(call.checkout, start, path=path, query=one_line(arguments.query or ""), skip=skip)
+        consumed = _add_commits(page, commits, limit=arguments.limit, deadline=call.deadline)
+        if consumed is not None:
+            return page.result({"commit": start, "skip": skip + consumed})
     if not page.lines:
         page.note("no commits")
-    if checkout.git.is_shallow():
+    if call.checkout.git.is_shallow():
         page.note("shallow clone: older history is not on this machine")
     return page.result()
 
 
+def _log_start(call: Call, ref: str | None) -> str | None:
+    if ref:
+        return commit_named(call.workspace, call.checkout, ref)
+    return call.checkout.commit or head_commit(call.checkout.git)
+
+
+def _add_commits(page: Page, commits: Iterable[log.Commit | None], *, limit: int, deadline: float) -> int | None:
+    """Adds commits until the page, the limit or the time runs out. Returns how many were consumed, or None if all were.
+
+    An item of None is a commit that is not shown. It still counts as consumed, so the next page starts after it.
+    """
+    shown = 0
+    for consumed, commit in enumerate(commits):
+        if consumed > 0 and time.monotonic() > deadline:
+            return consumed
+        if commit is None:
+            continue
+        rows = list(_commit_rows(commit))
+        if shown == limit or not page.fits(*rows):
+            return consumed
+        page.add(*rows)
+        shown += 1
+    return None
+
+
 def _commit_rows(commit: log.Commit) -> Iterator[str]:
-    yield f"commit {commit.id[:12]} {commit.date} {one_line(commit.author, 100)}{' (merge)' * commit.is_merge}"
+    suffix = " (merge)" if commit.is_merge else ""
+    yield f"commit {commit.id[:12]} {commit.date} {one_line(commit.author, 100)}{suffix}"
     message = [line for line in many_lines(commit.message).split("\n") if line.strip()]
-    yield from (f"    {window(line)}" for line in message[:_MESSAGE_LINES])
-    if len(message) > _MESSAGE_LINES:
-        yield f"    [cut: {counted(len(message) - _MESSAGE_LINES, 'more line')}]"
+    for line in message[:_MAX_MESSAGE_LINES]:
+        yield f"    {window(line)}"
+    if len(message) > _MAX_MESSAGE_LINES:
+        yield f"    [cut: {counted(len(message) - _MAX_MESSAGE_LINES, 'more line')}]"
     if commit.files:
-        others = len(commit.files) - _FILES_A_COMMIT
-        yield f"  files: {', '.join(commit.files[:_FILES_A_COMMIT])}{f' and {others:,} more' * (others > 0)}"
+        files = ", ".join(commit.files[:_MAX_FILES_PER_COMMIT])
+        if len(commit.files) > _MAX_FILES_PER_COMMIT:
+            files += f" and {len(commit.files) - _MAX_FILES_PER_COMMIT:,} more"
+        yield f"  files: {files}"
 
 
 class GitBlame(InWorkspace):
@@ -161,26 +210,34 @@ class GitBlame(InWorkspace):
 @tool("Git blame", Permission.CONTENT_READ)
 def git_blame(call: Call, arguments: GitBlame) -> Result:
     """A file's numbered lines, each run of them under the commit that last changed it."""
-    page, document = Page(call), call.checkout.read(arguments.path).require_text()
-    first, total = call.position.get("line", arguments.start_line), len(document.lines)
-    if not total:
-        page.add(heading(document.path, "empty", f"sha256 {document.short_hash}"), path=document.path)
-        return page.result()
-    if first > total:
+    page = Page(call)
+    document = call.checkout.read(arguments.path).require_text()
+    first = call.position.get("line", arguments.start_line)
+    total = len(document.lines)
+    if total and first > total:
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(document.path)} has {total:,} lines. Start earlier.")
+    span = f"from line {first} of {total}" if total else "empty"
+    page.add(heading(document.path, span, f"sha256 {document.short_hash}"), path=document.path)
+    if not total:
+        return page.result()
     last = min(first + (arguments.max_lines or page.limits.page_lines) - 1, total)
-    origins, previous = blame(call.checkout, document, first, last), ""
-    page.add(
-        heading(document.path, f"from line {first} of {total}", f"sha256 {document.short_hash}"), path=document.path
-    )
+    next_line = _add_blamed_lines(page, call, document, first, last)
+    return page.result({"line": next_line} if next_line <= total else None)
+
+
+def _add_blamed_lines(page: Page, call: Call, document: Document, first: int, last: int) -> int:
+    """Adds as many of the lines as fit, and at least one. Returns the number of the first line that was not added."""
+    origins = blame(call.checkout, document, first, last)
+    previous_label = ""
     for number in range(first, last + 1):
-        origin = origins.get(number)
-        label = (
-            f"-- {origin.commit[:12]} {origin.date} {one_line(origin.author, 100)}" if origin else "-- not committed"
-        )
-        rows = [*([label] if label != previous else []), f"{number}\t{window(document.lines[number - 1])}"]
+        label = "-- not committed"
+        if origin := origins.get(number):
+            label = f"-- {origin.commit[:12]} {origin.date} {one_line(origin.author, 100)}"
+        rows = [f"{number}\t{window(document.lines[number - 1])}"]
+        if label != previous_label:
+            rows.insert(0, label)
         if number > first and not page.fits(*rows):
-            return page.result({"line": number})
+            return number
         page.add(*rows)
-        previous = label
-    return page.result({"line": last + 1} if last < total else None)
+        previous_label = label
+    return last + 1

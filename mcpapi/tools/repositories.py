@@ -1,4 +1,4 @@
-"""What this session is, and which repositories it reaches."""
+"""Tools that describe the service, the session and the repositories that it reaches."""
 
 from importlib.metadata import version
 from typing import Any, Literal
@@ -9,6 +9,7 @@ from mcpapi.calls.arguments import Arguments, Name
 from mcpapi.calls.call import Call, Result, as_json
 from mcpapi.events import socket
 from mcpapi.tool import tool
+from mcpapi.tools.reading import MAX_LINES
 from policies.base.paths import is_within
 from policies.rules.document import MAX_REQUEST_BYTES
 from policies.rules.permissions import Permission
@@ -17,6 +18,9 @@ from repos.models import CheckoutStatus, Repository, RootFolder
 from sessions.models import Task
 
 VERSION = version("repomcp")
+
+# "max_lines" and "limit" are the largest values that the reading and searching tools accept for those arguments.
+_LIMITS = {"request_bytes": MAX_REQUEST_BYTES, "max_lines": MAX_LINES, "limit": 5000, "changes": MAX_CHANGES}
 
 
 @tool("About this service", None)
@@ -29,10 +33,10 @@ def service_info(call: Call, arguments: Arguments) -> Result:
             "version": VERSION,
             "session": caller.session.name,
             "role": caller.role.name,
-            "permissions": [each for each in Permission.values if each in caller.permissions],
+            "permissions": [name for name in Permission.values if name in caller.permissions],
             "boundary": caller.boundary.describe(),
-            "websocket": None if call.listener.tunnelled else socket.contract(call.listener.issuer),
-            "limits": {"request_bytes": MAX_REQUEST_BYTES, "max_lines": 2000, "limit": 5000, "changes": MAX_CHANGES},
+            "websocket": None if call.listener.tunnelled else socket.describe_protocol(call.listener.issuer),
+            "limits": _LIMITS,
         }
     )
 
@@ -47,40 +51,57 @@ class RepositoryList(Arguments):
 @tool("List repositories", Permission.METADATA_READ)
 def repository_list(call: Call, arguments: RepositoryList) -> Result:
     """The registered repositories that this session reaches, with their tasks and last known status."""
-    query = (arguments.query or "").casefold()
-    found = [each for each in call.caller.boundary.repositories() if query in each.name.casefold()]
-    if arguments.profile:
-        roots = [each.path for each in RootFolder.objects.all() if each.profile == arguments.profile]
-        found = [each for each in found if any(is_within(each.path, root) for root in roots)]
+    matches = _matching_repositories(call, arguments)
     if arguments.sort == "recent":
-        found.sort(key=lambda each: -each.last_used_at.timestamp() if each.last_used_at else 0)
-    tasks = list(Task.objects.filter(finished_at=None))
-    statuses = {each.root: each for each in CheckoutStatus.objects.all()}
+        matches.sort(key=_last_used, reverse=True)
+    open_tasks = list(Task.objects.filter(finished_at=None))
+    statuses = {status.root: status for status in CheckoutStatus.objects.all()}
     listed = [
-        {**_describe(call, each, tasks), "status": _cached(call, statuses.get(each.path))}
-        for each in found[: arguments.limit]
+        _describe(call, repository, open_tasks, statuses.get(repository.path))
+        for repository in matches[: arguments.limit]
     ]
-    return as_json({"repositories": listed, "total": len(found), "truncated": len(listed) < len(found)})
+    return as_json({"repositories": listed, "total": len(matches), "truncated": len(listed) < len(matches)})
 
 
-def _describe(call: Call, repository: Repository, tasks: list[Task]) -> dict[str, Any]:
-    reaches = call.caller.boundary.reaches
-    own = [task for task in tasks if task.repository_id == repository.pk and reaches(repository, task.root)]
+def _matching_repositories(call: Call, arguments: RepositoryList) -> list[Repository]:
+    query = (arguments.query or "").casefold()
+    matches = [repository for repository in call.caller.boundary.repositories() if query in repository.name.casefold()]
+    if not arguments.profile:
+        return matches
+    roots = [root.path for root in RootFolder.objects.all() if root.profile == arguments.profile]
+    return [repository for repository in matches if any(is_within(repository.path, root) for root in roots)]
+
+
+def _last_used(repository: Repository) -> float:
+    return repository.last_used_at.timestamp() if repository.last_used_at else 0
+
+
+def _describe(
+    call: Call, repository: Repository, open_tasks: list[Task], status: CheckoutStatus | None
+) -> dict[str, Any]:
+    boundary = call.caller.boundary
+    tasks = [
+        task for task in open_tasks if task.repository_id == repository.pk and boundary.reaches(repository, task.root)
+    ]
     return {
         "name": repository.name,
         "path": repository.path,
         "writable": bool(repository.policy.parsed.write.include),
-        "tasks": [{"name": task.name, "phase": task.phase, "branch": task.branch or None} for task in own],
+        "tasks": [{"name": task.name, "phase": task.phase, "branch": task.branch or None} for task in tasks],
+        "status": _last_known_status(call, status),
     }
 
 
-def _cached(call: Call, row: CheckoutStatus | None) -> dict[str, Any] | None:
-    if row is None or not row.local:
+def _last_known_status(call: Call, status: CheckoutStatus | None) -> dict[str, Any] | None:
+    """Summarizes the stored status, without running Git. The forge's part needs its own permission."""
+    if status is None or not status.local:
         return None
-    status = {
-        "observed_at": row.observed_at,
-        **{name: row.local[name] for name in ("branch", "clean", "ahead", "behind")},
-    }
-    if Permission.FORGE_READ in call.caller.permissions and (request := row.forge.get("change_request")):
-        status |= {"request": request["number"], "request_state": request["state"], "ci": row.forge["ci"]["state"]}
-    return status
+    summary: dict[str, Any] = {"observed_at": status.observed_at}
+    for name in ("branch", "clean", "ahead", "behind"):
+        summary[name] = status.local[name]
+    request = status.forge.get("change_request")
+    if request and Permission.FORGE_READ in call.caller.permissions:
+        summary["request"] = request["number"]
+        summary["request_state"] = request["state"]
+        summary["ci"] = status.forge["ci"]["state"]
+    return summary

@@ -12,27 +12,31 @@ from sessions.oauth.listener_identity import SCOPE_KEY
 
 
 class Transport:
-    """Answers in plain JSON, which every client and tunnel takes, unless the request is for a stream."""
+    """Serves MCP requests. Only a subscription is streamed; all else is plain JSON, which suits every tunnel."""
 
     def __init__(self) -> None:
         server = build_server()
-        self._plain = StreamableHTTPSessionManager(
+        self._json_manager = StreamableHTTPSessionManager(
             server, stateless=True, json_response=True, json_cancel_on_disconnect=True
         )
-        self._streaming = StreamableHTTPSessionManager(server, stateless=True)
+        self._stream_manager = StreamableHTTPSessionManager(server, stateless=True)
         self._ready = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._task is None:
             # Daphne has no lifespan events, and the managers must not inherit the first request's context.
-            self._task = asyncio.create_task(self._run(), context=contextvars.Context())
+            self._task = asyncio.create_task(self._run_managers(), context=contextvars.Context())
         await self._ready.wait()
-        streams = header(scope, b"mcp-method") == "subscriptions/listen" and not scope[SCOPE_KEY].tunnelled
-        await (self._streaming if streams else self._plain).handle_request(scope, receive, send)
+        is_subscription = header(scope, b"mcp-method") == "subscriptions/listen"
+        if is_subscription and not scope[SCOPE_KEY].tunnelled:
+            await self._stream_manager.handle_request(scope, receive, send)
+        else:
+            await self._json_manager.handle_request(scope, receive, send)
 
-    async def _run(self) -> None:
+    async def _run_managers(self) -> None:
+        """Starts the wake-up listener and the SDK's session managers, and keeps them running for good."""
         wakeup_listener()
-        async with self._plain.run(), self._streaming.run():
+        async with self._json_manager.run(), self._stream_manager.run():
             self._ready.set()
             await asyncio.Future()

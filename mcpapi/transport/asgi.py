@@ -1,4 +1,4 @@
-"""Small pieces of ASGI that the guards share."""
+"""ASGI types, and helpers for reading headers and sending replies."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, MutableMapping
@@ -12,15 +12,17 @@ Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 
 def header(scope: Scope, name: bytes) -> str | None:
-    """Repeats are joined, so that a second Host or Origin can't hide behind the first."""
+    """Returns a header's value, or None. Repeats are joined, so a second Host or Origin can't go unchecked."""
     values = [value for key, value in scope["headers"] if key == name]
     return b", ".join(values).decode("latin-1") if values else None
 
 
 async def send_json(send: Send, status: int, body: Mapping[str, Any], headers: Mapping[str, str] | None = None) -> None:
+    """Sends a complete, uncacheable JSON response."""
     data = json.dumps(body).encode()
     fields = {"content-type": "application/json", "content-length": str(len(data)), "cache-control": "no-store"}
-    encoded = [(name.encode(), value.encode()) for name, value in {**fields, **(headers or {})}.items()]
+    fields.update(headers or {})
+    encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
     await send({"type": "http.response.start", "status": status, "headers": encoded})
     await send({"type": "http.response.body", "body": data})
 
@@ -28,6 +30,7 @@ async def send_json(send: Send, status: int, body: Mapping[str, Any], headers: M
 async def reject_request(
     scope: Scope, send: Send, status: int, error: str, description: str, headers: Mapping[str, str] | None = None
 ) -> None:
+    """Sends an OAuth-style JSON error. For a WebSocket it rejects the handshake, which the client sees as 403."""
     if scope["type"] == "websocket":
         await send({"type": "websocket.close"})
     else:
@@ -35,4 +38,5 @@ async def reject_request(
 
 
 async def not_found(scope: Scope, receive: Receive, send: Send) -> None:
+    """The ASGI application for addresses that match no route."""
     await reject_request(scope, send, 404, "not_found", "There is nothing at this address.")

@@ -1,4 +1,4 @@
-"""Lets a request reach MCP only with a live token, and keeps one session's flood from the others."""
+"""Authenticates each request, and limits how many requests one session may have in progress."""
 
 import logging
 import time
@@ -7,8 +7,9 @@ from functools import partial
 
 from django.db import DatabaseError, InterfaceError
 
-from mcpapi.calls.request import AuthenticatedRequest
+from mcpapi.calls.request import REQUEST_SCOPE_KEY, AuthenticatedRequest
 from mcpapi.calls.threads import run_in_auth_thread
+from mcpapi.events.socket import accept_and_report_failure
 from mcpapi.transport.asgi import Application, Receive, Scope, Send, header, not_found, reject_request
 from policies import audit
 from policies.base.signing import token_hash
@@ -17,70 +18,81 @@ from sessions.access.lifecycle import LINK_PREFIX
 from sessions.callers import AccessOff, Caller, Credential, Unauthenticated, authenticate, mark_seen
 from sessions.oauth.listener_identity import SCOPE_KEY
 
-MAX_REQUESTS_A_SESSION = 32
+MAX_REQUESTS_PER_SESSION = 32
 _RECORD_EVERY_S = 10
 
 logger = logging.getLogger(__name__)
 
+# When a refusal was last recorded, by session id and detail.
+_last_recorded: dict[tuple[str, str], float] = {}
+
 
 class Guard:
+    """ASGI middleware that passes on only requests with a valid token, adding an AuthenticatedRequest to the scope."""
+
     def __init__(self, inner: Application) -> None:
         self._inner = inner
         self._in_flight = Counter[str]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        in_path = scope.get("url_route", {}).get("kwargs", {}).get("token")
-        scheme, _, bearer = (header(scope, b"authorization") or "").partition(" ")
-        token = in_path or (bearer.strip() if scheme.lower() == "bearer" else "")
-        if in_path and not in_path.startswith(LINK_PREFIX):
+        # A client that can't send headers uses a link, /t/<token>/mcp. It can't sign in, so a bad token gets a 404.
+        path_token = scope.get("url_route", {}).get("kwargs", {}).get("token")
+        if path_token and not path_token.startswith(LINK_PREFIX):
             return await not_found(scope, receive, send)
+        token = path_token or _bearer_token(scope)
         if not token:
-            return await _challenge(scope, send, "This server needs a sign-in.", "")
-        credential = Credential(token_hash(token), scope[SCOPE_KEY].audience)
+            return await _ask_to_sign_in(scope, send, "This server needs a sign-in.", token_was_sent=False)
+        listener = scope[SCOPE_KEY]
+        credential = Credential(token_hash(token), listener.audience)
         try:
-            caller = await run_in_auth_thread(partial(_admit, credential))
+            caller = await run_in_auth_thread(partial(_authenticate_and_record, credential))
         except Unauthenticated as refusal:
-            if in_path:
+            if path_token:
                 return await not_found(scope, receive, send)
-            return await _challenge(scope, send, refusal.message, 'error="invalid_token", ')
+            return await _ask_to_sign_in(scope, send, refusal.message, token_was_sent=True)
         except AccessOff as refusal:
             return await reject_request(scope, send, 403, "access_denied", refusal.message)
-        except (DatabaseError, InterfaceError):
-            return await reject_request(
-                scope, send, 503, "temporarily_unavailable", "The database can't be read just now."
-            )
-        await self._pass_on(
-            {**scope, "admission": AuthenticatedRequest(credential, scope[SCOPE_KEY], caller)}, receive, send
-        )
+        except (DatabaseError, InterfaceError) as error:
+            return await _report_database_error(scope, receive, send, error)
+        await self._forward(AuthenticatedRequest(credential, listener, caller), scope, receive, send)
 
-    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
-        session = scope["admission"].caller.session
-        if self._in_flight[session.pk] >= MAX_REQUESTS_A_SESSION:
+    async def _forward(self, request: AuthenticatedRequest, scope: Scope, receive: Receive, send: Send) -> None:
+        session = request.caller.session
+        if self._in_flight[session.pk] >= MAX_REQUESTS_PER_SESSION:
             await run_in_auth_thread(partial(record_refusal, session.actor, Code.BUSY, "too many requests at once"))
-            problem = f"This session has {MAX_REQUESTS_A_SESSION} requests under way. Wait for them."
+            problem = f"This session has {MAX_REQUESTS_PER_SESSION} requests in progress. Wait for them to finish."
             return await reject_request(scope, send, 429, "too_many_requests", problem, {"retry-after": "1"})
         self._in_flight[session.pk] += 1
         try:
-            await self._inner(scope, receive, send)
+            await self._inner({**scope, REQUEST_SCOPE_KEY: request}, receive, send)
         finally:
-            self._in_flight -= Counter([session.pk])
-
-
-_last_recorded: dict[tuple[str, str], float] = {}
+            self._in_flight[session.pk] -= 1
+            if not self._in_flight[session.pk]:
+                del self._in_flight[session.pk]
 
 
 def record_refusal(actor: audit.Actor, code: Code, detail: str) -> None:
-    """For a request that never became a call. One row stands for a burst, so that a flood can't fill the disk."""
-    key, now = (actor.session_id, detail), time.monotonic()
-    if key not in _last_recorded or now - _last_recorded[key] > _RECORD_EVERY_S:
-        _last_recorded[key] = now
-        try:
-            audit.record(actor=actor, tool="request", outcome=code, detail=detail)
-        except DatabaseError as error:
-            logger.error("A refusal could not be recorded: %s", error)
+    """Audits a request that was refused before it became a call.
+
+    Repeats within a few seconds are not recorded, so that a flood can't fill the disk.
+    """
+    key = (actor.session_id, detail)
+    now = time.monotonic()
+    if key in _last_recorded and now - _last_recorded[key] <= _RECORD_EVERY_S:
+        return
+    _last_recorded[key] = now
+    try:
+        audit.record(actor=actor, tool="request", outcome=code, detail=detail)
+    except DatabaseError as error:
+        logger.error("A refusal could not be recorded: %s", error)
 
 
-def _admit(credential: Credential) -> Caller:
+def _bearer_token(scope: Scope) -> str:
+    scheme, _, token = (header(scope, b"authorization") or "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def _authenticate_and_record(credential: Credential) -> Caller:
     try:
         caller = authenticate(credential)
     except (Unauthenticated, AccessOff) as refusal:
@@ -90,11 +102,20 @@ def _admit(credential: Credential) -> Caller:
     try:
         mark_seen(caller.session)
     except DatabaseError as error:
-        logger.error("A session's last use could not be noted: %s", error)
+        logger.error("A session's last use could not be saved: %s", error)
     return caller
 
 
-async def _challenge(scope: Scope, send: Send, description: str, error: str) -> None:
-    metadata = f"{scope[SCOPE_KEY].issuer}/.well-known/oauth-protected-resource/mcp"
-    challenge = {"www-authenticate": f'Bearer {error}resource_metadata="{metadata}"'}
-    await reject_request(scope, send, 401, "invalid_token", description, challenge)
+async def _ask_to_sign_in(scope: Scope, send: Send, description: str, *, token_was_sent: bool) -> None:
+    """Sends a 401 whose WWW-Authenticate header leads the client to the OAuth metadata."""
+    parameters = f'resource_metadata="{scope[SCOPE_KEY].issuer}/.well-known/oauth-protected-resource/mcp"'
+    if token_was_sent:
+        parameters = f'error="invalid_token", {parameters}'
+    await reject_request(scope, send, 401, "invalid_token", description, {"www-authenticate": f"Bearer {parameters}"})
+
+
+async def _report_database_error(scope: Scope, receive: Receive, send: Send, error: Exception) -> None:
+    if scope["type"] == "websocket":
+        await accept_and_report_failure(scope, receive, send, error)
+    else:
+        await reject_request(scope, send, 503, "temporarily_unavailable", "The database can't be read just now.")

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
@@ -15,15 +15,25 @@ from policies.rules.permissions import Permission
 
 Context = ServerRequestContext[Any, Any]
 
-# For each argument: what it is, and what the model does without it.
+
+class _Argument(NamedTuple):
+    description: str
+    # The text that takes the argument's place when the user leaves it out.
+    fallback: str
+
+
 _ARGUMENTS = {
-    "repository": ("A registered repository's name.", "(the one from repository_list; ask me if there are several)"),
-    "base_ref": ("What the branch will be merged into.", "(the default_branch from repository_info)"),
+    "repository": _Argument(
+        "A registered repository's name.", "(the one from repository_list; ask me if there are several)"
+    ),
+    "base_ref": _Argument("What the branch will be merged into.", "(the default_branch from repository_info)"),
 }
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """A prompt, whose arguments are the `{name}` placeholders in its template. All of them are optional."""
+
     name: str
     title: str
     description: str
@@ -31,21 +41,27 @@ class Prompt:
 
     @cached_property
     def listing(self) -> types.Prompt:
-        arguments = [types.PromptArgument(name=name, description=_ARGUMENTS[name][0]) for name in self.argument_names]
+        """The prompt's entry in the reply to prompts/list."""
+        arguments = [
+            types.PromptArgument(name=name, description=_ARGUMENTS[name].description) for name in self.argument_names
+        ]
         return types.Prompt(name=self.name, title=self.title, description=self.description, arguments=arguments)
 
     @property
     def argument_names(self) -> list[str]:
         return [name for name in _ARGUMENTS if f"{{{name}}}" in self.template]
 
-    def text(self, given: dict[str, str]) -> str:
-        if unknown := given.keys() - set(self.argument_names):
+    def render(self, arguments: dict[str, str]) -> str:
+        """Returns the template with each argument quoted in its place. Raises an MCPError for an unknown argument."""
+        if unknown := arguments.keys() - set(self.argument_names):
             valid = ", ".join(self.argument_names)
-            raise MCPError(
-                types.INVALID_PARAMS, f"There is no argument {quoted(min(unknown))}. The valid ones: {valid}."
-            )
-        values = {name: json.dumps(one_line(value, 1000), ensure_ascii=False) for name, value in given.items() if value}
-        return self.template.format(**{name: values.get(name, about[1]) for name, about in _ARGUMENTS.items()})
+            problem = f"There is no argument {quoted(min(unknown))}. The valid ones: {valid}."
+            raise MCPError(types.INVALID_PARAMS, problem)
+        values = {name: argument.fallback for name, argument in _ARGUMENTS.items()}
+        for name, value in arguments.items():
+            if value:
+                values[name] = json.dumps(one_line(value, 1000), ensure_ascii=False)
+        return self.template.format(**values)
 
 
 PROMPTS = {
@@ -56,7 +72,7 @@ PROMPTS = {
             "Review this branch",
             "A review of the branch's commits, with a verdict.",
             'Review my branch with repomcp. Call workspace_open with repository {repository}, mode "review", base_ref '
-            '{base_ref} and head_ref "HEAD". Read git_diff to its end, and the code round each change. Look for bugs, '
+            '{base_ref} and head_ref "HEAD". Read git_diff to its end, and the code around each change. Look for bugs, '
             "security holes and missing tests. Then call finish with ship or no-ship and your findings, worst first, "
             "each with its file and line, and show them to me.",
         ),
@@ -71,23 +87,26 @@ PROMPTS = {
         Prompt(
             "fix_ci",
             "Fix CI",
-            "Find out why this branch's checks fail, and mend that.",
+            "Find out why this branch's checks fail, and fix that.",
             "Fix this branch's CI with repomcp. Call workspace_open with repository {repository}, then forge_report "
             "for the failing checks, and fast_context with the error. Once you know the cause, call workspace_open "
             'with mode "code" and a reason, and tell me the approval code if there is one. Make the smallest change '
-            "that mends the cause, run verify_project, and call finish. Don't weaken a test to make it pass.",
+            "that fixes the cause, run verify_project, and call finish. Don't weaken a test to make it pass.",
         ),
     )
 }
 
 
 async def list_prompts(context: Context, params: types.PaginatedRequestParams | None) -> types.ListPromptsResult:
-    reads = Permission.CONTENT_READ in authenticated_request(context).caller.permissions
-    return types.ListPromptsResult(prompts=[each.listing for each in PROMPTS.values() if reads])
+    """Lists the prompts. They all read code, so a caller that may not gets none."""
+    if Permission.CONTENT_READ not in authenticated_request(context).caller.permissions:
+        return types.ListPromptsResult(prompts=[])
+    return types.ListPromptsResult(prompts=[prompt.listing for prompt in PROMPTS.values()])
 
 
 async def get_prompt(context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
-    if (prompt := PROMPTS.get(params.name)) is None:
+    prompt = PROMPTS.get(params.name)
+    if prompt is None:
         raise MCPError(types.INVALID_PARAMS, f"There is no prompt {quoted(params.name)}. Use {', '.join(PROMPTS)}.")
-    message = types.PromptMessage(role="user", content=types.TextContent(text=prompt.text(params.arguments or {})))
+    message = types.PromptMessage(role="user", content=types.TextContent(text=prompt.render(params.arguments or {})))
     return types.GetPromptResult(description=prompt.description, messages=[message])

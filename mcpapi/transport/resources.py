@@ -1,4 +1,4 @@
-"""Status as MCP resources: listed, read afresh, and subscribed to."""
+"""Serves the status of watched checkouts as MCP resources, which a client can list, read and subscribe to."""
 
 import asyncio
 from contextlib import suppress
@@ -12,11 +12,13 @@ from mcp.shared.exceptions import MCPError
 
 from mcpapi.calls.arguments import Arguments
 from mcpapi.calls.call import Call, Wait
-from mcpapi.calls.request import authenticated_request
+from mcpapi.calls.request import AuthenticatedRequest, authenticated_request
 from mcpapi.calls.threads import run_in_session_thread
 from mcpapi.calls.wakeup_listener import wakeup_listener
 from mcpapi.dispatch import Dispatch
-from mcpapi.events.follower import Follower
+from mcpapi.events.failures import report_failure
+from mcpapi.events.follower import Follower, Snapshot
+from mcpapi.events.subscriptions import MAX_REPOSITORIES
 from mcpapi.tool import tool
 from mcpapi.tools.forge import fresh_snapshot
 from mcpapi.transport.guard import record_refusal
@@ -30,7 +32,7 @@ from sessions.models import Watch
 
 Context = ServerRequestContext[Any, Any]
 
-MAX_FOLLOWED = 10
+_MAX_LISTED = 200
 _JSON = "application/json"
 
 
@@ -40,67 +42,88 @@ class ResourceRead(Arguments):
 
 @tool("Read a resource", Permission.STATUS_SUBSCRIBE)
 def resource_read(call: Call, arguments: ResourceRead) -> Wait:
-    """Not in the catalog: it lets a resource be authorized and audited as a call is."""
-    return fresh_snapshot(call, authorized_watch(call.caller, arguments.uri), wrapped=False)
+    """Reads a resource. This tool is not in the catalog; it exists so that Dispatch authorizes and audits the read."""
+    return fresh_snapshot(call, authorized_watch(call.caller, arguments.uri), include_uri=False)
 
 
 async def list_resources(context: Context, params: types.PaginatedRequestParams | None) -> types.ListResourcesResult:
-    admission = authenticated_request(context)
-    return types.ListResourcesResult(
-        resources=await run_in_session_thread(admission.session_id, partial(_listed, admission.caller))
-    )
+    """Lists the session's watches that it is still allowed to read."""
+    request = authenticated_request(context)
+    resources = await run_in_session_thread(request.session_id, partial(_readable_resources, request.caller))
+    return types.ListResourcesResult(resources=resources)
 
 
 async def list_templates(
     context: Context, params: types.PaginatedRequestParams | None
 ) -> types.ListResourceTemplatesResult:
-    """None, because only watch_repository can name a resource."""
+    """Returns no templates, because a resource's URI can only come from watch_repository."""
     return types.ListResourceTemplatesResult(resource_templates=[])
 
 
 async def read_resource(context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-    admission, tools = authenticated_request(context), {resource_read.name: resource_read}
-    dispatch = Dispatch(admission.credential, admission.listener, resource_read.name, {"uri": params.uri}, tools)
-    if (result := await run_call(admission, dispatch)).refused:
+    """Returns a fresh snapshot of a watched checkout."""
+    request = authenticated_request(context)
+    tools = {resource_read.name: resource_read}
+    dispatch = Dispatch(request.credential, request.listener, resource_read.name, {"uri": params.uri}, tools)
+    result = await run_call(request, dispatch)
+    if result.refused:
         raise MCPError(types.INVALID_PARAMS, result.text, {"uri": params.uri})
-    return types.ReadResourceResult(
-        contents=[types.TextResourceContents(uri=params.uri, mime_type=_JSON, text=result.text)]
-    )
+    contents = types.TextResourceContents(uri=params.uri, mime_type=_JSON, text=result.text)
+    return types.ReadResourceResult(contents=[contents])
 
 
 async def listen(context: Context, params: types.SubscriptionsListenRequestParams) -> types.SubscriptionsListenResult:
-    admission, uris = authenticated_request(context), params.notifications.resource_subscriptions or []
-    if admission.listener.tunnelled or len(uris) > MAX_FOLLOWED:
-        problem = f"A stream follows up to {MAX_FOLLOWED} resources, and none passes a tunnel. Read them instead."
-        raise MCPError(types.INVALID_PARAMS, problem)
+    """Streams a notification for each change in the requested resources.
+
+    The stream ends normally when the session loses access, and with an error when the server fails.
+    """
+    request = authenticated_request(context)
+    follower = await _start_following(request, params.notifications.resource_subscriptions or [])
+    bus = InMemorySubscriptionBus()
+    handler = ListenHandler(bus)
+    publisher = asyncio.create_task(_publish_changes(request, follower, bus))
+    publisher.add_done_callback(lambda _: handler.close())
     try:
-        sent = await run_in_session_thread(admission.session_id, partial(_as_they_stand, admission.caller, uris))
+        result = await handler(context, params)
+        failure = publisher.result() if publisher.done() else None
+    finally:
+        publisher.cancel()
+    if failure:
+        raise MCPError(types.INTERNAL_ERROR, str(failure))
+    return result
+
+
+async def _start_following(request: AuthenticatedRequest, uris: list[str]) -> Follower:
+    if request.listener.tunnelled or len(uris) > MAX_REPOSITORIES:
+        problem = f"A stream can follow at most {MAX_REPOSITORIES} resources, and doesn't work through a tunnel."
+        raise MCPError(types.INVALID_PARAMS, f"{problem} Read the resources instead.")
+    try:
+        snapshots = await run_in_session_thread(request.session_id, partial(_current_snapshots, request.caller, uris))
     except Refusal as refusal:
         raise MCPError(types.INVALID_PARAMS, str(refusal)) from None
-    bus = InMemorySubscriptionBus()
-    handler, follower = ListenHandler(bus), Follower(admission.credential, dict(sent))
+    except Exception as error:
+        raise MCPError(types.INTERNAL_ERROR, str(report_failure(error))) from None
+    return Follower(request.credential, dict(snapshots))
 
-    async def publish() -> None:
-        try:
-            with suppress(Refusal):
-                while True:
-                    mark = wakeup_listener().mark()
-                    for uri in {
-                        event.uri for event in await run_in_session_thread(admission.session_id, follower.news)
-                    }:
-                        await bus.publish(ResourceUpdated(uri))
-                    await wakeup_listener().sleep(mark)
-        finally:
-            handler.close()
 
-    publishing = asyncio.create_task(publish())
+async def _publish_changes(
+    request: AuthenticatedRequest, follower: Follower, bus: InMemorySubscriptionBus
+) -> Refusal | None:
+    """Publishes changes until the session loses access. If the server fails first, returns what to tell the client."""
     try:
-        return await handler(context, params)
-    finally:
-        publishing.cancel()
+        while True:
+            next_wakeup = wakeup_listener().mark()
+            events = await run_in_session_thread(request.session_id, follower.poll)
+            for uri in {event.uri for event in events}:
+                await bus.publish(ResourceUpdated(uri))
+            await wakeup_listener().sleep(next_wakeup)
+    except Refusal:
+        return None
+    except Exception as error:
+        return report_failure(error)
 
 
-def _as_they_stand(caller: Caller, uris: list[str]) -> dict[str, Any]:
+def _current_snapshots(caller: Caller, uris: list[str]) -> dict[str, Snapshot]:
     try:
         return {uri: snapshot_of(authorized_watch(caller, uri).status) for uri in uris}
     except Refusal as refusal:
@@ -108,12 +131,11 @@ def _as_they_stand(caller: Caller, uris: list[str]) -> dict[str, Any]:
         raise
 
 
-def _listed(caller: Caller) -> list[types.Resource]:
+def _readable_resources(caller: Caller) -> list[types.Resource]:
     resources = []
-    for watch in Watch.objects.filter(session=caller.session)[:200]:
+    for watch in Watch.objects.filter(session=caller.session)[:_MAX_LISTED]:
         with suppress(Refusal):
             root = authorized_watch(caller, watch.pk).status.root
-            resources.append(
-                types.Resource(uri=URI_PREFIX + watch.pk, name=f"Status of {watch.name or root}", mime_type=_JSON)
-            )
+            name = f"Status of {watch.name or root}"
+            resources.append(types.Resource(uri=URI_PREFIX + watch.pk, name=name, mime_type=_JSON))
     return resources

@@ -1,4 +1,4 @@
-"""The MCP SDK's server, with our handlers."""
+"""Builds the MCP SDK's server, and connects each MCP method to its handler."""
 
 from typing import Any
 
@@ -47,8 +47,8 @@ async def _list_tools(context: Context, params: types.PaginatedRequestParams | N
 
 
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-    admission = authenticated_request(context)
-    dispatch = Dispatch(admission.credential, admission.listener, params.name, params.arguments or {})
-    result = await run_call(admission, dispatch)
+    request = authenticated_request(context)
+    dispatch = Dispatch(request.credential, request.listener, params.name, params.arguments or {})
+    result = await run_call(request, dispatch)
     content: list[types.ContentBlock] = [types.TextContent(text=result.text)]
     return types.CallToolResult(content=content, structured_content=result.structured, is_error=result.refused)
