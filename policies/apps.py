@@ -9,10 +9,11 @@ class PoliciesConfig(AppConfig):
     name = "policies"
 
     def ready(self) -> None:
-        post_migrate.connect(_install_first_rows, sender=self)
+        post_migrate.connect(_create_initial_rows, sender=self)
 
 
-def _install_first_rows(**_: Any) -> None:
+def _create_initial_rows(**_: Any) -> None:
+    # Django imports this module before models can be imported.
     from policies.audit.chain import start_chain
     from policies.models import AccessSwitch
     from policies.roles import install_built_in_roles

@@ -1,3 +1,5 @@
+"""The tables for policies, roles, the access switch and the audit log."""
+
 from functools import cached_property
 from typing import Any
 
@@ -7,8 +9,12 @@ from django.db import models
 from policies.rules.document import PolicyDocument
 from policies.rules.presets import template_name
 
+_OWNER_LABELS = {"admin": "owner (admin)", "cli": "owner (CLI)"}
+
 
 class Policy(models.Model):
+    """Stores one repository's policy document and its digest."""
+
     document = models.JSONField()
     digest = models.CharField(max_length=64)
 
@@ -24,12 +30,15 @@ class Policy(models.Model):
 
 
 class Role(models.Model):
-    """Kinds of action. A restricted role reaches only its root folders and the repositories given to its group."""
+    """Names a set of permissions.
+
+    A restricted role reaches only its root folders and the repositories assigned to its group.
+    """
 
     name = models.SlugField(max_length=64, unique=True)
     built_in = models.BooleanField(default=False)
     permissions = models.JSONField(default=list)
-    # Stored, not inferred: losing its last repository must not open a role to all of them.
+    # Stored rather than inferred, so that a role which loses its last repository doesn't gain access to all of them.
     restricted = models.BooleanField(default=False)
     roots = models.JSONField(default=list, blank=True)
     group = models.OneToOneField(Group, on_delete=models.PROTECT)
@@ -42,13 +51,13 @@ class Role(models.Model):
 
 
 class AccessSwitch(models.Model):
-    """One row. Without it, access is off."""
+    """Turns access on or off for all clients. The table has one row; if that is missing, access is off."""
 
     on = models.BooleanField(default=True)
 
 
 class AuditEvent(models.Model):
-    """Holds names, not foreign keys, so that a row outlives what it is about."""
+    """Records one call or action. It stores names, not foreign keys, so it outlives its session and repository."""
 
     id = models.BigIntegerField(primary_key=True)
     time = models.DateTimeField(db_index=True)
@@ -78,7 +87,8 @@ class AuditEvent(models.Model):
 
     @property
     def who(self) -> str:
-        return self.session or {"admin": "owner (admin)", "cli": "owner (CLI)"}.get(self.via, self.via)
+        """Returns the actor's name for display."""
+        return self.session or _OWNER_LABELS.get(self.via, self.via)
 
     def as_json(self) -> dict[str, Any]:
         fields = ("via", "session", "session_id", "tool", "repository", "paths", "outcome", "detail", "duration_ms")
@@ -86,7 +96,7 @@ class AuditEvent(models.Model):
 
 
 class AuditPath(models.Model):
-    """Indexes the rows by the paths in them."""
+    """Indexes audit events by the paths that they list."""
 
     pk = models.CompositePrimaryKey("event", "path")
     event = models.ForeignKey(AuditEvent, on_delete=models.DO_NOTHING, db_index=False, db_constraint=False)
@@ -97,7 +107,10 @@ class AuditPath(models.Model):
 
 
 class AuditChain(models.Model):
-    """One row: both ends of the chain, sealed, so that cutting rows off either end shows."""
+    """Stores the audit chain's header: the id and seal at each end, under an HMAC that exposes truncation.
+
+    The table has one row. `start_id` is the last event that was trimmed, so the chain begins just after it.
+    """
 
     start_id = models.BigIntegerField(default=0)
     start_seal = models.CharField(max_length=64, blank=True)

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Code(StrEnum):
+    """Lists the kinds of refusal. Clients match on these values, so they must not change."""
+
     INVALID_ARGUMENT = "INVALID_ARGUMENT"
     NOT_FOUND = "NOT_FOUND"
     FORBIDDEN = "FORBIDDEN"
@@ -24,9 +26,9 @@ class Code(StrEnum):
 
 
 class Refusal(Exception):
-    """Says what happened and what to do next. The message must be safe for an agent to read.
+    """Reports why a request was not carried out, and what to do next.
 
-    `paths` are the files whose content the message quotes.
+    The message must be safe for an agent to read. `paths` are the files whose content the message quotes.
     """
 
     def __init__(self, code: Code, message: str, *, paths: tuple[str, ...] = ()) -> None:

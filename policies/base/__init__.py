@@ -1,1 +1,1 @@
-"""Paths, signing and safe text: what every other package builds on."""
+"""Helpers for paths, signing and escaping text, which every other package uses."""

@@ -1,4 +1,4 @@
-"""Paths inside a checkout: one spelling, and the folded form in which denials compare."""
+"""Validates, normalizes and compares paths inside a checkout."""
 
 import re
 import unicodedata
@@ -11,50 +11,60 @@ MAX_PATH_BYTES = 4096
 MAX_NAME_BYTES = 255
 
 # A name with a control character could forge a line of a result; a surrogate is a byte that is not UTF-8.
-_UNSERVABLE = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]")
+_UNSAFE_CHARACTERS = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]")
 # HFS+ skips these when it compares names, so there ".g\u200cit" is ".git".
-_IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+_IGNORED_BY_HFS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
 
 def nfc(path: str) -> str:
+    """Returns the path in Unicode's composed form, NFC."""
     return path if path.isascii() else unicodedata.normalize("NFC", path)
 
 
 def fold(path: str) -> str:
-    """The same string for every spelling that some filesystem takes as one name."""
+    """Returns a comparison key that is equal for paths which some filesystem treats as the same. Denials use it."""
     if path.isascii():
         return path.lower()
-    return nfc(unicodedata.normalize("NFD", _IGNORABLE.sub("", path)).casefold())
+    return nfc(unicodedata.normalize("NFD", _IGNORED_BY_HFS.sub("", path)).casefold())
 
 
 def is_safe_name(name: str) -> bool:
-    return _UNSERVABLE.search(name) is None
+    """Returns whether the name is valid UTF-8 with no control character or line separator."""
+    return _UNSAFE_CHARACTERS.search(name) is None
 
 
 def is_valid(path: str) -> bool:
-    """Whether this is a path in its one spelling: relative, with no empty, `.` or `..` part."""
+    """Returns whether the path is in normal form: safe, relative, and with no empty, `.` or `..` part."""
     return is_safe_name(path) and not {"", ".", ".."}.intersection(path.split("/"))
 
 
-def parse_path(given: str, *, roots: Sequence[str] = ()) -> str:
-    """The one spelling of a client's path; the root is "". An absolute path must lie in one of `roots`."""
-    if not is_safe_name(given):
-        raise _invalid(given, "holds a control character")
-    parts = _parts(given)
-    if len(given.encode()) > MAX_PATH_BYTES or any(len(part.encode()) > MAX_NAME_BYTES for part in parts):
-        raise _invalid(given, "is too long")
+def has_dot_component(path: str) -> bool:
+    """Returns whether the file's name, or that of a folder above it, starts with a dot."""
+    return "/." in f"/{path}"
+
+
+def parse_path(path: str, *, roots: Sequence[str] = ()) -> str:
+    """Returns a client's path in normal form, where the checkout's root is "". Raises a Refusal if it is invalid.
+
+    An absolute path must be inside one of `roots`, and is made relative to it.
+    """
+    if not is_safe_name(path):
+        raise _invalid(path, "contains a control character")
+    parts = _parts(path)
+    if len(path.encode()) > MAX_PATH_BYTES or any(len(part.encode()) > MAX_NAME_BYTES for part in parts):
+        raise _invalid(path, "is too long")
     if ".." in parts:
-        raise _invalid(given, "holds '..'")
-    if not given.startswith("/"):
+        raise _invalid(path, "contains '..'")
+    if not path.startswith("/"):
         return "/".join(parts)
-    for root in map(_parts, roots):
-        if parts[: len(root)] == root:
-            return "/".join(parts[len(root) :])
-    raise _invalid(given, "is outside the checkout")
+    for root_parts in map(_parts, roots):
+        if parts[: len(root_parts)] == root_parts:
+            return "/".join(parts[len(root_parts) :])
+    raise _invalid(path, "is outside the checkout")
 
 
 def parents(path: str) -> Iterator[str]:
-    """The folders above a path, outermost first, without the root."""
+    """Yields the folders above a path, outermost first, without the root."""
     end = path.find("/")
     while end != -1:
         yield path[:end]
@@ -62,10 +72,12 @@ def parents(path: str) -> Iterator[str]:
 
 
 def join(folder: str, name: str) -> str:
+    """Returns the path of a name in a folder, where the root folder is ""."""
     return f"{folder}/{name}" if folder else name
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Returns whether the path is the folder or is beneath it. The root folder, "", contains every path."""
     return not folder or path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
@@ -73,8 +85,8 @@ def _parts(path: str) -> list[str]:
     return [part for part in path.split("/") if part not in ("", ".")]
 
 
-def _invalid(given: str, problem: str) -> Refusal:
+def _invalid(path: str, problem: str) -> Refusal:
     return Refusal(
         Code.INVALID_ARGUMENT,
-        f"The path {quoted(given)} {problem}. Give a path from the checkout's root, such as src/app.py.",
+        f"The path {quoted(path)} {problem}. Give a path from the checkout's root, such as src/app.py.",
     )

@@ -1,4 +1,4 @@
-"""Keyed digests under this install's secret, and the hashes that stand in for tokens."""
+"""Signs values with this install's secret key, and creates and hashes tokens."""
 
 import hashlib
 import hmac
@@ -9,14 +9,16 @@ from django.conf import settings
 
 
 def sign(purpose: str, *values: object) -> str:
+    """Returns an HMAC of the values, in hex. `purpose` keeps a signature for one use from being valid for another."""
     message = json.dumps([purpose, *values], separators=(",", ":"))
     return hmac.digest(settings.SECRET_KEY.encode(), message.encode(), "sha256").hex()
 
 
 def new_token(kind: str) -> str:
-    """The prefix lets masking find a token of ours wherever it turns up."""
+    """Returns a random token, with a prefix that lets secret masking recognise it."""
     return f"rmcp_{kind}_{secrets.token_urlsafe(32)}"
 
 
 def token_hash(token: str) -> str:
+    """Returns the hash that is stored instead of the token."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -1,32 +1,51 @@
-"""Keeps other people's text from acting on a terminal, a log or a spreadsheet."""
+"""Escapes untrusted text so that it can't control a terminal, forge a log line or run in a spreadsheet."""
 
 import re
 
-# Controls, line separators, bidirectional overrides and lone surrogates.
-_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, line separators, bidirectional overrides and lone surrogates.
+_UNSAFE_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MAX_QUOTED_CHARS = 200
+_FORMULA_PREFIXES = ("=", "+", "-", "@")
 
 
 def one_line(text: str, limit: int | None = None) -> str:
-    """The text with every active character written as an escape, cut to `limit`."""
-    shown = _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text[: limit and limit + 1])
-    return shown if limit is None or len(shown) <= limit else shown[: limit - 1] + "…"
+    """Returns the text with unsafe characters escaped. A result longer than `limit` is cut and ends in an ellipsis."""
+    if limit is not None:
+        # Don't escape more than can be shown. The extra character tells whether the text is too long.
+        text = text[: limit + 1]
+    escaped = _UNSAFE_CHARACTERS.sub(_escape, text)
+    if limit is not None and len(escaped) > limit:
+        return escaped[: limit - 1] + "…"
+    return escaped
 
 
 def many_lines(text: str) -> str:
-    """As `one_line`, but line ends and tabs stay."""
+    """Returns the text with unsafe characters escaped, except for line ends and tabs."""
     lines = text.replace("\r\n", "\n").split("\n")
-    return "\n".join("\t".join(map(one_line, line.split("\t"))) for line in lines)
+    return "\n".join(_escape_except_tabs(line) for line in lines)
 
 
 def quoted(text: str) -> str:
-    """A client's value as it is repeated in a message."""
-    return f"'{one_line(text, 200)}'"
+    """Returns an untrusted value escaped, shortened and in quotes, for use in a message."""
+    return f"'{one_line(text, _MAX_QUOTED_CHARS)}'"
 
 
 def spreadsheet_cell(text: str) -> str:
-    shown = one_line(text)
-    return f"'{shown}" if shown.lstrip().startswith(("=", "+", "-", "@")) else shown
+    """Returns the text escaped, with an apostrophe in front if a spreadsheet would take it for a formula."""
+    escaped = one_line(text)
+    return f"'{escaped}" if escaped.lstrip().startswith(_FORMULA_PREFIXES) else escaped
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Returns the number with its noun, as in "1 file" or "1,200 files". Pass `plural` if it is irregular."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    return f"{number:,} {plural or noun + 's'}"
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match.group().encode("unicode_escape").decode()
+
+
+def _escape_except_tabs(line: str) -> str:
+    return "\t".join(map(one_line, line.split("\t")))

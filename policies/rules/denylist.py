@@ -1,4 +1,4 @@
-"""Names that no policy can admit."""
+"""The built-in denials: folders and files that no policy can allow."""
 
 import re
 
@@ -8,6 +8,7 @@ VERSION_CONTROL = frozenset({".git", ".hg", ".svn"})
 SECRET_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure", ".gcloud", ".terraform.d"})
 DENIED_FOLDERS = VERSION_CONTROL | SECRET_FOLDERS
 EXAMPLE_SUFFIXES = (".example", ".sample", ".template", ".tmpl", ".dist")
+# An edit writes to a temporary file with this prefix, then renames it.
 STAGING_PREFIX = ".repomcp-"
 
 _SECRET_FILE = re.compile(
@@ -26,16 +27,20 @@ _SECRET_FILE = re.compile(
 
 
 def denied_folder(path: str) -> str | None:
-    """The first part of the path that is a denied folder, or one of our own half-written files."""
+    """Returns the first part of the path that is a denied folder or an edit's temporary file, if there is one."""
     parts = fold(path).split("/")
     return next((part for part in parts if part in DENIED_FOLDERS or part.startswith(STAGING_PREFIX)), None)
 
 
 def is_secret_file(path: str) -> bool:
-    """By name. An example of a secret file counts too, because people fill those in."""
-    name = fold(path.rpartition("/")[2])
+    """Returns whether files with this name usually contain secrets.
+
+    An example of such a file, like `.env.example`, counts too, because people put real values in those.
+    """
+    _, _, name = path.rpartition("/")
+    name = fold(name)
     while not _SECRET_FILE.fullmatch(name):
         if not name.endswith(EXAMPLE_SUFFIXES):
             return False
-        name = name.rpartition(".")[0]
+        name, _, _ = name.rpartition(".")
     return True

@@ -1,4 +1,4 @@
-"""The policy format."""
+"""The policy's JSON format, as pydantic models. docs/policy.md describes each key."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from policies.base.paths import has_dot_component
 from policies.rules.denylist import EXAMPLE_SUFFIXES
 from policies.rules.patterns import has_wildcard, normalize_pattern
 
@@ -16,44 +17,52 @@ MAX_REQUEST_BYTES = 2 * MIB
 MAX_INVENTORY_PATHS = 1_000_000
 
 
-def _exact_path(path: str) -> str:
+def _validate_exact_path(path: str) -> str:
     if has_wildcard(path):
         raise ValueError("must be an exact path, not a pattern")
     return normalize_pattern(path.removesuffix("/"))
 
 
-def _example_file(path: str) -> str:
+def _validate_example_file(path: str) -> str:
     if not path.lower().endswith(EXAMPLE_SUFFIXES):
         raise ValueError(f"must end in one of {', '.join(EXAMPLE_SUFFIXES)}")
     return path
 
 
-def _extension(extension: str) -> str:
+def _validate_extension(extension: str) -> str:
     if not re.fullmatch(r"\.[A-Za-z0-9]{1,16}", extension):
         raise ValueError("must be a dot and then letters or digits, such as .py")
     return extension
 
 
 Pattern = Annotated[str, AfterValidator(normalize_pattern)]
-Exclusion = Annotated[str, AfterValidator(partial(normalize_pattern, denies=True))]
-ExactPath = Annotated[str, AfterValidator(_exact_path)]
+ExcludePattern = Annotated[str, AfterValidator(partial(normalize_pattern, denies=True))]
+ExactPath = Annotated[str, AfterValidator(_validate_exact_path)]
+ExampleFile = Annotated[ExactPath, AfterValidator(_validate_example_file)]
+Extension = Annotated[str, AfterValidator(_validate_extension)]
 Positive = Annotated[int, Field(gt=0, le=2**50)]
 Period = Annotated[int, Field(gt=0, le=100_000)]
 
 
-class Part(BaseModel):
+class StrictModel(BaseModel):
+    """Makes every object in a policy immutable, and rejects unknown keys and values of the wrong type."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
-class Scope(Part):
+class Scope(StrictModel):
+    """Selects the paths that match an include pattern and no exclude pattern."""
+
     include: list[Pattern]
-    exclude: list[Exclusion] = []
+    exclude: list[ExcludePattern] = []
 
 
-class Creation(Part):
+class Creation(StrictModel):
+    """Says which new files may be created: those that match `paths`, or have one of `extensions` in `directories`."""
+
     paths: list[Pattern] = []
     directories: list[ExactPath] = []
-    extensions: list[Annotated[str, AfterValidator(_extension)]] = []
+    extensions: list[Extension] = []
 
     @model_validator(mode="after")
     def _directories_need_extensions(self) -> Self:
@@ -62,7 +71,9 @@ class Creation(Part):
         return self
 
 
-class Check(Part):
+class Check(StrictModel):
+    """Defines a check that a client can run by id: a test file for the runner, or a command."""
+
     id: str = Field(min_length=1, max_length=256)
     path: ExactPath | None = None
     command: str | None = Field(default=None, min_length=1)
@@ -71,18 +82,22 @@ class Check(Part):
     def _path_or_command(self) -> Self:
         if (self.path is None) == (self.command is None):
             raise ValueError("needs either path or command")
-        if "\0" in (self.command or ""):
-            raise ValueError("its command holds a NUL character")
+        if self.command and "\0" in self.command:
+            raise ValueError("its command contains a NUL character")
         return self
 
 
-class Runner(Part):
+class Runner(StrictModel):
+    """Names the Python that runs the checks which are test files."""
+
     kind: Literal["python-pytest"]
     executable: str = Field(min_length=1)
     dependencies: str = ""
 
 
-class Limits(Part):
+class Limits(StrictModel):
+    """Sets a repository's limits on sizes and retention."""
+
     page_lines: Positive = 200
     page_bytes: Positive = 32 * 1024
     edit_file_bytes: Positive = 8 * MIB
@@ -94,13 +109,15 @@ class Limits(Part):
     job_log_retention_days: Period = 7
 
 
-class PolicyDocument(Part):
+class PolicyDocument(StrictModel):
+    """Holds a validated policy in the current format. `Rules` applies it to paths."""
+
     version: Literal[2]
     read: Scope
     write: Scope = Scope(include=[])
     create: Creation = Creation()
     dotfiles: list[Pattern] = []
-    secret_exceptions: list[Annotated[ExactPath, AfterValidator(_example_file)]] = []
+    secret_exceptions: list[ExampleFile] = []
     checks: list[Check] = []
     runner: Runner | None = None
     limits: Limits = Limits()
@@ -113,6 +130,7 @@ class PolicyDocument(Part):
         return self
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the policy with only the keys that its author set."""
         return self.model_dump(exclude_unset=True, exclude_none=True)
 
     def __hash__(self) -> int:
@@ -120,13 +138,16 @@ class PolicyDocument(Part):
 
     @property
     def digest(self) -> str:
-        """Equal for policies that mean the same, and unmoved by keys that a later release adds."""
-        meaning = self.model_dump(exclude_defaults=True)
-        return hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()
+        """Returns a hash of the policy.
+
+        Default values are left out, so the hash stays the same when a later release adds a key.
+        """
+        non_defaults = self.model_dump(exclude_defaults=True)
+        return hashlib.sha256(json.dumps(non_defaults, sort_keys=True).encode()).hexdigest()
 
 
-class ExactLists(Part):
-    """Version 1: no patterns, and no `version` key."""
+class PolicyDocumentV1(StrictModel):
+    """Holds a policy in format version 1, which lists exact paths and needs no `version` key."""
 
     files: list[ExactPath]
     editable: list[ExactPath] = []
@@ -135,14 +156,18 @@ class ExactLists(Part):
     runner: Runner | None = None
 
     def upgraded(self) -> PolicyDocument:
-        # Naming a file is consent to its dot, and a file that may be created may be read and changed afterwards.
+        """Returns the equivalent policy in the current format."""
+        # A file that may be created may also be read and changed afterwards.
         readable = list(dict.fromkeys([*self.files, *self.creatable]))
+        writable = list(dict.fromkeys([*self.editable, *self.creatable]))
+        # Listing a dotfile by name is enough to allow it.
+        dotfiles = [path for path in readable if has_dot_component(path)]
         return PolicyDocument(
             version=2,
             read=Scope(include=readable),
-            write=Scope(include=list(dict.fromkeys([*self.editable, *self.creatable]))),
+            write=Scope(include=writable),
             create=Creation(paths=self.creatable),
-            dotfiles=[path for path in readable if "/." in f"/{path}"],
+            dotfiles=dotfiles,
             checks=[Check(id=path, path=path) for path in dict.fromkeys(self.tests)],
             runner=self.runner,
         )

@@ -1,7 +1,8 @@
-"""Finds well-known credential formats in text. Masking keeps every line end, so line numbers hold."""
+"""Finds and masks well-known credential formats in text. Masking keeps every line end, so line numbers stay valid."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 import re2
 
@@ -9,13 +10,14 @@ from policies.rules.patterns import re2_options
 
 MASK = "[secret masked]"
 
+# A start and an end offset in a text.
 Span = tuple[int, int]
 
-# What this server hands out: access, refresh and link tokens, grants and workspace tokens.
+# The tokens that this server issues: access, refresh and link tokens, grants and workspace tokens.
 _OWN_TOKEN = r"(rmcp_[a-z]{1,2}_[A-Za-z0-9_-]{24,})"
 
-# The one group in each format is the secret.
-_FORMATS = (
+# Each format has exactly one capturing group, which is the secret.
+_TOKEN_FORMATS = (
     _OWN_TOKEN,
     r"\b((?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16})\b",
     r"(?i:aws_?secret_?(?:access_?)?key|secret_?access_?key)[\"']?[ \t]*[:=][ \t]*[\"']?([A-Za-z0-9/+]{40,})",
@@ -46,86 +48,123 @@ _FORMATS = (
     r"(AGE-SECRET-KEY-1[A-Z0-9]{50,})",
 )
 _URL_PASSWORD = r"[A-Za-z0-9]://[^\s/:\"'<>]*:([^\s/\"'<>]+)@"
-_KEY_EDGE = r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+_KEY_MARKER = r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 
-_SUSPECT = re2.compile("|".join((*_FORMATS, _URL_PASSWORD, _KEY_EDGE)).encode(), re2_options(never_capture=True))
-_TOKENS = re2.compile("|".join(_FORMATS), re2_options())
+# Most text has no secret, and one pass with this pattern shows that.
+_ANY_SECRET = re2.compile(
+    "|".join((*_TOKEN_FORMATS, _URL_PASSWORD, _KEY_MARKER)).encode(), re2_options(never_capture=True)
+)
+_TOKENS = re2.compile("|".join(_TOKEN_FORMATS), re2_options())
 _URL_PASSWORDS = re2.compile(_URL_PASSWORD, re2_options())
-_KEY_EDGES = re.compile(_KEY_EDGE)
+_KEY_MARKERS = re.compile(_KEY_MARKER)
 
+# A template's variable in the place of a password, such as ${PASSWORD} or %s.
 _PLACEHOLDER = re.compile(r"\$?\{\{?[\w.\[\]()]+\}\}?|\$[A-Z_][A-Z0-9_]*|%(\(\w+\))?s|\{\}")
-# A host and its port, with some later @ on the line.
+# This is a host and its port, which look like a user and a password if an @ follows later.
 _LOOPBACK = re.compile(r"://(?:localhost|127\.0\.0\.1):")
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{16}")
+# A line of a key's body: a long run of base64, or only base64 or a header field between quotes and the like.
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/]{40}|^\W*([A-Za-z0-9+/=]*|(Proc-Type|DEK-Info|Version|Comment):.*)(\\n)?\W*$")
 _LINE = re.compile(r"[^\r\n]+")
 _MAX_KEY_CHARS = 32_768
+# _KEY_LINE can backtrack, so longer lines get the cheaper test of _KEY_MATERIAL.
+_MAX_KEY_LINE_CHARS = 200
 
 
 def secret_spans(text: str) -> list[Span]:
-    """Where the secrets are: in order, apart from each other, and each within one line."""
-    if not _SUSPECT.search(text.encode(errors="replace")):
+    """Returns the spans of the secrets in the text. They are sorted, don't overlap, and each lies within one line."""
+    # RE2 needs valid UTF-8. Each lone surrogate becomes one "?", so the offsets stay the same.
+    encoded = text.encode(errors="replace")
+    if not _ANY_SECRET.search(encoded):
         return []
-    text = text.encode(errors="replace").decode()
-    spans = [found.span(found.lastindex) for found in _TOKENS.finditer(text)]
-    spans += [found.span(1) for found in _URL_PASSWORDS.finditer(text) if _is_password(found[0], found[1])]
-    spans += [
-        line.span() for start, end in _merged(list(_key_blocks(text))) for line in _LINE.finditer(text, start, end)
-    ]
-    return _merged(spans)
+    text = encoded.decode()
+    spans = [match.span(match.lastindex) for match in _TOKENS.finditer(text)]
+    spans.extend(_url_password_spans(text))
+    for start, end in _merge_spans(_private_key_spans(text)):
+        spans.extend(line.span() for line in _LINE.finditer(text, start, end))
+    return _merge_spans(spans)
 
 
 def replace_spans(text: str, spans: Sequence[Span], replacement: str = MASK) -> str:
-    pieces, position = [], 0
+    """Returns the text with each span replaced. The spans must be sorted and must not overlap."""
+    pieces = []
+    position = 0
     for start, end in spans:
         pieces += [text[position:start], replacement]
         position = end
-    return "".join([*pieces, text[position:]])
+    pieces.append(text[position:])
+    return "".join(pieces)
 
 
 def mask(text: str) -> str:
+    """Returns the text with each secret replaced by MASK."""
     return replace_spans(text, secret_spans(text))
 
 
-def _is_password(url: str, password: str) -> bool:
-    return not (_PLACEHOLDER.fullmatch(password) or _LOOPBACK.match(url, 1))
+def _url_password_spans(text: str) -> Iterator[Span]:
+    for match in _URL_PASSWORDS.finditer(text):
+        is_placeholder = _PLACEHOLDER.fullmatch(match.group(1))
+        # The match starts with the scheme's last character, so "://" is at offset 1.
+        is_port = _LOOPBACK.match(match.group(), pos=1)
+        if not is_placeholder and not is_port:
+            yield match.span(1)
 
 
-def _key_blocks(text: str) -> Iterator[Span]:
-    """Whole keys, and halves of keys whose other end was cut off. A bare header in code is no key."""
-    edges = list(_KEY_EDGES.finditer(text))
-    for number, edge in enumerate(edges):
-        previous = edges[number - 1] if number else None
-        following = edges[number + 1] if number + 1 < len(edges) else None
-        if edge[1] == "END":
-            floor = max(previous.end() if previous else 0, edge.start() - _MAX_KEY_CHARS)
-            start, end = edge.start() - _key_extent(text[floor : edge.start()].split("\n")[::-1]), edge.end()
-        elif following and following[1] == "END" and following.start() - edge.end() <= _MAX_KEY_CHARS:
-            start, end = edge.start(), following.end()
+def _private_key_spans(text: str) -> Iterator[Span]:
+    """Yields the spans of whole private keys, and of keys whose BEGIN or END marker was cut off. They may overlap."""
+    markers = list(_KEY_MARKERS.finditer(text))
+    for index, marker in enumerate(markers):
+        if marker.group(1) == "BEGIN":
+            following = markers[index + 1] if index + 1 < len(markers) else None
+            start = marker.start()
+            end = _key_end(text, marker, following)
         else:
-            ceiling = min(following.start() if following else len(text), edge.end() + _MAX_KEY_CHARS)
-            start, end = edge.start(), edge.end() + _key_extent(text[edge.end() : ceiling].split("\n"))
+            previous = markers[index - 1] if index > 0 else None
+            start = _key_start(text, marker, previous)
+            end = marker.end()
+        # Source code often has a marker with no key next to it.
         if _KEY_MATERIAL.search(text, start, end):
             yield start, end
 
 
-def _key_extent(lines: list[str]) -> int:
-    """How many characters, from the first of these lines on, look like the body of a key."""
-    extent = 0
-    for line in lines:
-        if len(line) > 200 and not _KEY_MATERIAL.search(line):
-            break
-        if len(line) <= 200 and not _KEY_LINE.search(line):
-            break
-        extent += len(line) + 1
-    return max(extent - 1, 0)
+def _key_end(text: str, begin_marker: re.Match[str], following: re.Match[str] | None) -> int:
+    """Returns where a key ends: after its END marker or, without one, after the lines that look like its body."""
+    body_start = begin_marker.end()
+    limit = body_start + _MAX_KEY_CHARS
+    if following and following.start() <= limit:
+        if following.group(1) == "END":
+            return following.end()
+        limit = following.start()
+    lines = text[body_start:limit].split("\n")
+    return body_start + _key_body_length(lines)
 
 
-def _merged(spans: list[Span]) -> list[Span]:
+def _key_start(text: str, end_marker: re.Match[str], previous: re.Match[str] | None) -> int:
+    """Returns where the lines that look like a key's body start, searching backwards from its END marker."""
+    body_end = end_marker.start()
+    limit = max(previous.end() if previous else 0, body_end - _MAX_KEY_CHARS)
+    lines = text[limit:body_end].split("\n")
+    return body_end - _key_body_length(reversed(lines))
+
+
+def _key_body_length(lines: Iterable[str]) -> int:
+    """Returns the length of the leading lines that look like a key's body, with the line ends between them."""
+    return len("\n".join(takewhile(_looks_like_key_line, lines)))
+
+
+def _looks_like_key_line(line: str) -> bool:
+    pattern = _KEY_LINE if len(line) <= _MAX_KEY_LINE_CHARS else _KEY_MATERIAL
+    return pattern.search(line) is not None
+
+
+def _merge_spans(spans: Iterable[Span]) -> list[Span]:
+    """Returns the spans sorted, with those that overlap or touch joined into one."""
     merged: list[Span] = []
     for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        else:
-            merged.append((start, end))
+        if merged:
+            previous_start, previous_end = merged[-1]
+            if start <= previous_end:
+                merged[-1] = (previous_start, max(end, previous_end))
+                continue
+        merged.append((start, end))
     return merged

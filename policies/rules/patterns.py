@@ -1,4 +1,7 @@
-"""Policy patterns: from the root, with `*`, `?` and whole-segment `**`. They match in linear time."""
+"""Validates and matches a policy's path patterns.
+
+A pattern starts at the repository's root, and can use `*`, `?` and whole-segment `**`. RE2 matches it in linear time.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -10,11 +13,19 @@ from policies.base.paths import fold, is_safe_name, nfc
 
 MAX_PATTERN_LENGTH = 1024
 
+_RE2_MAX_MEMORY_BYTES = 64 * 1024 * 1024
+_BRACE_ALTERNATIVES = re.compile(r"\{[^{}]*,[^{}]*\}")
+_WILDCARD_REGEXES = {"*": r"[^/\n]*", "?": r"[^/\n]"}
+_ANY_FOLDERS = r"(?:[^/\n]+/)*"
+_ANY_PATH = r"[^\n]+"
+_ANYTHING_BENEATH = "(?:/.*)?"
+
 
 def re2_options(**values: object) -> Any:
+    """Returns RE2 options with these values set, a higher memory limit, and no logging to stderr."""
     options = re2.Options()
     options.log_errors = False
-    options.max_mem = 64 << 20
+    options.max_mem = _RE2_MAX_MEMORY_BYTES
     for name, value in values.items():
         setattr(options, name, value)
     return options
@@ -25,20 +36,23 @@ def has_wildcard(pattern: str) -> bool:
 
 
 def normalize_pattern(pattern: str, *, denies: bool = False) -> str:
-    """The pattern as it is stored. Raises ValueError with the problem."""
+    """Returns the pattern in the form that is stored. Raises ValueError, with advice, if it is invalid.
+
+    Pass `denies` for an exclude pattern, which is checked more strictly.
+    """
     if not pattern or len(pattern) > MAX_PATTERN_LENGTH or not is_safe_name(pattern):
         raise ValueError(f"must be 1 to {MAX_PATTERN_LENGTH} printable characters")
     if pattern != pattern.strip():
         raise ValueError("starts or ends with a space; remove it, or write ? for it")
     if "\\" in pattern:
-        raise ValueError("holds a backslash; separate folders with /")
+        raise ValueError("contains a backslash; separate folders with /")
     if pattern.startswith("/"):
         raise ValueError("starts with /; patterns already start at the repository's root")
     if pattern.startswith("!"):
-        raise ValueError("starts with !, which patterns lack; list it without the ! under exclude")
+        raise ValueError("starts with !, which is not supported; list it without the ! under exclude")
     # Syntax from other tools would be taken literally here, and an exclude that matches nothing hides nothing.
-    if re.search(r"\{[^{}]*,[^{}]*\}", pattern) or (denies and "[" in pattern):
-        raise ValueError("uses {a,b} or [ab], which patterns lack; list each one, or write ? for a real bracket")
+    if _BRACE_ALTERNATIVES.search(pattern) or (denies and "[" in pattern):
+        raise ValueError("uses {a,b} or [ab], which are not supported; list each one, or write ? for a real bracket")
     pattern = pattern.removeprefix("./")
     if pattern.endswith("/"):
         pattern += "**"
@@ -51,36 +65,46 @@ def normalize_pattern(pattern: str, *, denies: bool = False) -> str:
 
 
 def segment_regex(segment: str) -> str:
-    wildcards = {"*": r"[^/\n]*", "?": r"[^/\n]"}
-    return "".join(wildcards.get(char) or re2.escape(char) for char in segment)
+    """Returns the regex for one segment of a pattern, which is the part between two slashes."""
+    return "".join(_WILDCARD_REGEXES.get(char) or re2.escape(char) for char in segment)
 
 
 def path_regex(pattern: str, translate: Callable[[str], str] = segment_regex) -> str:
+    """Returns the regex for a whole pattern. `translate` gives the regex for each segment other than `**`."""
     *folders, name = pattern.split("/")
-    head = "".join(r"(?:[^/\n]+/)*" if folder == "**" else translate(folder) + "/" for folder in folders)
-    return head + (r"[^\n]+" if name == "**" else translate(name))
+    folders_regex = "".join(_ANY_FOLDERS if folder == "**" else translate(folder) + "/" for folder in folders)
+    name_regex = _ANY_PATH if name == "**" else translate(name)
+    return folders_regex + name_regex
 
 
 class PatternSet:
-    """Finds the pattern that matches a path. A denying set ignores case and covers everything beneath."""
+    """Matches a path against many patterns at once.
+
+    With `denies`, case is ignored, and a pattern that matches a folder also matches everything beneath it.
+    """
 
     def __init__(self, patterns: Iterable[str], *, denies: bool = False) -> None:
-        self._spell = fold if denies else nfc
-        self._exact: dict[str, str] = {}
-        self._patterns: list[str] = []
-        self._set = re2.Set.FullMatchSet(re2_options())
+        self._normalize = fold if denies else nfc
+        self._exact_patterns: dict[str, str] = {}
+        # The pattern behind each regex in the set, by the regex's index.
+        self._regex_patterns: list[str] = []
+        self._regexes = re2.Set.FullMatchSet(re2_options())
+        suffix = _ANYTHING_BENEATH if denies else ""
         for pattern in patterns:
-            spelled = self._spell(pattern)
+            normalized = self._normalize(pattern)
             if denies or has_wildcard(pattern):
-                self._set.Add(path_regex(spelled) + ("(?:/.*)?" if denies else ""))
-                self._patterns.append(pattern)
+                self._regexes.Add(path_regex(normalized) + suffix)
+                self._regex_patterns.append(pattern)
             else:
-                self._exact[spelled] = pattern
-        self._set.Compile()
+                self._exact_patterns[normalized] = pattern
+        self._regexes.Compile()
 
     def match(self, path: str) -> str | None:
-        spelled = self._spell(path)
-        if spelled in self._exact:
-            return self._exact[spelled]
-        found = self._set.Match(spelled.encode()) if self._patterns else None
-        return self._patterns[min(found)] if found else None
+        """Returns the pattern that matches the path, or None. An exact path wins, then the first pattern listed."""
+        normalized = self._normalize(path)
+        if normalized in self._exact_patterns:
+            return self._exact_patterns[normalized]
+        if not self._regex_patterns:
+            return None
+        indexes = self._regexes.Match(normalized.encode())
+        return self._regex_patterns[min(indexes)] if indexes else None

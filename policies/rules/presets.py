@@ -1,4 +1,4 @@
-"""The two policy templates."""
+"""The two policy templates, `read-only` and `coding`."""
 
 from policies.rules.document import Creation, PolicyDocument, Scope
 
@@ -19,8 +19,9 @@ READ_ONLY = PolicyDocument(version=2, read=_READ, write=Scope(include=[]), dotfi
 
 
 def with_coding(document: PolicyDocument) -> PolicyDocument:
-    """The policy, now also writing and creating whatever it reads, dot paths excepted. It reads no more."""
-    write = Scope(include=["**"], exclude=list(dict.fromkeys([*document.write.exclude, "**/.*"])))
+    """Returns a copy of the policy that may also write and create whatever it may read, except for dot paths."""
+    excludes = list(dict.fromkeys([*document.write.exclude, "**/.*"]))
+    write = Scope(include=["**"], exclude=excludes)
     return document.model_copy(update={"write": write, "create": Creation(paths=["**"])})
 
 
@@ -28,4 +29,5 @@ TEMPLATES = {"read-only": READ_ONLY, "coding": with_coding(READ_ONLY)}
 
 
 def template_name(digest: str) -> str:
+    """Returns the name of the template with this digest, or "custom"."""
     return next((name for name, template in TEMPLATES.items() if template.digest == digest), "custom")

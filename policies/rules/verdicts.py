@@ -1,18 +1,23 @@
-"""A policy compiled into verdicts on paths."""
+"""Decides whether a policy allows a path to be read, written or created, and gives the reason."""
 
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from policies.base.paths import fold, is_valid, is_within, nfc
+from policies.base.paths import fold, has_dot_component, is_valid, is_within, nfc
 from policies.rules import denylist
 from policies.rules.document import PolicyDocument
 from policies.rules.patterns import PatternSet
 
+_CACHED_VERDICTS = 4096
+_CACHED_PATHS = 2**18
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """Holds a decision and the rule behind it. It is truthy if the action is allowed."""
+
     allowed: bool
     reason: str
 
@@ -24,91 +29,110 @@ NOT_A_PLAIN_FILE = Verdict(False, "links and special files are never read")
 IGNORED = Verdict(False, "Git ignores it, and it is not tracked")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED_VERDICTS)
 def _deny(reason: str) -> Verdict:
     return Verdict(False, reason)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED_VERDICTS)
 def _allow(reason: str) -> Verdict:
     return Verdict(True, reason)
 
 
 class Rules:
-    """`protected` names our own state, where that lies inside the checkout."""
+    """Applies one policy to paths, without touching the disk. A denial always wins.
+
+    `protected` lists the paths of repomcp's own state that are inside the checkout; they are always denied.
+    The methods' `ignored` argument says that Git ignores the path and does not track it.
+    """
 
     def __init__(self, document: PolicyDocument, *, protected: tuple[str, ...] = ()) -> None:
         self.document = document
         self.digest = document.digest
         self.limits = document.limits
         self.protected = protected
-        self._protected = tuple(map(fold, protected))
-        self._exceptions = frozenset(map(nfc, document.secret_exceptions))
-        self._read = PatternSet(document.read.include)
+        self._folded_protected = tuple(map(fold, protected))
+        self._secret_exceptions = frozenset(map(nfc, document.secret_exceptions))
+        self._read_includes = PatternSet(document.read.include)
         self._read_excludes = PatternSet(document.read.exclude, denies=True)
-        self._excluded_folders = PatternSet((p.removesuffix("/**") for p in document.read.exclude), denies=True)
-        self._write = PatternSet(document.write.include)
+        folder_patterns = [pattern.removesuffix("/**") for pattern in document.read.exclude]
+        self._excluded_folders = PatternSet(folder_patterns, denies=True)
+        self._write_includes = PatternSet(document.write.include)
         self._write_excludes = PatternSet(document.write.exclude, denies=True)
-        self._create = PatternSet(document.create.paths)
+        self._create_paths = PatternSet(document.create.paths)
         self._dotfiles = PatternSet([*document.dotfiles, *document.secret_exceptions])
-        self.can_read: Callable[[str], bool] = lru_cache(maxsize=1 << 18)(lambda path: self.read(path).allowed)
+        # A cached form of `read`, for filtering whole listings.
+        self.can_read: Callable[[str], bool] = lru_cache(maxsize=_CACHED_PATHS)(self._is_readable)
 
     @property
     def writes_anything(self) -> bool:
         return bool(self.document.write.include)
 
     def denial(self, path: str) -> Verdict | None:
-        """A rule that forbids the path outright, as against the lack of one that admits it."""
-        if (denied := self._denied_place(path)) is not None:
+        """Returns the verdict of a rule that forbids the path. Returns None if none does, even if none allows it."""
+        if (denied := self._built_in_denial(path)) is not None:
             return denied
-        if denylist.is_secret_file(path) and nfc(path) not in self._exceptions:
+        if denylist.is_secret_file(path) and nfc(path) not in self._secret_exceptions:
             return _deny("built-in denial: files of this name hold secrets")
         if pattern := self._read_excludes.match(path):
             return _deny(f"read.exclude has {pattern}")
         return None
 
     def hides_folder(self, folder: str) -> bool:
-        """Whether a denial covers everything in the folder."""
-        return self._denied_place(folder) is not None or self._excluded_folders.match(folder) is not None
+        """Returns whether a denial covers everything in the folder."""
+        return self._built_in_denial(folder) is not None or self._excluded_folders.match(folder) is not None
 
     def read(self, path: str, *, ignored: bool = False) -> Verdict:
+        """Decides whether the path may be read."""
         if (denied := self.denial(path)) is not None:
             return denied
         if ignored:
             return IGNORED
-        if "/." in f"/{path}" and not self._dotfiles.match(path):
-            return _deny("it has a dot component, and no dotfiles pattern admits it")
-        if pattern := self._read.match(path):
+        if has_dot_component(path) and not self._dotfiles.match(path):
+            return _deny("it has a dot component, and no dotfiles pattern allows it")
+        if pattern := self._read_includes.match(path):
             return _allow(f"read.include has {pattern}")
         return _deny("no read.include pattern matches")
 
     def write(self, path: str, *, ignored: bool = False) -> Verdict:
-        if not (readable := self.read(path, ignored=ignored)):
+        """Decides whether the path may be changed. It must also be readable."""
+        readable = self.read(path, ignored=ignored)
+        if not readable:
             return readable
         if pattern := self._write_excludes.match(path):
             return _deny(f"write.exclude has {pattern}")
-        if pattern := self._write.match(path):
+        if pattern := self._write_includes.match(path):
             return _allow(f"write.include has {pattern}")
         return _deny("no write.include pattern matches")
 
     def create(self, path: str, *, ignored: bool = False) -> Verdict:
-        if not (writable := self.write(path, ignored=ignored)):
+        """Decides whether a file may be created at the path. It must also be writable."""
+        writable = self.write(path, ignored=ignored)
+        if not writable:
             return writable
-        if pattern := self._create.match(path):
+        if pattern := self._create_paths.match(path):
             return _allow(f"create.paths has {pattern}")
+        return self._create_in_directories(path)
+
+    def _is_readable(self, path: str) -> bool:
+        return self.read(path).allowed
+
+    def _create_in_directories(self, path: str) -> Verdict:
         create = self.document.create
-        folder = next((each for each in create.directories if nfc(path).startswith(nfc(each) + "/")), None)
+        folder = next((folder for folder in create.directories if nfc(path).startswith(nfc(folder) + "/")), None)
         if folder is None:
             return _deny("neither create.paths nor create.directories covers it")
-        if fold(posixpath.splitext(path)[1]) not in map(fold, create.extensions):
+        _, extension = posixpath.splitext(path)
+        if fold(extension) not in map(fold, create.extensions):
             return _deny(f"create.extensions allows only {', '.join(create.extensions)}")
         return _allow(f"create.directories has {folder}")
 
-    def _denied_place(self, path: str) -> Verdict | None:
+    def _built_in_denial(self, path: str) -> Verdict | None:
+        """Returns the denial, if any, that no policy can lift and that applies to files and folders alike."""
         if not is_valid(path):
             return _deny("it is not a valid path")
         if folder := denylist.denied_folder(path):
             return _deny(f"built-in denial: {folder}")
-        if any(is_within(fold(path), own) for own in self._protected):
+        if any(is_within(fold(path), folder) for folder in self._folded_protected):
             return _deny("it is repomcp's own state")
         return None

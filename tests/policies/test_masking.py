@@ -6,12 +6,10 @@ from policies.base.signing import new_token
 from policies.rules.masking import MASK, mask
 from tests.support.checkouts import CLOUD_KEY, FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
 
-TAIL = "a1B2c3D4" * 5
-SECRETS = [CLOUD_KEY, FORGE_TOKEN, new_token("a")]
-SECRETS += [
-    start + TAIL
-    for start in ("AI" + "za", "github_" + "pat_", "gl" + "pat-", "xo" + "xb-", "sk_" + "live_", "sk-" + "ant-")
-]
+# The prefixes are split so that secret scanners don't flag this file.
+PREFIXES = ("AI" + "za", "github_" + "pat_", "gl" + "pat-", "xo" + "xb-", "sk_" + "live_", "sk-" + "ant-")
+TOKEN_BODY = "a1B2c3D4" * 5
+SECRETS = [CLOUD_KEY, FORGE_TOKEN, new_token("a"), *(prefix + TOKEN_BODY for prefix in PREFIXES)]
 
 
 @pytest.mark.parametrize("secret", SECRETS, ids=range(len(SECRETS)))
@@ -37,7 +35,7 @@ def test_a_key_is_masked_whole_or_in_part_and_keeps_its_lines(text):
 @pytest.mark.parametrize(
     "text", ["https://host:8080/a@b", "redis://:${PASSWORD}@h", "task-runner-for-the-whole-project-x"]
 )
-def test_look_alikes_stay(text):
+def test_text_that_only_resembles_a_secret_is_not_masked(text):
     assert mask(text) == text
 
 

@@ -12,23 +12,21 @@ pieces = st.sampled_from(["a", "b.py", ".", "..", "", "/", "//", "\\", "é", " "
 
 
 @given(st.lists(pieces, max_size=8).map("".join) | st.text())
-def test_a_parsed_path_is_inside_the_root_and_means_what_was_given(given):
+def test_a_parsed_path_is_inside_the_root_and_names_the_same_file(text):
     try:
-        path = parse_path(given, roots=["/srv/app"])
+        path = parse_path(text, roots=["/srv/app"])
     except Refusal:
         return
     assert path == "" or is_valid(path)
     assert parse_path(path) == path
-    meant = posixpath.normpath("/" + posixpath.join("/srv/app", given).lstrip("/"))
-    assert posixpath.normpath(f"/srv/app/{path}") == meant
+    expected = posixpath.normpath("/" + posixpath.join("/srv/app", text).lstrip("/"))
+    assert posixpath.normpath(f"/srv/app/{path}") == expected
 
 
-@pytest.mark.parametrize(
-    "given", ["../marker", "a/../../b", "/srv/app-old/a", "/etc/passwd", "a\0b", "a\nb", "x" * 300]
-)
-def test_paths_that_leave_or_mislead_are_refused(given):
+@pytest.mark.parametrize("text", ["../marker", "a/../../b", "/srv/app-old/a", "/etc/passwd", "a\0b", "a\nb", "x" * 300])
+def test_paths_that_leave_or_mislead_are_refused(text):
     with pytest.raises(Refusal):
-        parse_path(given, roots=["/srv/app"])
+        parse_path(text, roots=["/srv/app"])
 
 
 @given(st.text(st.sampled_from("aAéÉüÜßñ./-")))

@@ -11,17 +11,21 @@ id_rsa id_ed25519 credentials credentials.json secret.yml secrets.yaml secrets.j
 secret.txt secrets.xcconfig secrets.plist service-account.json my-service_account-1.json
 local.settings.json kubeconfig"""
 EXTENSIONS = "pem key p8 p12 pfx ppk jks keystore kdbx keychain keychain-db tfstate tfstate.backup tfvars tfvars.json"
-DENIED = [*(f"{each}/a" for each in FOLDERS.split()), *FILES.split(), *(f"a.{each}" for each in EXTENSIONS.split())]
+DENIED = [
+    *(f"{folder}/a" for folder in FOLDERS.split()),
+    *FILES.split(),
+    *(f"a.{extension}" for extension in EXTENSIONS.split()),
+]
 
 
 def rules(**keys):
     return Rules(PolicyDocument.model_validate({**EVERYTHING, **keys}))
 
 
-def test_no_policy_admits_a_built_in_denial_in_any_case_or_depth():
-    spellings = [spelling for path in DENIED for spelling in (path, path.upper(), f"deep/er/{path}")]
-    open_rules = rules(read={"include": ["**", *spellings]})
-    assert [path for path in spellings if open_rules.read(path)] == []
+def test_no_policy_allows_a_built_in_denial_in_any_case_or_depth():
+    variants = [variant for path in DENIED for variant in (path, path.upper(), f"deep/er/{path}")]
+    open_rules = rules(read={"include": ["**", *variants]})
+    assert [path for path in variants if open_rules.read(path)] == []
     assert all(map(open_rules.read, ["environment.py", "keys.py", "secret.py", ".gitignore"]))
 
 
@@ -34,7 +38,8 @@ def test_an_example_file_needs_an_exact_exception():
 
 def test_a_denial_wins_and_says_why():
     verdict = rules(read={"include": ["private/a.py"], "exclude": ["Private"]}).read("private/a.py")
-    assert (verdict.allowed, verdict.reason) == (False, "read.exclude has Private")
+    assert verdict.allowed is False
+    assert verdict.reason == "read.exclude has Private"
     assert not rules().read("a.log", ignored=True)
     assert not Rules(READ_ONLY, protected=("state",)).read("State/keys")
 
@@ -53,13 +58,13 @@ def test_a_denial_wins_and_says_why():
     ],
 )
 def test_the_templates(path, readable, writable):
-    read_only, coding = Rules(READ_ONLY), Rules(TEMPLATES["coding"])
-    assert (bool(read_only.read(path)), bool(read_only.write(path))) == (readable, False)
-    assert (bool(coding.read(path)), bool(coding.write(path)), bool(coding.create(path))) == (
-        readable,
-        writable,
-        writable,
-    )
+    read_only = Rules(READ_ONLY)
+    assert bool(read_only.read(path)) == readable
+    assert not read_only.write(path)
+    coding = Rules(TEMPLATES["coding"])
+    assert bool(coding.read(path)) == readable
+    assert bool(coding.write(path)) == writable
+    assert bool(coding.create(path)) == writable
 
 
 def test_creating_needs_writing_and_writing_needs_reading():
