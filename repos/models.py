@@ -1,3 +1,5 @@
+"""The tables for registered repositories, root folders and polled statuses."""
+
 from django.db import models
 from guardian.models import GroupObjectPermissionBase
 
@@ -6,6 +8,8 @@ from repos.git.location import Location
 
 
 class Repository(models.Model):
+    """Stores a checkout that the owner has registered, with its policy."""
+
     name = models.CharField(max_length=100, unique=True)
     path = models.TextField(unique=True)
     # The path as the owner typed it, which may lead through links.
@@ -14,6 +18,7 @@ class Repository(models.Model):
     common_dir = models.TextField()
     policy = models.OneToOneField(Policy, on_delete=models.PROTECT)
     enabled = models.BooleanField(default=True)
+    # Increasing this invalidates the tokens, grants and cursors that were issued before.
     epoch = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(auto_now_add=True)
     # When an agent last asked for the admin to show it.
@@ -33,13 +38,17 @@ class Repository(models.Model):
 
 
 class RepositoryPermission(GroupObjectPermissionBase):
-    """With a real foreign key, a removed repository takes its permissions along, and no later one inherits them."""
+    """Gives a role's group access to one repository.
+
+    Unlike guardian's generic table, this has a real foreign key. Removing a repository therefore removes its
+    permissions, and a later repository with the same id can't inherit them.
+    """
 
     content_object = models.ForeignKey(Repository, on_delete=models.CASCADE)
 
 
 class RootFolder(models.Model):
-    """A folder that discovery scans. A profile is a named group of them."""
+    """Names a folder that discovery scans for checkouts. A profile is a named group of root folders."""
 
     path = models.TextField(unique=True)
     profile = models.CharField(max_length=64)
@@ -52,18 +61,21 @@ class RootFolder(models.Model):
 
 
 class CheckoutStatus(models.Model):
-    """What was last seen of one checkout, here and at its forge."""
+    """Stores the last known status of one checkout, both locally and at its forge."""
 
     root = models.TextField(unique=True)
     git_dir = models.TextField()
     common_dir = models.TextField()
     local = models.JSONField(default=dict)
     forge = models.JSONField(default=dict)
+    # When `local` was last read.
     observed_at = models.DateTimeField(null=True)
     # When the last finished poll began.
     polled_at = models.DateTimeField(null=True)
+    # Set while a worker polls, so that no other does. It expires in case that worker dies.
     claimed_until = models.DateTimeField(null=True)
     failures = models.PositiveIntegerField(default=0)
+    # After a failure, the forge is not asked again before this time.
     paused_until = models.DateTimeField(null=True)
 
     @property

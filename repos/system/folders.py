@@ -8,7 +8,9 @@ from policies.refusal import Code, Refusal
 
 
 def real_folder(path: str) -> str:
-    real = os.path.realpath(os.path.expanduser(path)) if path and is_safe_name(path) else ""
-    if not os.path.isdir(real):
-        raise Refusal(Code.NOT_FOUND, f"{quoted(path)} is not a folder. Give one that exists.")
-    return real
+    """Returns the folder's absolute path, with ~ expanded and links resolved. Raises a Refusal if there is none."""
+    if path and is_safe_name(path):
+        real_path = os.path.realpath(os.path.expanduser(path))
+        if os.path.isdir(real_path):
+            return real_path
+    raise Refusal(Code.NOT_FOUND, f"{quoted(path)} is not a folder. Give one that exists.")

@@ -1,4 +1,4 @@
-"""The files of a working tree or a commit at one moment, before any policy applies."""
+"""Holds the list of files in a working tree or a commit. No policy is applied here."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,31 +12,38 @@ MAX_READ_BYTES = 64 * MIB
 
 
 class PathList:
-    """Sorted paths."""
+    """Keeps paths sorted, for fast lookup by folder or by substring."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self.all = sorted(paths)
 
     def beneath(self, folder: str) -> list[str]:
+        """Returns the paths beneath a folder at any depth. The root folder is ""."""
         if not folder:
             return self.all
-        # "0" is the character after the slash.
+        # "0" sorts right after "/", so these bounds enclose the paths that start with the folder and a slash.
         return self.all[bisect_left(self.all, folder + "/") : bisect_left(self.all, folder + "0")]
 
     def containing(self, text: str) -> Iterator[str]:
-        """In order, the paths that hold this text, and any whose Unicode form could hide it."""
+        """Yields the paths that contain this text, in order.
+
+        For text that is not ASCII it yields every path, because a path may contain it in another Unicode form.
+        """
         if not text or not text.isascii():
             yield from self.all
             return
+        # Searching one long string is much faster than testing each path.
         joined = self._joined
-        found = joined.find(text)
-        while found != -1:
-            start, end = joined.rfind("\n", 0, found) + 1, joined.find("\n", found)
+        position = joined.find(text)
+        while position != -1:
+            start = joined.rfind("\n", 0, position) + 1
+            end = joined.find("\n", position)
             yield joined[start:end]
-            found = joined.find(text, end)
+            position = joined.find(text, end)
 
     @cached_property
     def by_nfc(self) -> dict[str, str]:
+        """Maps the NFC form of each path that is not ASCII to the path as it is listed."""
         return {nfc(path): path for path in self.all if not path.isascii()}
 
     @cached_property
@@ -46,7 +53,7 @@ class PathList:
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """A new object whenever anything changes, so its identity can key a cache."""
+    """Lists the files at one moment. Any change makes a new object, so a cache can use its identity as a key."""
 
     paths: PathList
     # A file's signature in a working tree, or its blob's id in a commit.

@@ -1,10 +1,16 @@
-"""File locks, which a killed holder lets go of."""
+"""Takes file locks, which the kernel releases if their holder dies."""
 
 import fcntl
 import time
 
+_RETRY_INTERVAL_S = 0.003
+
 
 def wait_for_lock(handle: int, seconds: float = 0) -> bool:
+    """Tries for up to `seconds` to lock an open file exclusively, and returns whether it succeeded.
+
+    Closing the file releases the lock.
+    """
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -12,6 +18,6 @@ def wait_for_lock(handle: int, seconds: float = 0) -> bool:
         except BlockingIOError:
             if time.monotonic() >= deadline:
                 return False
-            time.sleep(0.003)
+            time.sleep(_RETRY_INTERVAL_S)
         else:
             return True

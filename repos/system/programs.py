@@ -12,10 +12,14 @@ from dataclasses import dataclass
 from policies.refusal import Code, Refusal
 
 _MAX_ERROR_BYTES = 64 * 1024
+_READ_CHUNK_BYTES = 256 * 1024
+_WRITE_CHUNK_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True, slots=True)
 class ProgramResult:
+    """Holds a program's exit code, its standard output, and the start of its standard error."""
+
     code: int
     output: bytes
     errors: bytes
@@ -30,12 +34,16 @@ def run_program(
     stdin: bytes = b"",
     cwd: str = "/",
 ) -> ProgramResult:
+    """Runs a program to its end and returns its result, whatever its exit code.
+
+    If it runs longer than `timeout_s` or outputs more than `limit` bytes, kills its process group and raises a Refusal.
+    """
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, cwd=cwd, bufsize=0, start_new_session=True
     ) as process:
         try:
-            output, errors = _exchange(process, stdin, time.monotonic() + timeout_s, limit)
+            output, errors = _communicate(process, stdin, time.monotonic() + timeout_s, limit)
         except BaseException as error:
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -48,23 +56,28 @@ def run_program(
         return ProgramResult(process.wait(), output, errors)
 
 
-def _exchange(process: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, limit: int) -> tuple[bytes, bytes]:
+def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, limit: int) -> tuple[bytes, bytes]:
+    """Works like Popen.communicate, but raises OverflowError past `limit` bytes and TimeoutError past the deadline."""
     assert process.stdin and process.stdout and process.stderr
-    output, errors, unsent = bytearray(), bytearray(), memoryview(stdin)
+    output = bytearray()
+    errors = bytearray()
+    unsent = memoryview(stdin)
     os.set_blocking(process.stdin.fileno(), False)
     with selectors.PollSelector() as selector:
         selector.register(process.stdin, selectors.EVENT_WRITE)
-        selector.register(process.stdout, selectors.EVENT_READ, output)
-        selector.register(process.stderr, selectors.EVENT_READ, errors)
+        selector.register(process.stdout, selectors.EVENT_READ, data=output)
+        selector.register(process.stderr, selectors.EVENT_READ, data=errors)
         while selector.get_map():
-            if (left := deadline - time.monotonic()) <= 0:
+            remaining_s = deadline - time.monotonic()
+            if remaining_s <= 0:
                 raise TimeoutError
-            for key, _ in selector.select(left):
-                if key.data is None:
-                    if not (unsent := _send(key.fd, unsent)):
+            for key, _ in selector.select(remaining_s):
+                if key.fileobj is process.stdin:
+                    unsent = _write_chunk(key.fd, unsent)
+                    if not unsent:
                         selector.unregister(process.stdin)
                         process.stdin.close()
-                elif chunk := os.read(key.fd, 1 << 18):
+                elif chunk := os.read(key.fd, _READ_CHUNK_BYTES):
                     key.data.extend(chunk)
                 else:
                     selector.unregister(key.fileobj)
@@ -74,10 +87,12 @@ def _exchange(process: "subprocess.Popen[bytes]", stdin: bytes, deadline: float,
     return bytes(output), bytes(errors)
 
 
-def _send(pipe: int, unsent: memoryview) -> memoryview:
+def _write_chunk(pipe: int, unsent: memoryview) -> memoryview:
+    """Writes what the pipe accepts without blocking, and returns the rest. Drops the rest if the pipe is closed."""
     try:
-        return unsent[os.write(pipe, unsent[: 1 << 16]) :]
+        written = os.write(pipe, unsent[:_WRITE_CHUNK_BYTES])
     except BlockingIOError:
         return unsent
     except BrokenPipeError:
-        return unsent[:0]
+        return memoryview(b"")
+    return unsent[written:]

@@ -1,4 +1,4 @@
-"""A number that changes whenever a file does."""
+"""Computes a file's signature: a hash of its metadata that changes whenever the file does."""
 
 import os
 import time
@@ -6,21 +6,31 @@ from collections.abc import Iterable
 
 TOO_RECENT = 0
 _MISSING = 1
+# Every real signature has this bit set, so that it never equals one of the two values above.
+_REAL_SIGNATURE_BIT = 2
 
-_SECOND = 1_000_000_000
-_CLOCK_TICK = 20_000_000
+_SECOND_NS = 1_000_000_000
+# Two writes within one tick of the filesystem's clock can get the same time stamp.
+_FINE_TICK_NS = 20_000_000
+_COARSE_TICK_NS = 2 * _SECOND_NS
 
 
 def signature(status: os.stat_result, *, now: int | None = None) -> int:
-    """UNSETTLED for a file so fresh that another write could still get the same time stamp."""
-    changed = status.st_ctime_ns
-    if abs((now or time.time_ns()) - changed) < (_CLOCK_TICK if changed % _SECOND else 2 * _SECOND):
+    """Returns a file's signature, or TOO_RECENT if another write could still get the same time stamp.
+
+    `now` is a Unix time in nanoseconds, and defaults to the current time.
+    """
+    changed_ns = status.st_ctime_ns
+    age_ns = (now or time.time_ns()) - changed_ns
+    # A time stamp with no fraction suggests a filesystem that stores only whole seconds.
+    tick_ns = _FINE_TICK_NS if changed_ns % _SECOND_NS else _COARSE_TICK_NS
+    if abs(age_ns) < tick_ns:
         return TOO_RECENT
-    return hash((status.st_ino, status.st_size, status.st_mtime_ns, changed)) | 2
+    return hash((status.st_ino, status.st_size, status.st_mtime_ns, changed_ns)) | _REAL_SIGNATURE_BIT
 
 
 def signature_of(paths: Iterable[str]) -> tuple[int, ...] | None:
-    """One cache key for several files, or None while any of them is unsettled."""
+    """Returns one cache key for several files, which need not exist. Returns None if any of them is TOO_RECENT."""
     signatures = tuple(map(_signature_at, paths))
     return None if TOO_RECENT in signatures else signatures
 

@@ -1,6 +1,6 @@
 """Tells the web process that a row it may be waiting on has changed.
 
-A wake-up carries nothing and may be lost: waiters read the database, and also look again every second.
+A wake-up carries no data and may be lost, so waiters read the database, and also poll it every second.
 """
 
 import logging
@@ -13,16 +13,19 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 
+# The channel layer's group, which carries wake-ups when the named pipe has no reader on this machine.
 GROUP = "wakeups"
 
 logger = logging.getLogger(__name__)
 
 
 def pipe_path() -> Path:
+    """Returns the path of the named pipe that the web process reads wake-ups from."""
     return Path(settings.STATE_DIR) / "wakeups"
 
 
 def wake() -> None:
+    """Sends a wake-up once the current transaction has committed."""
     transaction.on_commit(_send)
 
 
@@ -42,7 +45,7 @@ def _send_to_other_machines() -> None:
         try:
             _group_send()(GROUP, {"type": "wake"})
         except Exception as error:
-            logger.warning("Redis took no wake-up: %s", type(error).__name__)
+            logger.warning("Could not send a wake-up through Redis: %s", type(error).__name__)
 
 
 @cache
