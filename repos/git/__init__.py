@@ -1,1 +1,1 @@
-"""Git, with whatever a repository could make it run switched off."""
+"""Reads Git data, without running any hook, filter or other program that a repository configures."""

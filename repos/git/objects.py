@@ -13,35 +13,54 @@ _SHA1_DIGITS = 40
 
 
 def blob_id(data: bytes, algorithm: str) -> str:
+    """Returns the id that Git gives a blob with this content. `algorithm` is "sha1" or "sha256"."""
     return hashlib.new(algorithm, b"blob %d\0" % len(data) + data).hexdigest()
 
 
+def is_null_id(object_id: str) -> bool:
+    """Returns whether the id is all zeros, which is how Git refers to content that is only in the working tree."""
+    return not object_id.strip("0")
+
+
 class Objects:
+    """Reads blobs from one repository's object database. Threads may share an instance."""
+
     def __init__(self, git: Git) -> None:
         self._git = git
         self._lock = threading.Lock()
         self._database: pygit2.Odb | None = None
 
     def read(self, blob: str, limit: int) -> bytes:
+        """Returns the content of the blob with this id.
+
+        Raises FileTooLarge if it has more than `limit` bytes, and a Refusal if the repository lacks it.
+        """
         if len(blob) != _SHA1_DIGITS:
             return self._read_with_git(blob, limit)
         with self._lock:
             try:
-                self._database = self._database or pygit2.Odb(f"{self._git.location.common_dir}/objects")
-                if self._database.read_header(blob)[1] > limit:
-                    raise FileTooLarge
-                return bytes(self._database.read(blob)[1])
+                return self._read_with_libgit2(blob, limit)
             except (KeyError, pygit2.GitError):
+                # The open database may be out of date, as after a repack, so reopen it next time.
                 self._database = None
         return self._read_with_git(blob, limit)
 
+    def _read_with_libgit2(self, blob: str, limit: int) -> bytes:
+        if self._database is None:
+            self._database = pygit2.Odb(f"{self._git.location.common_dir}/objects")
+        _, size = self._database.read_header(blob)
+        if size > limit:
+            raise FileTooLarge
+        _, data = self._database.read(blob)
+        return bytes(data)
+
     def _read_with_git(self, blob: str, limit: int) -> bytes:
         try:
-            finished = self._git.run_unchecked("cat-file", "blob", blob, limit=limit)
+            result = self._git.run_unchecked("cat-file", "blob", blob, limit=limit)
         except Refusal as refusal:
             if refusal.code == Code.TOO_LARGE:
                 raise FileTooLarge from None
             raise
-        if finished.code != 0:
+        if result.code != 0:
             raise Refusal(Code.UNAVAILABLE, MISSING_OBJECT)
-        return finished.output
+        return result.output

@@ -1,9 +1,10 @@
-"""The one place where the Git program runs."""
+"""Runs the Git program. Every Git command on a checkout goes through this module."""
 
 import os
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Generic, NamedTuple, TypeVar
 
 from policies.refusal import Code, Refusal
 from policies.rules.document import MIB
@@ -11,9 +12,16 @@ from repos.git.location import Location
 from repos.system.programs import ProgramResult, run_program
 from repos.system.signature import signature_of
 
+T = TypeVar("T")
+
 TIMEOUT_S = 40
 
-_SWITCHED_OFF = {
+_MAX_OUTPUT_BYTES = 256 * MIB
+_MAX_CONFIG_BYTES = 16 * MIB
+_FILTER_KEYS = ("clean", "smudge", "process", "required")
+
+# These keep a repository's config from running programs, using the network or changing the output that we parse.
+_CONFIG_OVERRIDES = {
     "core.fsmonitor": "",
     "core.hooksPath": os.devnull,
     "core.excludesFile": os.devnull,
@@ -38,7 +46,7 @@ _ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",
     "LC_ALL": "C",
 }
-_INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "DEVELOPER_DIR")
+_INHERITED_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "DEVELOPER_DIR")
 
 MISSING_OBJECT = (
     "This partial clone lacks a blob or other object that the answer needs, and nothing is fetched. "
@@ -46,50 +54,61 @@ MISSING_OBJECT = (
 )
 
 
+class _Cached(NamedTuple, Generic[T]):
+    """Pairs a value with the signature of the files that it came from, so that threads replace both at once."""
+
+    signature: tuple[int, ...] | None
+    value: T
+
+
 class Git:
+    """Runs Git commands in one checkout, with hooks, filters, fsmonitor and transports disabled."""
+
     def __init__(self, location: Location) -> None:
         self.location = location
-        self._config: tuple[object, dict[str, str]] = (None, {})
-        self._case: tuple[object, bool] = (None, False)
+        self._config: _Cached[dict[str, str]] = _Cached(None, {})
+        self._ignores_case = _Cached(None, False)
 
-    def run(self, *arguments: str, stdin: bytes = b"", limit: int = 256 * MIB) -> bytes:
-        finished = self.run_unchecked(*arguments, stdin=stdin, limit=limit)
-        if finished.code != 0:
-            # Git's own words can hold hidden names and paths of this machine.
+    def run(self, *arguments: str, stdin: bytes = b"", limit: int = _MAX_OUTPUT_BYTES) -> bytes:
+        """Runs a Git command and returns its output. Raises a Refusal if it fails or outputs over `limit` bytes."""
+        result = self.run_unchecked(*arguments, stdin=stdin, limit=limit)
+        if result.code != 0:
+            # Don't pass on Git's error text: it can contain denied file names and this machine's paths.
             if self.is_partial_clone():
                 raise Refusal(Code.UNAVAILABLE, MISSING_OBJECT)
             raise Refusal(Code.UNAVAILABLE, f"git {arguments[0]} failed here. Ask the owner to check the repository.")
-        return finished.output
+        return result.output
 
-    def run_unchecked(self, *arguments: str, stdin: bytes = b"", limit: int = 256 * MIB) -> ProgramResult:
-        filters = {key.rpartition(".")[0] for key in self.config() if key.startswith("filter.")}
-        blanks = {f"{name}.{key}": "" for name in filters for key in ("clean", "smudge", "process", "required")}
-        return self._start(arguments, {**_SWITCHED_OFF, **blanks}, stdin, limit)
+    def run_unchecked(self, *arguments: str, stdin: bytes = b"", limit: int = _MAX_OUTPUT_BYTES) -> ProgramResult:
+        """Runs a Git command and returns its result, whatever its exit code."""
+        overrides = _CONFIG_OVERRIDES | _filter_overrides(self.config())
+        return self._execute(arguments, overrides=overrides, stdin=stdin, limit=limit)
 
     def config(self) -> Mapping[str, str]:
-        """Every setting in force here, the last value of each."""
-        key, known = signature_of(self._config_files()), self._config
-        if key is not None and key == known[0]:
-            return known[1]
-        finished = self._start(("config", "--list", "-z"), {}, b"", 16 * MIB)
-        if finished.code != 0:
+        """Returns the checkout's effective Git config. A key that is set several times has its last value."""
+        signature = signature_of([*self._repository_config_files(), *_global_config_files()])
+        cached = self._config
+        if signature is not None and signature == cached.signature:
+            return cached.value
+        result = self._execute(("config", "--list", "-z"), overrides={}, stdin=b"", limit=_MAX_CONFIG_BYTES)
+        if result.code != 0:
             raise Refusal(Code.UNAVAILABLE, "Git can't read this repository's config. Ask the owner to check it.")
-        entries = [os.fsdecode(entry).partition("\n") for entry in finished.output.split(b"\0") if entry]
-        config = {name: value if separator else "true" for name, separator, value in entries}
-        # An included file can change, or start to apply, without our files showing it.
-        includes = any(name.startswith("include") for name in config)
-        self._config = (None if includes else key, config)
+        config = _parse_config(result.output)
+        # An included file can change, or start to apply, while the signature stays the same. So don't cache then.
+        has_includes = any(name.startswith("include") for name in config)
+        self._config = _Cached(None if has_includes else signature, config)
         return config
 
     def is_set(self, name: str) -> bool:
+        """Returns whether a boolean config key is true. `name` must be in lower case."""
         return self.config().get(name, "").lower() in ("true", "yes", "on", "1")
 
     def ignores_case(self) -> bool:
-        """Asked on every read, so it makes do with the last answer while our own config files stand."""
-        key = signature_of(self._config_files()[:2])
-        if key is None or key != self._case[0]:
-            self._case = (key, self.is_set("core.ignorecase"))
-        return self._case[1]
+        """Returns core.ignorecase. Every read needs it, so only a change to the repository's own config reloads it."""
+        signature = signature_of(self._repository_config_files())
+        if signature is None or signature != self._ignores_case.signature:
+            self._ignores_case = _Cached(signature, self.is_set("core.ignorecase"))
+        return self._ignores_case.value
 
     def is_shallow(self) -> bool:
         return os.path.exists(f"{self.location.common_dir}/shallow")
@@ -97,28 +116,68 @@ class Git:
     def is_partial_clone(self) -> bool:
         return any(name == "extensions.partialclone" or name.endswith(".promisor") for name in self.config())
 
-    def _config_files(self) -> list[str]:
-        home = os.environ.get("HOME", "")
-        return [
-            f"{self.location.common_dir}/config",
-            f"{self.location.git_dir}/config.worktree",
-            os.environ.get("GIT_CONFIG_GLOBAL", f"{home}/.gitconfig"),
-            f"{os.environ.get('XDG_CONFIG_HOME') or home + '/.config'}/git/config",
-            "/etc/gitconfig",
-        ]
+    def _repository_config_files(self) -> list[str]:
+        return [f"{self.location.common_dir}/config", f"{self.location.git_dir}/config.worktree"]
 
-    def _start(self, arguments: Sequence[str], settings: dict[str, str], stdin: bytes, limit: int) -> ProgramResult:
-        environment = {**{name: os.environ[name] for name in _INHERITED if name in os.environ}, **_ENVIRONMENT}
-        environment["GIT_CONFIG_COUNT"] = str(len(settings))
-        for number, (name, value) in enumerate(settings.items()):
-            environment |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
-        place = (f"--git-dir={self.location.git_dir}", f"--work-tree={self.location.root}")
-        command = (git_program(), "--no-pager", "-C", self.location.root, *place, *arguments)
-        return run_program(command, environment=environment, stdin=stdin, timeout_s=TIMEOUT_S, limit=limit)
+    def _execute(
+        self, arguments: Sequence[str], *, overrides: Mapping[str, str], stdin: bytes, limit: int
+    ) -> ProgramResult:
+        location_options = (
+            "-C",
+            self.location.root,
+            f"--git-dir={self.location.git_dir}",
+            f"--work-tree={self.location.root}",
+        )
+        command = (git_program(), "--no-pager", *location_options, *arguments)
+        return run_program(command, environment=_environment(overrides), stdin=stdin, timeout_s=TIMEOUT_S, limit=limit)
 
 
 @cache
 def git_program() -> str:
-    if (found := shutil.which("git")) is None:
+    """Returns the absolute path of the Git program. Raises a Refusal if it is not installed."""
+    path = shutil.which("git")
+    if path is None:
         raise Refusal(Code.UNAVAILABLE, "Git is not installed. Install Git 2.31 or later.")
-    return os.path.abspath(found)
+    return os.path.abspath(path)
+
+
+def split_records(output: bytes) -> list[str]:
+    """Returns the records in the output of a command run with -z, each of which ends in a NUL."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def _global_config_files() -> list[str]:
+    home = os.environ.get("HOME", "")
+    config_home = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+    return [os.environ.get("GIT_CONFIG_GLOBAL", f"{home}/.gitconfig"), f"{config_home}/git/config", "/etc/gitconfig"]
+
+
+def _parse_config(output: bytes) -> dict[str, str]:
+    """Parses the output of `git config --list -z`, in which a key with no value means true."""
+    config = {}
+    for entry in output.split(b"\0"):
+        if entry:
+            name, separator, value = os.fsdecode(entry).partition("\n")
+            config[name] = value if separator else "true"
+    return config
+
+
+def _filter_overrides(config: Mapping[str, str]) -> dict[str, str]:
+    """Returns overrides that blank every configured filter driver, since no single setting disables them all."""
+    overrides = {}
+    for name in config:
+        if name.startswith("filter."):
+            driver, _, _ = name.rpartition(".")
+            for key in _FILTER_KEYS:
+                overrides[f"{driver}.{key}"] = ""
+    return overrides
+
+
+def _environment(config_overrides: Mapping[str, str]) -> dict[str, str]:
+    environment = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+    environment.update(_ENVIRONMENT)
+    environment["GIT_CONFIG_COUNT"] = str(len(config_overrides))
+    for index, (name, value) in enumerate(config_overrides.items()):
+        environment[f"GIT_CONFIG_KEY_{index}"] = name
+        environment[f"GIT_CONFIG_VALUE_{index}"] = value
+    return environment

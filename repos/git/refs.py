@@ -1,4 +1,4 @@
-"""Turns a client's ref into a commit that the repository's history really holds."""
+"""Resolves a client's ref to a commit, and checks that the commit is reachable."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,36 +7,51 @@ from policies.base.text import quoted
 from policies.refusal import Code, Refusal
 from repos.git.program import Git
 
-# No colon, which names a blob, and no ^{/text}, which searches unmasked messages.
-_REF = re.compile(r"((?!-)[^\x00-\x20\x7f~^:?*\[\\{}]*?(?:@\{(?:u|upstream)\})?)((?:[~^]\d{0,6}){0,20})")
-_PUBLISHED = ("HEAD", "--branches", "--tags", "--remotes")
+# This rejects a colon, which can name a blob, and ^{/text}, which would search unmasked commit messages.
+_REF = re.compile(
+    r"(?P<name>(?!-)[^\x00-\x20\x7f~^:?*\[\\{}]*?(?:@\{(?:u|upstream)\})?)"
+    r"(?P<ancestry>(?:[~^]\d{0,6}){0,20})"
+)
+_MAX_REF_CHARS = 1000
+# Stashes and reflogs are left out: they can contain ignored files and discarded work.
+_DEFAULT_TIPS = ("HEAD", "--branches", "--tags", "--remotes")
 
 
 def resolve_commit(git: Git, ref: str, *, pinned: Mapping[str, str] | None = None) -> str:
-    """In a pinned review, `pinned` gives the commits that its refs meant, and only their history is in reach."""
-    parts = _REF.fullmatch(ref.strip()) if len(ref) <= 1000 else None
-    if parts and parts[1] and ".." not in ref:
-        commit = _commit(git, (pinned or {}).get(parts[1], parts[1]) + parts[2])
-        if commit and _reachable(git, commit, list(pinned.values()) if pinned else _PUBLISHED):
+    """Returns the id of the commit that a client's ref names. Raises a Refusal if it is invalid or unreachable.
+
+    In a review, `pinned` maps the review's refs to their commits, and only those commits' history is reachable.
+    """
+    pinned = pinned or {}
+    match = _REF.fullmatch(ref.strip()) if len(ref) <= _MAX_REF_CHARS else None
+    if match and match["name"] and ".." not in ref:
+        name = pinned.get(match["name"], match["name"])
+        commit = _commit_id(git, name + match["ancestry"])
+        tips = list(pinned.values()) if pinned else _DEFAULT_TIPS
+        if commit and _is_reachable(git, commit, tips):
             return commit
-    reach = "this review's commits" if pinned else "HEAD, a branch, a tag or a remote"
-    raise Refusal(Code.NOT_FOUND, f"{quoted(ref)} is not a commit reachable from {reach}. Find one with git_log.")
+    sources = "this review's commits" if pinned else "HEAD, a branch, a tag or a remote"
+    raise Refusal(Code.NOT_FOUND, f"{quoted(ref)} is not a commit reachable from {sources}. Find one with git_log.")
 
 
 def head_commit(git: Git) -> str | None:
-    """None before the first commit."""
-    return _commit(git, "HEAD")
+    """Returns the id of the commit at HEAD, or None before the first commit."""
+    return _commit_id(git, "HEAD")
 
 
 def fork_point(git: Git, base: str, head: str) -> str:
-    """Where head left base, so that a diff shows what merging it would bring."""
+    """Returns the merge base of two commits, or `base` if they have none.
+
+    A diff from it to `head` shows what merging `head` would change.
+    """
     return git.run_unchecked("merge-base", base, head).output.decode().strip() or base
 
 
-def _commit(git: Git, name: str) -> str | None:
-    finished = git.run_unchecked("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    return finished.output.decode().strip() if finished.code == 0 else None
+def _commit_id(git: Git, name: str) -> str | None:
+    result = git.run_unchecked("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    return result.output.decode().strip() if result.code == 0 else None
 
 
-def _reachable(git: Git, commit: str, tips: Sequence[str]) -> bool:
+def _is_reachable(git: Git, commit: str, tips: Sequence[str]) -> bool:
+    # rev-list prints the commit only if none of the tips leads to it.
     return commit in tips or not git.run("rev-list", "--ignore-missing", "-1", commit, "--not", *tips, "--")

@@ -1,4 +1,4 @@
-"""Counts and states of a repository's worktrees, with no file's name."""
+"""Reports the state of a repository's worktrees as JSON. It gives counts of changed files, never their names."""
 
 import os
 from collections.abc import Sequence
@@ -12,55 +12,91 @@ from repos.git.location import Location, Worktree, read_small_file
 from repos.git.program import Git
 from repos.git.status import read_status
 
-_NEEDS = ("conflicted", "operation", "missing", "unreadable", "dirty", "behind", "ahead")
+# The conditions that need the owner's attention, most urgent first.
+_ATTENTION_CONDITIONS = ("conflicted", "operation", "missing", "unreadable", "dirty", "behind", "ahead")
 
+# Returns a shared Git for a location, so that its cached config is reused.
 git_at = lru_cache(maxsize=1024)(Git)
-_pool = ThreadPoolExecutor(2 * (os.cpu_count() or 1), "status")
+_pool = ThreadPoolExecutor(max_workers=2 * (os.cpu_count() or 1), thread_name_prefix="status")
 
 
 def local_status(location: Location) -> dict[str, Any]:
+    """Returns a checkout's branch, counts and state. Raises a Refusal if it is gone or Git fails there."""
     location.verify()
     status = read_status(git_at(location), untracked=True)
-    names = {"branch": status.branch, "upstream": status.upstream}
-    states = {"clean": not status.entries, "operation": status.operation, "head": status.head}
-    return {**{key: name and one_line(name) for key, name in names.items()}, **status.counts(), **states}
+    return {
+        "branch": one_line(status.branch) if status.branch else None,
+        "upstream": one_line(status.upstream) if status.upstream else None,
+        **status.counts(),
+        "clean": not status.entries,
+        "operation": status.operation,
+        "head": status.head,
+    }
 
 
 def describe_worktrees(worktrees: Sequence[Worktree]) -> list[dict[str, Any]]:
+    """Returns a description of each worktree, in the same order. Their statuses are read in parallel."""
     return list(_pool.map(_describe, worktrees))
 
 
-def sort_by_attention(described: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    return sorted(described, key=lambda each: [not _has(each, need) for need in _NEEDS])
+def sort_by_attention(descriptions: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Returns the descriptions sorted so that the worktrees with the most urgent conditions come first."""
+    return sorted(descriptions, key=_urgency, reverse=True)
 
 
-def summary_of(described: Sequence[dict[str, Any]]) -> dict[str, int]:
-    counts = {need: sum(_has(each, need) for each in described) for need in (*_NEEDS, "prunable")}
-    return {"total": len(described), "needing_attention": sum(bool(each["attention"]) for each in described), **counts}
+def summary_of(descriptions: Sequence[dict[str, Any]]) -> dict[str, int]:
+    """Returns how many worktrees there are, how many need attention, and how many have each condition."""
+    summary = {
+        "total": len(descriptions),
+        "needing_attention": sum(1 for description in descriptions if description["attention"]),
+    }
+    for condition in (*_ATTENTION_CONDITIONS, "prunable"):
+        summary[condition] = sum(1 for description in descriptions if _has_condition(description, condition))
+    return summary
 
 
 def default_branch(location: Location) -> str | None:
+    """Returns the branch that origin/HEAD points at. Without one, returns main or master if it exists, or None."""
     head = read_small_file(f"{location.common_dir}/refs/remotes/origin/HEAD")
     if head.startswith("ref: "):
         return one_line(head.removeprefix("ref: refs/remotes/origin/"))
     refs = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master")
-    listed = (
-        git_at(location).run_unchecked("for-each-ref", "--format=%(symref:lstrip=3) %(refname:lstrip=2)", *refs).output
-    )
-    rows = sorted(os.fsdecode(listed).splitlines(), key=lambda row: row.startswith(" "))
-    return one_line(rows[0].split()[0]) if rows else None
+    result = git_at(location).run_unchecked("for-each-ref", "--format=%(symref:lstrip=3) %(refname:lstrip=2)", *refs)
+    rows = os.fsdecode(result.output).splitlines()
+    if not rows:
+        return None
+    # A symbolic ref's row starts with its target. Any other row starts with a space and then its own name.
+    symbolic_rows = [row for row in rows if not row.startswith(" ")]
+    best_row = symbolic_rows[0] if symbolic_rows else rows[0]
+    branch, *_ = best_row.split()
+    return one_line(branch)
 
 
 def _describe(worktree: Worktree) -> dict[str, Any]:
-    described: dict[str, Any] = {"path": one_line(worktree.location.root), "missing": worktree.missing}
-    described |= {"prunable": worktree.prunable, **({"locked": True} if worktree.locked else {})}
+    description: dict[str, Any] = {
+        "path": one_line(worktree.location.root),
+        "missing": worktree.missing,
+        "prunable": worktree.prunable,
+    }
+    if worktree.locked:
+        description["locked"] = True
     if not worktree.missing:
         try:
-            described |= local_status(worktree.location)
+            description |= local_status(worktree.location)
         except Refusal:
-            described["unreadable"] = True
-    return {**described, "attention": [need for need in _NEEDS if _has(described, need)]}
+            description["unreadable"] = True
+    description["attention"] = [
+        condition for condition in _ATTENTION_CONDITIONS if _has_condition(description, condition)
+    ]
+    return description
 
 
-def _has(described: dict[str, Any], need: str) -> bool:
-    return described.get("clean") is False if need == "dirty" else bool(described.get(need))
+def _urgency(description: dict[str, Any]) -> list[bool]:
+    return [_has_condition(description, condition) for condition in _ATTENTION_CONDITIONS]
+
+
+def _has_condition(description: dict[str, Any], condition: str) -> bool:
+    if condition == "dirty":
+        # A missing or unreadable worktree has no "clean" key, and does not count as dirty.
+        return description.get("clean") is False
+    return bool(description.get(condition))

@@ -1,4 +1,7 @@
-"""Which commit last changed each line. Git gives only line numbers; the text comes through the checkout."""
+"""Finds the commit that last changed each line of a file.
+
+Only line numbers are taken from Git. The lines' text comes from the Checkout, which applies the policy and masking.
+"""
 
 import re
 from dataclasses import dataclass
@@ -8,45 +11,61 @@ from policies.refusal import Code, Refusal
 from policies.rules.masking import mask
 from repos.checkout import Checkout
 from repos.checkout.document import Document
+from repos.git.objects import is_null_id
 from repos.git.program import MISSING_OBJECT
 
-_RANGE = re.compile(r"([0-9a-f]{40,64}) \d{1,9} (\d{1,9}) (\d{1,9})")
-_LATEST_TIME = 253_402_300_000
+# Starts a run of lines from one commit: its id, the first line's number then and now, and the number of lines.
+_HUNK_HEADER = re.compile(r"(?P<commit>[0-9a-f]{40,64}) \d{1,9} (?P<start>\d{1,9}) (?P<count>\d{1,9})")
+# A commit can claim any time, but datetime ends with the year 9999.
+_MAX_TIMESTAMP = 253_402_300_000
 
 
 @dataclass
 class Origin:
+    """Describes the commit that last changed a line."""
+
     commit: str
     author: str = ""
     date: str = ""
 
 
 def blame(checkout: Checkout, document: Document, first: int, last: int) -> dict[int, Origin]:
-    """By line number. A line that is not committed has no entry."""
-    source = (checkout.commit,) if checkout.commit else ("--contents", "-")
+    """Returns the origin of each line from `first` to `last`, by line number. An uncommitted line has no entry."""
+    if checkout.commit:
+        source = [checkout.commit]
+        stdin = b""
+    else:
+        source = ["--contents", "-"]
+        stdin = document.data
     options = ("--incremental", "--no-textconv", "--no-ignore-revs-file", f"-L{first},{last}")
-    stdin = b"" if checkout.commit else document.data
-    finished = checkout.git.run_unchecked("blame", *options, *source, "--", document.path, stdin=stdin)
-    if finished.code == 0:
-        return parse_blame(finished.output.decode(errors="replace"), first, last)
-    if re.search(rb"no such (path|ref)", finished.errors):
+    result = checkout.git.run_unchecked("blame", *options, *source, "--", document.path, stdin=stdin)
+    if result.code == 0:
+        return parse_blame(result.output.decode(errors="replace"), first, last)
+    was_never_committed = re.search(rb"no such (path|ref)", result.errors)
+    if was_never_committed:
         return {}
     problem = MISSING_OBJECT if checkout.git.is_partial_clone() else "git blame failed on this file. Try git_log."
     raise Refusal(Code.UNAVAILABLE, problem)
 
 
 def parse_blame(output: str, first: int, last: int) -> dict[int, Origin]:
-    origins: dict[str, Origin] = {}
-    lines: dict[int, Origin] = {}
+    """Parses the output of `git blame --incremental`, which gives a commit's details only after its first hunk."""
+    origin_by_commit: dict[str, Origin] = {}
+    origin_by_line: dict[int, Origin] = {}
     origin = Origin("")
     for line in output.split("\n"):
         key, _, value = line.partition(" ")
-        if found := _RANGE.fullmatch(line):
-            origin = origins.setdefault(found[1], Origin(found[1]))
-            numbers = range(max(int(found[2]), first), min(int(found[2]) + int(found[3]), last + 1))
-            lines |= dict.fromkeys(numbers if found[1].strip("0") else (), origin)
+        if header := _HUNK_HEADER.fullmatch(line):
+            commit = header["commit"]
+            origin = origin_by_commit.setdefault(commit, Origin(commit))
+            if not is_null_id(commit):
+                start = int(header["start"])
+                end = start + int(header["count"])
+                for number in range(max(start, first), min(end, last + 1)):
+                    origin_by_line[number] = origin
         elif key == "author":
             origin.author = mask(value)
         elif key == "author-time" and re.fullmatch(r"[0-9]{1,18}", value):
-            origin.date = datetime.fromtimestamp(min(int(value), _LATEST_TIME), UTC).date().isoformat()
-    return lines
+            timestamp = min(int(value), _MAX_TIMESTAMP)
+            origin.date = datetime.fromtimestamp(timestamp, UTC).date().isoformat()
+    return origin_by_line

@@ -1,19 +1,38 @@
-"""Commits, with only the files that the policy shows. One that touches no such file is left out."""
+"""Lists commits with only the files that the policy shows. A commit that changes only hidden files is left out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from policies.rules.masking import mask
 from repos.checkout import Checkout
 
+# Most callers need one page, so the first batch is small. Later ones grow, to keep long searches fast.
 _FIRST_BATCH = 40
+_BATCH_GROWTH = 4
 _LARGEST_BATCH = 2000
+
 # Each commit starts with an empty field, which no file name can be.
 _FORMAT = "--format=format:%x00%x00%H%x00%as%x00%an%x00%P%x00%B%x00"
+_HEADER_FIELD_COUNT = 5
+_OPTIONS = (
+    "-z",
+    _FORMAT,
+    "--name-only",
+    "--no-renames",
+    "--no-notes",
+    "--no-decorate",
+    "--no-ext-diff",
+    "--root",
+    "--no-textconv",
+    "--no-use-mailmap",
+    "--ignore-submodules=dirty",
+)
 
 
 @dataclass(frozen=True)
 class Commit:
+    """Describes one commit and lists the paths that it changed."""
+
     id: str
     date: str
     author: str
@@ -25,44 +44,57 @@ class Commit:
 def commits(
     checkout: Checkout, start: str, *, path: str = "", query: str = "", skip: int = 0
 ) -> Iterator[Commit | None]:
-    """Newest first, with None in the place of each commit that is left out, so that callers can count and resume."""
+    """Yields the commits reachable from `start` that change `path` and mention `query`, newest first.
+
+    Yields None in the place of each commit that Git lists but is left out, so that callers can count it for `skip`.
+    """
     path = path or checkout.scope
-    options = ["-z", _FORMAT, "--name-only", "--no-renames", "--no-notes", "--no-decorate", "--no-ext-diff", "--root"]
-    options += ["--no-textconv", "--no-use-mailmap", "--ignore-submodules=dirty"]
-    # Git's search of the unmasked message only narrows: the masked one decides.
-    options += ["--fixed-strings", "--regexp-ignore-case", f"--grep={query}"] if query and query.isascii() else []
-    size = _FIRST_BATCH
+    pathspec = [path] if path else []
+    options = list(_OPTIONS)
+    if query and query.isascii():
+        # Git searches the unmasked message, so this only narrows the list. The masked message is searched afterwards.
+        options += ["--fixed-strings", "--regexp-ignore-case", f"--grep={query}"]
+    batch_size = _FIRST_BATCH
     while True:
-        window = (f"--skip={skip}", f"--max-count={size}")
-        output = checkout.git.run("log", *options, *window, start, "--", *([path] if path else []))
+        output = checkout.git.run(
+            "log", *options, f"--skip={skip}", f"--max-count={batch_size}", start, "--", *pathspec
+        )
         batch = list(parse_log(output.decode(errors="replace")))
-        yield from (_as_shown(checkout, commit, path, query) for commit in batch)
-        if len(batch) < size:
+        for commit in batch:
+            yield _filter_commit(checkout, commit, path, query)
+        if len(batch) < batch_size:
             return
-        skip, size = skip + size, min(size * 4, _LARGEST_BATCH)
+        skip += batch_size
+        batch_size = min(batch_size * _BATCH_GROWTH, _LARGEST_BATCH)
 
 
 def parse_log(output: str) -> Iterator[Commit]:
-    fields, position = output.split("\0"), 0
-    while position + 4 < len(fields):
+    """Yields the commits in Git's output. Each has its header fields, then file names up to the next empty field."""
+    fields = output.split("\0")
+    position = 0
+    while position + _HEADER_FIELD_COUNT <= len(fields):
         if not fields[position]:
             position += 1
             continue
-        commit_id, date, author, parents, message = fields[position : position + 5]
-        end = position = position + 5
-        while end < len(fields) and fields[end]:
-            end += 1
-        names = [name.removeprefix("\n") if at == 0 else name for at, name in enumerate(fields[position:end])]
-        yield Commit(commit_id, date, author, " " in parents, message, names)
-        position = end
+        commit_id, date, author, parents, message = fields[position : position + _HEADER_FIELD_COUNT]
+        position += _HEADER_FIELD_COUNT
+        files = []
+        while position < len(fields) and fields[position]:
+            files.append(fields[position])
+            position += 1
+        if files:
+            # Git prints a newline between the header and the first name.
+            files[0] = files[0].removeprefix("\n")
+        yield Commit(commit_id, date, author, is_merge=" " in parents, message=message, files=files)
 
 
-def _as_shown(checkout: Checkout, commit: Commit, path: str, query: str) -> Commit | None:
+def _filter_commit(checkout: Checkout, commit: Commit, path: str, query: str) -> Commit | None:
+    """Returns the commit with hidden files removed and secrets masked, or None if it is to be left out."""
     files = [name for name in commit.files if checkout.visible_in_history(name)]
-    # A merge lists no files, so under a path nothing shows that it concerns a readable one.
+    # A merge lists no files. When the log is limited to a path, it might have changed only hidden files there.
     if not files and (commit.files or path):
         return None
     message = mask(commit.message) if checkout.rules.document.mask_secrets else commit.message
     if query.casefold() not in message.casefold():
         return None
-    return Commit(commit.id, commit.date, mask(commit.author), commit.is_merge, message, files)
+    return replace(commit, author=mask(commit.author), message=message, files=files)
