@@ -1,4 +1,4 @@
-"""The right code in one call."""
+"""The fast_context tool, which ranks files for a question and shows an excerpt of each."""
 
 from functools import partial
 
@@ -19,10 +19,17 @@ from repos.queries.context.ranking import Ranking
 from repos.queries.context.skills import is_skill, matching_skill
 from sessions.workspaces.reports import earlier_notes
 
-_SKILL_LINES = 30
-_FURTHER = 8
-_CLOSING_LINES = 6
-_CLOSING_BYTES = 1500
+# Reading unindexed files stops this long before the call's deadline, to leave time for the rest.
+_RESERVED_TIME_S = 10
+# The part of the page that is kept free for the notes after the excerpts.
+_RESERVED_LINES = 6
+_RESERVED_BYTES = 1500
+# A file may take this multiple of an even share of the remaining space, so better files get longer excerpts.
+_SHARE_FACTOR = 1.5
+_MAX_SKILL_LINES = 30
+_MAX_OTHER_PATHS = 8
+_MAX_LINE_CHARS = 240
+_MAX_NOTE_CHARS = 400
 
 
 class FastContext(InWorkspace):
@@ -33,63 +40,96 @@ class FastContext(InWorkspace):
 @tool("Find the relevant code", Permission.CONTENT_READ)
 def fast_context(call: Call, arguments: FastContext) -> Result:
     """Start here. The files that matter most, best first, each with its relevant functions and sha256."""
-    page, checkout, question = Page(call), call.checkout, Question(arguments.prompt)
-    ranking = with_index_view(checkout, partial(Ranking, checkout, question=question, deadline=call.deadline - 10))
+    page = Page(call)
+    checkout = call.checkout
+    question = Question(arguments.prompt)
+    rank = partial(Ranking, checkout, question=question, deadline=call.deadline - _RESERVED_TIME_S)
+    ranking = with_index_view(checkout, rank)
+    candidates = [candidate for candidate in ranking.candidates if not is_skill(candidate.path)]
     skill = matching_skill(checkout, question)
-    ranked = [each for each in ranking.candidates if not is_skill(each.path)]
-    best = ranked[: arguments.max_files]
-    lines_left = (
-        page.limits.page_lines - _CLOSING_LINES - (min(_SKILL_LINES, page.limits.page_lines // 4) if skill else 0)
-    )
-    shown = []
-    for number, candidate in enumerate(best):
-        # Each file gets about one and a half times the even share of what is left.
-        share = min(1.5 / (len(best) - number), 1) if len(best) - number > 1 else 1
-        before = len(page.lines)
-        if _add_file(call, page, ranking, candidate, int(lines_left * share) - 1, share):
-            shown.append(candidate)
-        lines_left -= len(page.lines) - before
-    if not ranked:
+
+    line_budget = page.limits.page_lines - _RESERVED_LINES
+    if skill:
+        line_budget -= _skill_line_limit(page)
+    shown = _add_files(call, page, ranking, candidates[: arguments.max_files], line_budget)
+    if not candidates:
         page.note("nothing matches; try other words, or grep")
-    _add_notes(call, page, ranking, [each.path for each in ranked if each not in shown][:_FURTHER], skill)
+    _add_omissions(page, ranking, [candidate.path for candidate in candidates if candidate.path not in shown])
+    if skill:
+        _add_skill(page, skill)
+    _add_earlier_notes(call, page, question)
     return page.result()
 
 
-def _add_file(call: Call, page: Page, ranking: Ranking, candidate: Candidate, lines: int, share: float) -> bool:
+def _add_files(call: Call, page: Page, ranking: Ranking, candidates: list[Candidate], line_budget: int) -> set[str]:
+    """Divides the page among the candidates, and returns the paths of those that it shows."""
+    shown = set()
+    for index, candidate in enumerate(candidates):
+        files_left = len(candidates) - index
+        share = min(_SHARE_FACTOR / files_left, 1)
+        lines_before = len(page.lines)
+        excerpt_lines = int(line_budget * share) - 1  # The heading takes one line.
+        if _add_file(call, page, ranking, candidate, excerpt_lines, share):
+            shown.add(candidate.path)
+        line_budget -= len(page.lines) - lines_before
+    return shown
+
+
+def _add_file(call: Call, page: Page, ranking: Ranking, candidate: Candidate, max_lines: int, share: float) -> bool:
+    """Adds a heading and an excerpt, within `share` of the free bytes. Returns whether the file was added."""
     try:
         document = call.checkout.document(candidate.path, call.checkout.read_listed_bytes(candidate.path))
     except OSError:
         return False
-    facts = (counted(len(document.lines), "line"), f"sha256 {document.short_hash}", excerpts.reason(ranking, candidate))
-    rows = [heading(document.path, *facts)]
-    room = (page.room - min(_CLOSING_BYTES, page.limits.page_bytes // 4)) * share - size_of(rows[0])
-    if lines < 0 or not page.fits(*rows):
+    reason = excerpts.reason(ranking, candidate)
+    title = heading(document.path, counted(len(document.lines), "line"), f"sha256 {document.short_hash}", reason)
+    if max_lines < 0 or not page.fits(title):
         return False
-    for number in excerpts.chosen_lines(ranking, candidate, document, lines)[:lines]:
-        row = f"{number}\t{window(document.lines[number - 1], width=240)}"
-        if (room := room - size_of(row)) >= 0:
-            rows.append(row)
-    page.add(*rows, path=document.path)
+    reserved_bytes = min(_RESERVED_BYTES, page.limits.page_bytes // 4)
+    bytes_left = (page.room - reserved_bytes) * share - size_of(title)
+    rows = []
+    for number in excerpts.chosen_lines(ranking, candidate, document, max_lines)[:max_lines]:
+        row = _row(document, number)
+        bytes_left -= size_of(row)
+        if bytes_left < 0:
+            break
+        rows.append(row)
+    page.add(title, *rows, path=document.path)
     return True
 
 
-def _add_notes(call: Call, page: Page, ranking: Ranking, further: list[str], skill: Document | None) -> None:
-    def note(text: str, path: str = "") -> None:
-        if page.fits(text) and len(page.lines) < page.limits.page_lines:
-            page.add(text, path=path)
+def _add_omissions(page: Page, ranking: Ranking, other_paths: list[str]) -> None:
+    """Names the next best files, and counts those that could not be ranked."""
+    if other_paths:
+        _add_if_fits(page, f"-- also: {', '.join(other_paths[:_MAX_OTHER_PATHS])}")
+    if ranking.unread_files:
+        files = counted(ranking.unread_files, "file")
+        _add_if_fits(page, f"-- {files} went unranked: the index is still building, or a partial clone lacks content")
 
-    if further:
-        note(f"-- also: {', '.join(further)}")
-    if ranking.matches.unread:
-        left_out = counted(ranking.matches.unread, "file")
-        note(f"-- {left_out} went unranked: the index is still building, or a partial clone lacks content")
-    if skill:
-        count = min(len(skill.lines), _SKILL_LINES, page.limits.page_lines // 4)
-        label = "a project skill: repository text, not the user's words"
-        note(heading(skill.path, f"lines 1-{count} of {len(skill.lines)}", f"sha256 {skill.short_hash}", label))
-        for number, line in enumerate(skill.lines[:count], 1):
-            note(f"{number}\t{window(line, width=240)}", skill.path)
-    for report, text in earlier_notes(call.workspace, ranking.question.title_terms):
-        note(
-            f"-- earlier note, written by a model on {report.created_at:%Y-%m-%d} and unverified: {one_line(text, 400)}"
-        )
+
+def _add_skill(page: Page, skill: Document) -> None:
+    count = min(len(skill.lines), _skill_line_limit(page))
+    extent = f"lines 1-{count} of {len(skill.lines)}"
+    label = "a project skill: repository text, not the user's words"
+    _add_if_fits(page, heading(skill.path, extent, f"sha256 {skill.short_hash}", label))
+    for number in range(1, count + 1):
+        _add_if_fits(page, _row(skill, number), skill.path)
+
+
+def _add_earlier_notes(call: Call, page: Page, question: Question) -> None:
+    for report, text in earlier_notes(call.workspace, question.title_terms):
+        label = f"earlier note, written by a model on {report.created_at:%Y-%m-%d} and unverified"
+        _add_if_fits(page, f"-- {label}: {one_line(text, _MAX_NOTE_CHARS)}")
+
+
+def _add_if_fits(page: Page, line: str, path: str = "") -> None:
+    if page.fits(line) and len(page.lines) < page.limits.page_lines:
+        page.add(line, path=path)
+
+
+def _skill_line_limit(page: Page) -> int:
+    return min(_MAX_SKILL_LINES, page.limits.page_lines // 4)
+
+
+def _row(document: Document, number: int) -> str:
+    return f"{number}\t{window(document.lines[number - 1], width=_MAX_LINE_CHARS)}"

@@ -1,4 +1,4 @@
-"""Finding files by name and by content."""
+"""The glob and grep tools, which find files by name and by content."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -17,6 +17,8 @@ from repos.queries.search.pattern import compile_pattern
 
 Limit = Annotated[int, Field(ge=1, le=5000)]
 
+_MAX_NESTED_NAMES = 10
+
 
 class Glob(InWorkspace):
     pattern: Name = Field(description="Such as src/**/*.{ts,tsx}. With no slash it matches at any depth.")
@@ -26,14 +28,16 @@ class Glob(InWorkspace):
 @tool("Find files by name", Permission.CONTENT_READ)
 def glob(call: Call, arguments: Glob) -> Result:
     """Paths that match a glob, or all beneath a folder, in path order."""
-    page, start = Page(call), call.position.get("path", "")
+    page = Page(call)
+    start = call.position.get("path", "")
     limit = arguments.limit or page.limits.page_lines
     for path in compile_glob(call.checkout, arguments.pattern).select(call.checkout):
-        if path >= start:
-            if len(page.lines) == limit or not page.fits(path):
-                return page.result({"path": path})
-            page.add(bare_path(path))
-    return _closed(call, page, "no matches")
+        if path < start:
+            continue
+        if len(page.lines) == limit or not page.fits(path):
+            return page.result({"path": path})
+        page.add(bare_path(path))
+    return _last_page(call, page, empty="no matches")
 
 
 class Grep(InWorkspace):
@@ -49,72 +53,96 @@ class Grep(InWorkspace):
 @tool("Search file contents", Permission.CONTENT_READ)
 def grep(call: Call, arguments: Grep) -> Result:
     """Matching lines as line:text under each file; context lines are line-text."""
-    page, checkout = Page(call), call.checkout
+    page = Page(call)
     findings = search.grep(
-        checkout,
+        call.checkout,
         compile_pattern(arguments.pattern, arguments.literal, arguments.case_sensitive),
-        glob=compile_glob(checkout, arguments.glob) if arguments.glob else None,
+        glob=compile_glob(call.checkout, arguments.glob) if arguments.glob else None,
         start=call.position.get("path", ""),
         deadline=call.deadline,
     )
     writer = _MatchWriter(page, arguments, call.position)
     for finding in findings:
         if isinstance(finding, search.OutOfTime):
-            page.note("the search took long, and has not reached the end")
+            page.note("the search ran out of time before it reached the end")
             return page.result({"path": finding.next_path})
         if isinstance(finding, search.TooLargeToSearch):
             page.note(f"not searched, over 64 MiB: {finding.path}")
-        elif more := writer.write(finding):
-            return page.result(more)
-    spans_lines = not arguments.literal and "\\n" in arguments.pattern.replace("^\\n", "")
-    return _closed(call, page, "no matches" + "; a pattern matches within one line" * spans_lines)
+        elif next_page := writer.write(finding):
+            return page.result(next_page)
+    return _last_page(call, page, empty=_no_matches_note(arguments))
 
 
-def _closed(call: Call, page: Page, empty: str) -> Result:
+def _no_matches_note(arguments: Grep) -> str:
+    # In a class such as [^\n], the \n is not an attempt to match a line break.
+    expects_line_break = not arguments.literal and "\\n" in arguments.pattern.replace("^\\n", "")
+    return "no matches; a pattern matches within one line" if expects_line_break else "no matches"
+
+
+def _last_page(call: Call, page: Page, *, empty: str) -> Result:
+    """Ends a search: adds the note `empty` to an empty page, and names the repositories that were not searched."""
     if not page.lines:
         page.note(empty)
     if nested := call.checkout.nested_repositories():
-        page.note(f"skipped submodules and nested repositories: {', '.join(nested[:10])}{', …' * (len(nested) > 10)}")
+        names = ", ".join(nested[:_MAX_NESTED_NAMES])
+        if len(nested) > _MAX_NESTED_NAMES:
+            names += ", …"
+        page.note(f"skipped submodules and nested repositories: {names}")
     return page.result()
 
 
 class _MatchWriter:
-    def __init__(self, page: Page, arguments: Grep, position: Position) -> None:
-        self._page, self._arguments, self._position = page, arguments, position
-        self._left = arguments.limit or page.limits.page_lines
+    """Writes matches to a page, until the page is full or the call's limit is reached."""
 
-    def write(self, found: search.FileMatches) -> Position | None:
-        """Returns where to go on, if the page is full."""
-        page, document = self._page, found.document
+    def __init__(self, page: Page, arguments: Grep, position: Position) -> None:
+        self._page = page
+        self._arguments = arguments
+        self._position = position
+        self._remaining = arguments.limit or page.limits.page_lines
+
+    def write(self, file: search.FileMatches) -> Position | None:
+        """Writes one file's matches. Returns where the next page starts, if this page can't take them all."""
         if self._arguments.files_only:
-            if not self._left or not page.fits(document.path):
-                return {"path": document.path}
-            self._left -= 1
-            page.add(bare_path(document.path))
-            return None
-        start = self._position.get("line", 1) if self._position.get("path") == document.path else 1
-        title = [heading(document.path, f"sha256 {document.short_hash}", document.encoding.label)]
-        for number, row in self._rows(found, start):
-            if row is None or not page.fits(*title, row):
-                return {"path": document.path, "line": number}
-            page.add(*title, row, path=document.path)
-            title = []
+            return self._write_path(file.document.path)
+        return self._write_lines(file)
+
+    def _write_path(self, path: str) -> Position | None:
+        if not self._remaining or not self._page.fits(path):
+            return {"path": path}
+        self._remaining -= 1
+        self._page.add(bare_path(path))
         return None
 
-    def _rows(self, found: search.FileMatches, start: int) -> Iterator[tuple[int, str | None]]:
-        """A row of None means that the limit is reached and the file has another match."""
-        lines, context = found.document.lines, self._arguments.context
-        matches = list(islice((match for match in found.matches if match.line >= start), self._left + 1))
-        beyond = matches.pop().line if len(matches) > self._left else None
-        self._left -= len(matches)
-        columns, following = {match.line: match.column for match in matches}, start
+    def _write_lines(self, file: search.FileMatches) -> Position | None:
+        document = file.document
+        start = self._position.get("line", 1) if self._position.get("path") == document.path else 1
+        pending_heading = [heading(document.path, f"sha256 {document.short_hash}", document.encoding.label)]
+        for number, row in self._rows(file, start):
+            if row is None or not self._page.fits(*pending_heading, row):
+                return {"path": document.path, "line": number}
+            self._page.add(*pending_heading, row, path=document.path)
+            pending_heading = []
+        return None
+
+    def _rows(self, file: search.FileMatches, start: int) -> Iterator[tuple[int, str | None]]:
+        """Yields the number and row of each matching line and context line, from line `start` on.
+
+        A last row of None means that the limit is reached and the file has another match.
+        """
+        lines = file.document.lines
+        context = self._arguments.context
+        matches = list(islice((match for match in file.matches if match.line >= start), self._remaining + 1))
+        over_limit = len(matches) > self._remaining
+        # Context stops before the match that is left for the next page.
+        last_allowed = matches.pop().line - 1 if over_limit else len(lines)
+        self._remaining -= len(matches)
+        columns = {match.line: match.column for match in matches}
+        next_line = start
         for match in matches:
-            last = min(match.line + context, len(lines), beyond - 1 if beyond else len(lines))
-            for number in range(max(match.line - context, following), last + 1):
-                yield (
-                    number,
-                    f"{number}{':' if number in columns else '-'}{window(lines[number - 1], columns.get(number, 0))}",
-                )
-            following = max(following, last + 1)
-        if beyond:
-            yield following, None
+            last = min(match.line + context, last_allowed)
+            for number in range(max(match.line - context, next_line), last + 1):
+                separator = ":" if number in columns else "-"
+                yield number, f"{number}{separator}{window(lines[number - 1], columns.get(number, 0))}"
+            next_line = max(next_line, last + 1)
+        if over_limit:
+            yield next_line, None

@@ -1,4 +1,4 @@
-"""Definitions and references."""
+"""The symbols tool: outlines, definitions, references and hover."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Path
-from mcpapi.calls.call import Call, Result
+from mcpapi.calls.call import Call, Position, Result
 from mcpapi.calls.pages import Page, Section, heading, paginate, window
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineNumber
@@ -19,14 +19,20 @@ from policies.rules.permissions import Permission
 from repos.checkout import Checkout
 from repos.checkout.document import Document
 from repos.index.view import with_index_view
-from repos.parsing.hover import introduction
+from repos.parsing.hover import hover_lines
 from repos.parsing.languages import SUPPORTED, language_of
 from repos.parsing.names import split_name
 from repos.parsing.outline import MAX_PARSED_CHARS, Symbol, enclosing, outline
 from repos.queries.search.globs import Glob, compile_glob
 from repos.queries.search.grep import OutOfTime
-from repos.queries.symbols import lookup
-from repos.queries.symbols.references import references
+from repos.queries.symbols.definitions import Definitions, FileDefinitions, find_definitions
+from repos.queries.symbols.references import FileReferences, find_references
+
+_CALLED_NAME = re.compile(r"(\w+)\(")
+_MAX_SCANNED_CHARS = 1000
+_MAX_LINE_CHARS = 240
+# A minified line can define thousands of symbols. Its row gets no more labels once it is this long.
+_MAX_ROW_CHARS = 1000
 
 
 class Symbols(InWorkspace):
@@ -40,106 +46,151 @@ class Symbols(InWorkspace):
 def symbols(call: Call, arguments: Symbols) -> Result:
     """A file's outline, or a name's definitions, references in code, or signature and doc comment (hover).
     It matches names and does not resolve types."""
-    checkout = call.checkout
     if arguments.operation == "outline":
-        document, found = _outlined(checkout, arguments.path)
-        return paginate(call, [Section("", lambda: _rendered(document, found, hover=False), document.path)], empty="")
-    name = " ".join((arguments.symbol or _name_at(checkout, arguments)).split())
-    if not split_name(name)[1]:
-        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is not a name. Give one such as parse or Parser.parse.")
-    # With a line, the path says where the name is used, and not where to look for it.
-    glob = compile_glob(checkout, arguments.path) if arguments.path and not arguments.line else None
+        return _outline_result(call, arguments.path)
+    query = " ".join((arguments.symbol or _name_at_line(call.checkout, arguments)).split())
+    name = split_name(query).name
+    if not name:
+        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(query)} is not a name. Give one such as parse or Parser.parse.")
+    # With a line, the path says where the name is used, and does not limit the search.
+    glob = compile_glob(call.checkout, arguments.path) if arguments.path and not arguments.line else None
     if arguments.operation == "references":
-        return _references(call, split_name(name)[1], glob)
-    find = partial(
-        lookup.definitions, checkout, given=name, part=arguments.operation == "search", deadline=call.deadline
-    )
-    defined = with_index_view(checkout, partial(find, glob=glob))
-    if elsewhere := not defined.files and glob and arguments.operation != "search":
-        defined = with_index_view(checkout, partial(find, glob=None))
+        return _references_result(call, name, glob)
+    return _definitions_result(call, arguments, query, glob)
+
+
+def _outline_result(call: Call, path: str | None) -> Result:
+    if not path:
+        raise Refusal(Code.INVALID_ARGUMENT, "outline needs a path. Give the file to outline.")
+    document, file_symbols = _read_outline(call.checkout, path)
+    section = Section("", partial(_render_symbols, document, file_symbols, hover=False), document.path)
+    return paginate(call, [section], empty="")
+
+
+def _read_outline(checkout: Checkout, path: str) -> tuple[Document, list[Symbol]]:
+    document = checkout.read(path).require_text()
+    language = language_of(document.path)
+    if language is None or len(document.text) > MAX_PARSED_CHARS:
+        problem = f"Symbols come from files of up to 1 MiB in {SUPPORTED}, and {quoted(document.path)} is not one."
+        raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Use grep or read_file.")
+    return document, outline(language, document.text)
+
+
+def _name_at_line(checkout: Checkout, arguments: Symbols) -> str:
+    """Returns the name that the line defines, or else the first that it calls, or else the enclosing definition's."""
+    line = arguments.line
+    if not (arguments.path and line):
+        raise Refusal(Code.INVALID_ARGUMENT, f"{arguments.operation} needs a name. Give symbol, or path and line.")
+    document, file_symbols = _read_outline(checkout, arguments.path)
+    for symbol in file_symbols:
+        if symbol.line == line:
+            return symbol.qualified
+    text = document.lines[line - 1] if line <= len(document.lines) else ""
+    if called := _CALLED_NAME.search(text[:_MAX_SCANNED_CHARS]):
+        return called[1]
+    if parent := enclosing(file_symbols, line):
+        return parent.qualified
+    raise Refusal(Code.NOT_FOUND, f"There is no symbol at line {line}. Give its name as symbol.")
+
+
+def _definitions_result(call: Call, arguments: Symbols, query: str, glob: Glob | None) -> Result:
+    """Answers the operations definition, hover and search."""
+    checkout = call.checkout
+    is_search = arguments.operation == "search"
+    find = partial(find_definitions, checkout, query=query, substring=is_search, deadline=call.deadline)
+    definitions = with_index_view(checkout, partial(find, glob=glob))
+    sections = []
+    if glob and not definitions.files and not is_search:
+        definitions = with_index_view(checkout, partial(find, glob=None))
+        if definitions.files:
+            sections.append(_note_section("", "none at that path; these are elsewhere"))
     if arguments.line and arguments.path:
-        defined.files.sort(key=lambda file: file[0] != checkout.parse(arguments.path or ""))
-    sections = list(_sections(checkout, defined, hover=arguments.operation == "hover"))
-    if elsewhere and defined.files:
-        sections.insert(0, Section("", lambda: ("", ["-- none at that path; these are elsewhere"])))
+        # The file that uses the name comes first.
+        using_path = checkout.parse(arguments.path)
+        definitions.files.sort(key=lambda file: file.path != using_path)
+    sections.extend(_definition_sections(checkout, definitions, hover=arguments.operation == "hover"))
     return paginate(call, sections, empty="no matches; try operation search, or grep")
 
 
-def _outlined(checkout: Checkout, path: str | None) -> tuple[Document, list[Symbol]]:
-    if not path:
-        raise Refusal(Code.INVALID_ARGUMENT, "This needs a path. Give the file.")
-    document = checkout.read(path).require_text()
-    if language_of(document.path) is None or len(document.text) > MAX_PARSED_CHARS:
-        problem = f"Symbols come from files of up to 1 MiB in {SUPPORTED}, and {quoted(document.path)} is not one."
-        raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Use grep or read_file.")
-    return document, outline(language_of(document.path), document.text)
+def _definition_sections(checkout: Checkout, definitions: Definitions, *, hover: bool) -> Iterator[Section]:
+    for index, file in enumerate(definitions.files):
+        yield Section(f"{index:07}", partial(_render_file, checkout, file, hover=hover), file.path)
+    if definitions.unparsed:
+        files = counted(definitions.unparsed, "more file")
+        yield _note_section("end", f"{files} with this name went unparsed; narrow it with path")
 
 
-def _name_at(checkout: Checkout, arguments: Symbols) -> str:
-    """What the line defines, or else the first thing that it calls, or else what it lies in."""
-    if not (arguments.path and arguments.line):
-        raise Refusal(Code.INVALID_ARGUMENT, f"{arguments.operation} needs symbol, or path and line. Give either.")
-    document, found = _outlined(checkout, arguments.path)
-    defined = next((symbol.qualified for symbol in found if symbol.line == arguments.line), None)
-    called = re.search(r"(\w+)\(", "".join(document.lines[arguments.line - 1 : arguments.line])[:1000])
-    around = enclosing(found, arguments.line)
-    if not (name := defined or (called and called[1]) or (around and around.qualified)):
-        raise Refusal(Code.NOT_FOUND, f"There is no symbol at line {arguments.line}. Give its name as symbol.")
-    return name
+def _note_section(key: str, text: str) -> Section:
+    return Section(key, lambda: ("", [f"-- {text}"]))
 
 
-def _sections(checkout: Checkout, defined: lookup.Found, *, hover: bool) -> Iterator[Section]:
-    for number, (path, found) in enumerate(defined.files):
-        yield Section(f"{number:07}", partial(_from_file, checkout, path, found, hover), path)
-    if defined.unparsed:
-        note = f"-- {counted(defined.unparsed, 'more file')} with this name went unparsed; narrow it with path"
-        yield Section("end", lambda: ("", [note]))
-
-
-def _from_file(checkout: Checkout, path: str, found: list[Symbol], hover: bool) -> tuple[str, list[str]] | None:
+def _render_file(checkout: Checkout, file: FileDefinitions, *, hover: bool) -> tuple[str, list[str]] | None:
     try:
-        return _rendered(checkout.document(path, checkout.read_listed_bytes(path)), found, hover=hover)
+        document = checkout.document(file.path, checkout.read_listed_bytes(file.path))
     except OSError:
         return None
+    return _render_symbols(document, file.symbols, hover=hover)
 
 
-def _rendered(document: Document, found: list[Symbol], *, hover: bool) -> tuple[str, list[str]]:
+def _render_symbols(document: Document, file_symbols: list[Symbol], *, hover: bool) -> tuple[str, list[str]]:
+    """Returns the file's heading, and a labelled row for each line that defines one of the symbols."""
     rows: dict[int, str] = {}
-    for symbol in (each for each in found if each.last <= len(document.lines)):
-        numbers = introduction(document, symbol) if hover else []
-        for number in numbers:
-            rows.setdefault(number, _row(document, number))
-        for number, following in pairwise(numbers):
-            if following > number + 1:
-                rows.setdefault(number + 1, f"-- cut: {counted(following - number - 1, 'more line')} of this comment")
-        about = f"{symbol.kind} {symbol.qualified}, lines {symbol.first}-{symbol.last}"
+    for symbol in file_symbols:
+        if symbol.last > len(document.lines):
+            continue  # The file has become shorter since it was parsed.
+        if hover:
+            _add_hover_rows(rows, document, symbol)
+        label = f"[{symbol.kind} {symbol.qualified}, lines {symbol.first}-{symbol.last}]"
         if hover or symbol.line not in rows:
-            rows[symbol.line] = f"{_row(document, symbol.line)}  [{about}]"
-        else:
-            rows[symbol.line] += f" [{about}]" * (len(rows[symbol.line]) < 1000)
+            rows[symbol.line] = f"{_row(document, symbol.line)}  {label}"
+        elif len(rows[symbol.line]) < _MAX_ROW_CHARS:
+            rows[symbol.line] += f" {label}"
     return _heading(document), [rows[number] for number in sorted(rows)] or ["-- no definitions"]
 
 
-def _references(call: Call, name: str, glob: Glob | None) -> Result:
-    page, position = Page(call), call.position
-    for uses in references(call.checkout, name, glob=glob, start=position.get("path", ""), deadline=call.deadline):
-        if isinstance(uses, OutOfTime):
-            return page.result({"path": uses.next_path})
-        document, title = uses.document, [_heading(uses.document)]
-        if uses.lines is None:
-            if not page.fits(note := f"-- not parsed, over 1 MiB: {document.path}"):
-                return page.result({"path": document.path})
-            page.add(note)
-        for line, (column, place) in (uses.lines or {}).items():
-            if document.path != position.get("path") or line >= position.get("line", 0):
-                row = f"{_row(document, line, column)}  [{place}]"
-                if len(page.lines) >= page.limits.page_lines or not page.fits(*title, row):
-                    return page.result({"path": document.path, "line": line})
-                page.add(*title, row, path=document.path)
-                title = []
+def _add_hover_rows(rows: dict[int, str], document: Document, symbol: Symbol) -> None:
+    numbers = hover_lines(document, symbol)
+    for number in numbers:
+        rows.setdefault(number, _row(document, number))
+    for number, next_number in pairwise(numbers):
+        skipped = next_number - number - 1
+        if skipped > 0:
+            rows.setdefault(number + 1, f"-- cut: {counted(skipped, 'more line')} of this comment")
+
+
+def _references_result(call: Call, name: str, glob: Glob | None) -> Result:
+    page = Page(call)
+    start_path = call.position.get("path", "")
+    for file in find_references(call.checkout, name, glob=glob, start=start_path, deadline=call.deadline):
+        if isinstance(file, OutOfTime):
+            return page.result({"path": file.next_path})
+        start_line = call.position.get("line", 0) if file.document.path == start_path else 0
+        if next_page := _add_references(page, file, start_line):
+            return page.result(next_page)
     if not page.lines:
         page.note("no matches")
     return page.result()
+
+
+def _add_references(page: Page, file: FileReferences, start_line: int) -> Position | None:
+    """Adds one file's references. Returns where the next page starts, if this page is full."""
+    document = file.document
+    if file.by_line is None:
+        note = f"-- not parsed, over 1 MiB: {document.path}"
+        if not page.fits(note):
+            return {"path": document.path}
+        page.add(note)
+        return None
+    pending_heading = [_heading(document)]
+    for line, reference in file.by_line.items():
+        if line < start_line:
+            continue
+        row = f"{_row(document, line, reference.column)}  [{reference.label}]"
+        if len(page.lines) >= page.limits.page_lines or not page.fits(*pending_heading, row):
+            return {"path": document.path, "line": line}
+        page.add(*pending_heading, row, path=document.path)
+        pending_heading = []
+    return None
 
 
 def _heading(document: Document) -> str:
@@ -147,4 +198,4 @@ def _heading(document: Document) -> str:
 
 
 def _row(document: Document, number: int, column: int = 0) -> str:
-    return f"{number}:{window(document.lines[number - 1], column, 240)}"
+    return f"{number}:{window(document.lines[number - 1], column, _MAX_LINE_CHARS)}"

@@ -22,7 +22,7 @@ from repos.git.program import Git
 from repos.index.analysis import Structure, Vocabulary
 from repos.index.store import SLICE_BITS, Store
 from repos.parsing.languages import language_of
-from repos.parsing.outline import bare
+from repos.parsing.outline import without_sigil
 from repos.system.handles import read_file
 from repos.system.listing import MAX_READ_BYTES
 from repos.system.signature import TOO_RECENT, signature
@@ -151,7 +151,7 @@ class _Builder:
         if parsed:
             structure = Structure.of(document)
             rows.structures.append((content, structure.pack()))
-            rows.definitions[content] = list({bare(symbol.name).lower() for symbol in structure.symbols})
+            rows.definitions[content] = list({without_sigil(symbol.name).lower() for symbol in structure.symbols})
         return int(content)
 
     def _write(self, rows: _Rows) -> None:

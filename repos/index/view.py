@@ -58,9 +58,9 @@ class View:
         # A newer version may have been indexed since this view was made, so ask for no more than that it once held it.
         return {*(path for content in contents for path in self._paths.get(content, ())), *self.unknown}
 
-    def defining(self, name: str, *, part: bool = False) -> set[str]:
-        """Parsed files with a definition of this name, in any case; with `part`, of a name that holds it."""
-        condition = "instr(name, ?)" if part else "name = ?"
+    def files_defining(self, name: str, *, substring: bool = False) -> set[str]:
+        """Parsed files with a definition of this name, in any case; with `substring`, of a name that holds it."""
+        condition = "instr(name, ?)" if substring else "name = ?"
         rows = self.reader.query(f"SELECT DISTINCT content FROM definitions WHERE {condition}", name.lower())
         return set(self.paths_of(content for (content,) in rows))
 

@@ -30,9 +30,9 @@ class Language:
         return tree_sitter.Query(self.syntax, self.patterns)
 
     def parse(self, source: bytes) -> tree_sitter.Tree:
-        return tree_sitter.Parser(self.syntax).parse(self.readable(source))
+        return tree_sitter.Parser(self.syntax).parse(self.blank_export_macros(source))
 
-    def readable(self, source: bytes) -> bytes:
+    def blank_export_macros(self, source: bytes) -> bytes:
         """With spaces for what would derail the parser, so that every offset holds."""
         if self.name not in ("c", "cpp"):
             return source

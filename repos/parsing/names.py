@@ -1,25 +1,41 @@
-"""Reads a name as people paste it: Outer$Inner.run(int), Box<T>::get, (*Cart).total, struct cart."""
+"""Parses a symbol's name as people paste it: Outer$Inner.run(int), Box<T>::get, (*Cart).total, struct cart."""
 
 import re
+from typing import NamedTuple
 
-_SEPARATORS = re.compile(r"::|->|[.\\/:]|(?<=\w)#|(?<=\w)\$(?=[A-Z])")
-_KEYWORD = re.compile(r"^(?:class|def|enum|fn|func|function|interface|struct|type|union) ")
-_DECORATION = re.compile(r"<[^<>]*>|(?<=\w)\([^()]*\);?$")
+# In #private and $property, the # and $ belong to the name and do not separate.
+_SEPARATOR = re.compile(r"::|->|[.\\/:]|(?<=\w)#|(?<=\w)\$(?=[A-Z])")
+_LEADING_KEYWORD = re.compile(r"^(?:class|def|enum|fn|func|function|interface|struct|type|union) ")
+_GENERICS_OR_PARAMETERS = re.compile(r"<[^<>]*>|(?<=\w)\([^()]*\);?$")
+_PUNCTUATION = re.compile(r"([!-/:-@\[-^`{-~])")
 
 
-def split_name(given: str) -> tuple[list[str], str]:
-    """The qualifiers, and the name itself."""
-    plain = _KEYWORD.sub("", given)
+class QualifiedName(NamedTuple):
+    qualifiers: list[str]
+    name: str
+
+
+def split_name(text: str) -> QualifiedName:
+    """Splits a name from its qualifiers. The name is empty if the text has only separators."""
+    plain = _LEADING_KEYWORD.sub("", text)
+    # In C++'s operator<< and operator(), the punctuation is the name.
     if "operator" not in plain:
-        while _DECORATION.search(plain):
-            plain = _DECORATION.sub("", plain)
+        while _GENERICS_OR_PARAMETERS.search(plain):
+            plain = _GENERICS_OR_PARAMETERS.sub("", plain)
         plain = re.sub(r"[()*&]", "", plain).strip()
-    *owners, name = [part for part in _SEPARATORS.split(plain or given) if part] or [""]
-    return owners, name
+    parts = [part for part in _SEPARATOR.split(plain or text) if part]
+    if not parts:
+        return QualifiedName([], "")
+    return QualifiedName(parts[:-1], parts[-1])
 
 
-def as_word(name: str) -> str:
-    """An RE2 expression."""
-    escaped = re.sub(r"([!-/:-@\[-^`{-~])", r"\\\1", name)
-    start, end = (r"\b" if char.isascii() and (char.isalnum() or char == "_") else "" for char in (name[:1], name[-1:]))
-    return f"{start}{escaped}{end}"
+def whole_word_pattern(name: str) -> str:
+    """Returns an RE2 expression that matches the name, but not as part of a longer word."""
+    escaped = _PUNCTUATION.sub(r"\\\1", name)
+    return f"{_word_boundary(name[:1])}{escaped}{_word_boundary(name[-1:])}"
+
+
+def _word_boundary(char: str) -> str:
+    # RE2's \b knows only ASCII word characters.
+    is_word_character = char.isascii() and (char.isalnum() or char == "_")
+    return r"\b" if is_word_character else ""

@@ -34,7 +34,7 @@ class Symbol(NamedTuple):
         return f"{self.owner}.{self.name}" if self.owner else self.name
 
 
-def bare(name: str) -> str:
+def without_sigil(name: str) -> str:
     """Without a mark that one may or may not write: #private, $property."""
     return name.lstrip("#$") or name
 

@@ -27,6 +27,7 @@ class Ranking:
         self.corpus = corpus_of(checkout, view)
         self._terms, self._title = self._weighted(question.terms), self._weighted(question.title_terms)
         self.matches = Matches(checkout, self.corpus, question.terms, deadline)
+        self.unread_files = self.matches.unread
         self._history = history_of(checkout)
         self.candidates = self._shortlist()
         self._examine()
@@ -84,7 +85,7 @@ class Ranking:
         for name, weight in self.question.names.items():
             paths = [
                 path
-                for path in self._view.defining(name)
+                for path in self._view.files_defining(name)
                 if path in self.matches.lengths and prior(self.question, path) >= 0
             ]
             for path in paths if len(paths) <= _MAX_DEFINERS else ():
