@@ -17,6 +17,7 @@ APPROVAL_WAIT_S = whole_number("REPOMCP_APPROVAL_WAIT_S", 45, 0, 45)
 MAX_JOBS = whole_number("REPOMCP_MAX_JOBS", 32, 1, 1000)
 CHATGPT_SENDS_AN_HOUR = whole_number("REPOMCP_CHATGPT_SENDS_AN_HOUR", 4, 1, 60)
 AUDIT_RETENTION_DAYS = whole_number("REPOMCP_AUDIT_RETENTION_DAYS", 0, 0, 36500)
+# These two are read where they are used. They are checked here so that a mistake is reported at start-up.
 require_form("REPOMCP_WATCH", "on|off", "on or off")
 require_form("REPOMCP_FORGE_HOSTS", r"(?i)([^=,]+=git(hub|lab) *(,|$))+", "a list such as git.example.com=gitlab")
 
@@ -82,21 +83,25 @@ WHITENOISE_USE_FINDERS = True
 WHITENOISE_ALLOW_ALL_ORIGINS = False
 SESSION_COOKIE_NAME = "repomcp_owner"
 CSRF_COOKIE_NAME = "repomcp_csrf"
-SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"/{ADMIN_PATH}/"
+# Cookies ignore ports, so the secret path is what keeps them from other programs that listen on loopback.
+SESSION_COOKIE_PATH = f"/{ADMIN_PATH}/"
+CSRF_COOKIE_PATH = SESSION_COOKIE_PATH
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.ModelBackend", "guardian.backends.ObjectPermissionBackend"]
+# Stops django-guardian from creating an anonymous user.
 ANONYMOUS_USER_NAME = None
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher", "sessions.oauth.hasher.RandomSecretHasher"]
 
 OAUTH2_PROVIDER = {
     "SCOPES": {**dict(Permission.choices), "offline_access": "Stay signed in"},
     "DEFAULT_SCOPES": Permission.values,
-    "OAUTH2_VALIDATOR_CLASS": "sessions.oauth.validator.Validator",
+    "OAUTH2_VALIDATOR_CLASS": "repomcp_site.compat.oauth_toolkit.PatchedValidator",
     "ACCESS_TOKEN_GENERATOR": "sessions.oauth.validator.new_access_token",
     "REFRESH_TOKEN_GENERATOR": "sessions.oauth.validator.new_refresh_token",
     "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
     "AUTHORIZATION_CODE_EXPIRE_SECONDS": 300,
+    # Clients retry refreshes and run them in parallel, so rotation would sign them out.
     "ROTATE_REFRESH_TOKEN": False,
     "PKCE_REQUIRED": True,
     "ALLOW_LOCALHOST_LOOPBACK": True,

@@ -1,8 +1,11 @@
-"""The page that a client opens. It has no form and no script: the owner decides elsewhere."""
+"""The authorization endpoint: a page that shows a code and reloads until the owner has decided in the admin.
+
+It has no form and no script, so nothing on it can approve a request.
+"""
 
 import re
 import secrets
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from django.db import transaction
@@ -27,98 +30,144 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
 }
-_ENDINGS = {
+_PKCE_CHALLENGE = re.compile(r"[\w.~-]{43,128}", re.ASCII)
+# What the client is told for each state, other than approved, in which a request can end.
+_DENIAL_REASONS = {
     "denied": "The owner denied this request.",
     "cancelled": "The owner turned agent access off.",
     "expired": "The request expired before the owner answered.",
 }
 
+# oauthlib's name for the validated parameters of an authorization request.
+Credentials = dict[str, Any]
+
+
+class _OAuthError(NamedTuple):
+    code: str
+    description: str
+
 
 class Authorize(OAuthLibMixin, View):  # type: ignore[misc]
+    """The first visit files a request for approval and sets a cookie. Later visits with it get the owner's answer."""
+
     http_method_names = ["get"]
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        # Any web page can make a browser fetch this as an image; only a visit may file a request.
-        if request.headers.get("Sec-Fetch-Dest", "document") != "document" and "Sec-Fetch-Site" in request.headers:
-            return _page(request, status=403, problem="Open this address in a browser tab.")
+        if _is_embedded_fetch(request):
+            return _render_page(request, status=403, problem="Open this address in a browser tab.")
         try:
             scopes, credentials = self.validate_authorization_request(request)
         except (FatalClientError, ValueError):
             problem = "This client or its redirect address is not registered here. Connect again from the client."
-            return _page(request, status=400, problem=problem)
+            return _render_page(request, status=400, problem=problem)
         except OAuthToolkitError as refused:
-            error = refused.oauthlib_error
-            return _back_to_client(request, error.redirect_uri, error=error.error, error_description=error.description)
-        if fault := _fault(request, credentials):
-            return _back_to_client(request, credentials["redirect_uri"], error=fault[0], error_description=fault[1])
-        cookie_name = "repomcp_wait_" + sign("waiting page", request.META["QUERY_STRING"])[:12]
-        approval = Approval.objects.filter(
-            request_digest=_digest(request, request.COOKIES.get(cookie_name, ""))
-        ).first()
+            cause = refused.oauthlib_error
+            return _redirect_with_error(request, cause.redirect_uri, _OAuthError(cause.error, cause.description))
+        if error := _check_parameters(request, credentials):
+            return _redirect_with_error(request, credentials["redirect_uri"], error)
+        digest = _request_digest(request, request.COOKIES.get(_cookie_name(request), ""))
+        approval = Approval.objects.filter(request_digest=digest).first()
         if approval is None:
-            return _file(request, scopes, credentials, cookie_name)
-        return self._answer(request, approval, scopes, credentials)
+            return _request_approval(request, scopes, credentials)
+        return self._deliver_answer(request, approval, scopes, credentials)
 
     @transaction.atomic
-    def _answer(self, request: HttpRequest, approval: Approval, scopes: list[str], credentials: Any) -> HttpResponse:
+    def _deliver_answer(
+        self, request: HttpRequest, approval: Approval, scopes: list[str], credentials: Credentials
+    ) -> HttpResponse:
+        """Shows the waiting page again or, once only, redirects to the client with a code or an error."""
         if approval.state == "pending":
             if not approval.revisited:
                 Approval.objects.filter(pk=approval.pk).update(revisited=True)
-            return _page(request, approval=approval)
+            return _render_page(request, approval=approval)
         if not approvals.claim_answer(approval):
-            return _page(request, status=410, problem="This sign-in has been used. Connect again from the client.")
-        state = (
-            "expired" if approval.expires_at <= timezone.now() else approval.state if access_is_on() else "cancelled"
-        )
+            problem = "This sign-in has been used. Connect again from the client."
+            return _render_page(request, status=410, problem=problem)
+        state = _effective_state(approval)
         if state != "approved" or approval.session is None:
-            description = _ENDINGS.get(state, _ENDINGS["denied"])
-            return _back_to_client(request, approval.redirect_uri, error="access_denied", error_description=description)
+            return _redirect_with_error(request, approval.redirect_uri, _access_denied(state))
         request.user = approval.session.user
-        granted = " ".join(dict.fromkeys([*approval.scopes, *scopes]))
-        location = self.create_authorization_response(request, granted, credentials, allow=True)[0]
+        granted_scopes = " ".join(dict.fromkeys([*approval.scopes, *scopes]))
+        location, *_ = self.create_authorization_response(request, granted_scopes, credentials, allow=True)
         return _redirect(request, location, {})
 
 
-def _fault(request: HttpRequest, credentials: dict[str, Any]) -> tuple[str, str] | None:
-    listener, challenge = listener_of(request), credentials.get("code_challenge") or ""
-    if credentials.get("code_challenge_method") != "S256" or not re.fullmatch(r"[\w.~-]{43,128}", challenge, re.ASCII):
-        return "invalid_request", "PKCE with code_challenge_method S256 is required."
-    if request.GET.get("response_mode", "query") != "query" or {"nonce", "claims"} & set(credentials):
-        return "invalid_request", "Only the plain authorization code flow is offered."
-    if not all(map(listener.is_named_by, request.GET.getlist("resource"))):
-        return "invalid_target", f"Tokens from here are only for {listener.resource}."
+def _is_embedded_fetch(request: HttpRequest) -> bool:
+    """Returns whether another web page made the browser fetch this address, for instance as an image."""
+    from_browser = "Sec-Fetch-Site" in request.headers
+    return from_browser and request.headers.get("Sec-Fetch-Dest", "document") != "document"
+
+
+def _check_parameters(request: HttpRequest, credentials: Credentials) -> _OAuthError | None:
+    """Returns an error for a request that the toolkit accepts but this server doesn't support."""
+    uses_s256 = credentials.get("code_challenge_method") == "S256"
+    if not uses_s256 or not _PKCE_CHALLENGE.fullmatch(credentials.get("code_challenge") or ""):
+        return _OAuthError("invalid_request", "PKCE with code_challenge_method S256 is required.")
+    uses_openid = "nonce" in credentials or "claims" in credentials
+    if uses_openid or request.GET.get("response_mode", "query") != "query":
+        return _OAuthError("invalid_request", "Only the plain authorization code flow is offered.")
+    listener = listener_of(request)
+    if not all(map(listener.accepts_resource, request.GET.getlist("resource"))):
+        return _OAuthError("invalid_target", f"Tokens from here are only for {listener.resource}.")
     return None
 
 
-def _file(request: HttpRequest, scopes: list[str], credentials: dict[str, Any], cookie_name: str) -> HttpResponse:
-    secret = secrets.token_urlsafe(32)
+def _request_approval(request: HttpRequest, scopes: list[str], credentials: Credentials) -> HttpResponse:
+    """Files the request for the owner, and shows the waiting page with a cookie that identifies this browser."""
+    listener = listener_of(request)
+    browser_secret = secrets.token_urlsafe(32)
+    requested_permissions = [name for name in Permission.values if name in scopes]
     try:
         approval = approvals.file_request(
             kind=Approval.Kind.SESSION,
             client=credentials["request"].client.name,
-            request_digest=_digest(request, secret),
+            request_digest=_request_digest(request, browser_secret),
             client_id=credentials["client_id"],
             redirect_uri=credentials["redirect_uri"],
-            scopes=[each for each in Permission.values if each in scopes] or Permission.values,
-            audience=listener_of(request).audience,
+            # A client that names no permission has asked for all.
+            scopes=requested_permissions or Permission.values,
+            audience=listener.audience,
         )
     except AccessOff:
-        description = _ENDINGS["cancelled"]
-        return _back_to_client(
-            request, credentials["redirect_uri"], error="access_denied", error_description=description
-        )
-    response = _page(request, approval=approval)
-    secure, lifetime = listener_of(request).issuer.startswith("https:"), 3 * approvals.LIFETIME
-    response.set_cookie(cookie_name, secret, lifetime, path=request.path, secure=secure, httponly=True, samesite="Lax")
+        return _redirect_with_error(request, credentials["redirect_uri"], _access_denied("cancelled"))
+    response = _render_page(request, approval=approval)
+    response.set_cookie(
+        _cookie_name(request),
+        browser_secret,
+        # It outlives the approval, so that a late visit learns of the expiry instead of filing a new request.
+        max_age=3 * approvals.LIFETIME,
+        path=request.path,
+        secure=listener.issuer.startswith("https:"),
+        httponly=True,
+        samesite="Lax",
+    )
     return response
 
 
-def _digest(request: HttpRequest, cookie: str) -> str:
-    """Ties an approval to these exact parameters, on this listener, in this browser."""
-    return sign("sign-in", request.META["QUERY_STRING"], listener_of(request).audience, cookie)
+def _effective_state(approval: Approval) -> str:
+    """Returns a decided approval's state, unless it has expired or access has been turned off since."""
+    if approval.expires_at <= timezone.now():
+        return "expired"
+    if not access_is_on():
+        return "cancelled"
+    return approval.state
 
 
-def _page(
+def _access_denied(state: str) -> _OAuthError:
+    return _OAuthError("access_denied", _DENIAL_REASONS.get(state, _DENIAL_REASONS["denied"]))
+
+
+def _cookie_name(request: HttpRequest) -> str:
+    """Returns a name that is unique to this sign-in, so that several can wait in one browser."""
+    return "repomcp_wait_" + sign("waiting page", request.META["QUERY_STRING"])[:12]
+
+
+def _request_digest(request: HttpRequest, browser_secret: str) -> str:
+    """Returns the value that ties an approval to these exact parameters, on this listener, in this browser."""
+    return sign("sign-in", request.META["QUERY_STRING"], listener_of(request).audience, browser_secret)
+
+
+def _render_page(
     request: HttpRequest, *, status: int = 200, approval: Approval | None = None, problem: str = ""
 ) -> HttpResponse:
     context = {"approval": approval, "problem": problem, "refresh_s": _REFRESH_S}
@@ -131,11 +180,15 @@ def _page(
     return response
 
 
-def _back_to_client(request: HttpRequest, redirect_uri: str, **error: str) -> HttpResponse:
-    state = {"state": request.GET["state"]} if "state" in request.GET else {}
-    return _redirect(request, redirect_uri, {**error, **state})
+def _redirect_with_error(request: HttpRequest, redirect_uri: str, error: _OAuthError) -> HttpResponse:
+    parameters = {"error": error.code, "error_description": error.description}
+    if "state" in request.GET:
+        parameters["state"] = request.GET["state"]
+    return _redirect(request, redirect_uri, parameters)
 
 
 def _redirect(request: HttpRequest, uri: str, parameters: dict[str, str]) -> HttpResponse:
+    """Redirects to the client, adding the issuer as RFC 9207 asks."""
     query = urlencode({**parameters, "iss": listener_of(request).issuer})
-    return HttpResponse(status=302, headers={**_HEADERS, "Location": f"{uri}{'&' if '?' in uri else '?'}{query}"})
+    separator = "&" if "?" in uri else "?"
+    return HttpResponse(status=302, headers={**_HEADERS, "Location": f"{uri}{separator}{query}"})

@@ -2,7 +2,10 @@ from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 
 class RandomSecretHasher(PBKDF2PasswordHasher):
-    """Client secrets are 256 random bits. Stretching them would only let anyone who registers burn our CPU."""
+    """Hashes client secrets with a single iteration.
+
+    They are 256 random bits, so key stretching adds no safety. It would only let anyone who registers waste CPU time.
+    """
 
     algorithm = "random_secret"
     iterations = 1

@@ -1,4 +1,4 @@
-"""How a request reached us: the names under which OAuth presents this server on that listener."""
+"""The URLs by which OAuth identifies this server, which depend on the listener that a request came through."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -6,6 +6,7 @@ from typing import cast
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest
 
+# The key under which a listener stores its ListenerIdentity in the ASGI scope.
 SCOPE_KEY = "listener"
 # One audience for 127.0.0.1 and localhost on any port, so that sessions outlive a change of port.
 LOCAL_AUDIENCE = "http://127.0.0.1/mcp"
@@ -13,24 +14,33 @@ LOCAL_AUDIENCE = "http://127.0.0.1/mcp"
 
 @dataclass(frozen=True, slots=True)
 class ListenerIdentity:
+    """One listener's OAuth identity.
+
+    `issuer` is the origin that the client used. A session's tokens work only on listeners with its `audience`.
+    """
+
     issuer: str
     audience: str = LOCAL_AUDIENCE
-    # Other origins and resources that mean this server.
+    # Other origins and resource URLs that identify this server.
     aliases: tuple[str, ...] = ()
     tunnelled: bool = False
-    # Any HTTPS resource that ends in this path means this server too.
+    # Behind a relay whose host is not known, any HTTPS resource that ends in this path identifies this server.
     relayed_path: str = ""
 
     @property
     def resource(self) -> str:
         return f"{self.issuer}/mcp"
 
-    def is_named_by(self, resource: str) -> bool:
-        names = (self.issuer, *self.aliases)
-        plain = resource.lower().rstrip("/")
-        relayed = bool(self.relayed_path) and plain.startswith("https://") and plain.endswith(self.relayed_path)
-        return not resource or relayed or plain.removesuffix("/mcp") in map(str.lower, names)
+    def accepts_resource(self, resource: str) -> bool:
+        """Returns whether a client's `resource` parameter identifies this server. An empty one does."""
+        if not resource:
+            return True
+        url = resource.lower().rstrip("/")
+        if self.relayed_path and url.startswith("https://") and url.endswith(self.relayed_path):
+            return True
+        return url.removesuffix("/mcp") in map(str.lower, (self.issuer, *self.aliases))
 
 
 def listener_of(request: HttpRequest) -> ListenerIdentity:
+    """Returns the identity of the listener that a Django request came through."""
     return cast(ListenerIdentity, cast(ASGIRequest, request).scope[SCOPE_KEY])

@@ -13,6 +13,7 @@ AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"]
 
 @require_safe
 def protected_resource(request: HttpRequest) -> JsonResponse:
+    """Serves the protected resource metadata of RFC 9728."""
     listener = listener_of(request)
     return JsonResponse(
         {
@@ -27,6 +28,7 @@ def protected_resource(request: HttpRequest) -> JsonResponse:
 
 @require_safe
 def authorization_server(request: HttpRequest) -> JsonResponse:
+    """Serves the authorization server metadata of RFC 8414."""
     issuer = listener_of(request).issuer
     return JsonResponse(
         {
@@ -48,5 +50,6 @@ def authorization_server(request: HttpRequest) -> JsonResponse:
 
 
 def oauth_error(error: str, description: str, status: int = 400) -> JsonResponse:
+    """Returns an error response in OAuth's JSON format."""
     body = {"error": error, "error_description": description}
     return JsonResponse(body, status=status, headers={"Cache-Control": "no-store"})

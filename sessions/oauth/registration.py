@@ -1,4 +1,4 @@
-"""Dynamic client registration. Registering gives no authority, and no token of any kind."""
+"""Dynamic client registration (RFC 7591). Registering gives no authority, and no token of any kind."""
 
 import re
 import time
@@ -21,21 +21,27 @@ from sessions.oauth.metadata import GRANT_TYPES, oauth_error
 MAX_UNUSED_CLIENTS = 1000
 EDITOR_SCHEMES = ("cursor", "vscode", "vscode-insiders", "windsurf", "zed")
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+_VISIBLE_ASCII = re.compile(r"[!-~]{1,1000}")
+_FORBIDDEN_IN_URI = re.compile(r'[#*\\<>"]')
 
 
-def _redirect_uri(uri: str) -> str:
+def _validate_redirect_uri(uri: str) -> str:
     parts = urlsplit(uri)
-    if not re.fullmatch(r"[!-~]{1,1000}", uri) or re.search(r"[#*\\<>\"]", uri) or "@" in parts.netloc:
+    if not _VISIBLE_ASCII.fullmatch(uri) or _FORBIDDEN_IN_URI.search(uri) or "@" in parts.netloc:
         raise ValueError("must be a plain URL, with no fragment, wildcard or credentials")
-    reachable = parts.scheme in ("https", *EDITOR_SCHEMES) or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
-    if not reachable or not parts.hostname or parts.port == 0:
+    is_loopback_http = parts.scheme == "http" and parts.hostname in _LOOPBACK_HOSTS
+    has_safe_scheme = is_loopback_http or parts.scheme in ("https", *EDITOR_SCHEMES)
+    # Reading `port` also raises ValueError if it is not a valid number.
+    if not has_safe_scheme or not parts.hostname or parts.port == 0:
         raise ValueError(f"must use https, http on loopback, or one of {', '.join(EDITOR_SCHEMES)}")
     return uri
 
 
 class Registration(BaseModel):
-    redirect_uris: list[Annotated[str, AfterValidator(_redirect_uri)]] = Field(min_length=1, max_length=10)
+    """The fields of a registration request that this server uses. Others are ignored."""
+
+    redirect_uris: list[Annotated[str, AfterValidator(_validate_redirect_uri)]] = Field(min_length=1, max_length=10)
     client_name: str | None = None
     grant_types: list[str] | None = None
     token_endpoint_auth_method: Literal["none", "client_secret_post", "client_secret_basic"] | None = None
@@ -44,32 +50,33 @@ class Registration(BaseModel):
 @csrf_exempt
 @require_POST
 def register(request: HttpRequest) -> JsonResponse:
+    """Registers a client, and returns its id and, if it asked for one, its secret."""
     try:
-        wanted = Registration.model_validate_json(request.body)
+        registration = Registration.model_validate_json(request.body)
     except ValidationError as invalid:
-        first = invalid.errors()[0]
-        field = str(first["loc"][0]) if first["loc"] else "body"
-        error = "invalid_redirect_uri" if field == "redirect_uris" else "invalid_client_metadata"
-        return oauth_error(error, f"{field}: {one_line(first['msg'].removeprefix('Value error, '), 200)}")
-    if wanted.grant_types and "authorization_code" not in wanted.grant_types:
+        return _validation_error_response(invalid)
+    if registration.grant_types and "authorization_code" not in registration.grant_types:
         return oauth_error("invalid_client_metadata", "grant_types must include authorization_code.")
-    method = wanted.token_endpoint_auth_method or "none"
-    secret = "" if method == "none" else new_token("c")
-    client = _create(wanted, secret)
-    answer = {
+    auth_method = registration.token_endpoint_auth_method or "none"
+    secret = "" if auth_method == "none" else new_token("c")
+    client = _create_client(registration, secret)
+    body = {
         "client_id": client.client_id,
         "client_id_issued_at": int(time.time()),
         "client_name": client.name,
-        "redirect_uris": wanted.redirect_uris,
+        "redirect_uris": registration.redirect_uris,
         "grant_types": GRANT_TYPES,
         "response_types": ["code"],
-        "token_endpoint_auth_method": method,
-        **({"client_secret": secret, "client_secret_expires_at": 0} if secret else {}),
+        "token_endpoint_auth_method": auth_method,
     }
-    return JsonResponse(answer, status=201, headers={"Cache-Control": "no-store"})
+    if secret:
+        body["client_secret"] = secret
+        body["client_secret_expires_at"] = 0  # Never.
+    return JsonResponse(body, status=201, headers={"Cache-Control": "no-store"})
 
 
 def unused_clients() -> QuerySet[Application]:
+    """Returns the registered clients that have no token, authorization code or request for approval."""
     clients: QuerySet[Application] = Application.objects.filter(accesstoken=None)
     return (
         clients.exclude(pk__in=RefreshToken.objects.values("application"))
@@ -78,15 +85,24 @@ def unused_clients() -> QuerySet[Application]:
     )
 
 
+def _validation_error_response(invalid: ValidationError) -> JsonResponse:
+    first_error = invalid.errors()[0]
+    field = str(first_error["loc"][0]) if first_error["loc"] else "body"
+    code = "invalid_redirect_uri" if field == "redirect_uris" else "invalid_client_metadata"
+    problem = one_line(first_error["msg"].removeprefix("Value error, "), 200)
+    return oauth_error(code, f"{field}: {problem}")
+
+
 @transaction.atomic
-def _create(wanted: Registration, secret: str) -> Application:
-    # The oldest make room, so a flood fills nothing and blocks nobody.
-    surplus = list(unused_clients().order_by("-pk").values_list("pk", flat=True)[MAX_UNUSED_CLIENTS - 1 :])
-    Application.objects.filter(pk__in=surplus).delete()
+def _create_client(registration: Registration, secret: str) -> Application:
+    # The oldest unused clients are deleted to make room, so a flood neither fills the disk nor blocks new clients.
+    newest_first = unused_clients().order_by("-pk").values_list("pk", flat=True)
+    Application.objects.filter(pk__in=list(newest_first[MAX_UNUSED_CLIENTS - 1 :])).delete()
     return Application.objects.create(
-        name=one_line((wanted.client_name or "").strip(), 100) or "Unnamed client",
-        redirect_uris=" ".join(wanted.redirect_uris),
+        name=one_line((registration.client_name or "").strip(), 100) or "Unnamed client",
+        redirect_uris=" ".join(registration.redirect_uris),
         client_type=Application.CLIENT_CONFIDENTIAL if secret else Application.CLIENT_PUBLIC,
+        # A public client gets a secret that nobody knows.
         client_secret=secret or new_token("c"),
         authorization_grant_type=Application.GRANT_AUTHORIZATION_CODE,
         registration_source=Application.RegistrationSource.DCR,

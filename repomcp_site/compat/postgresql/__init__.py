@@ -1,1 +1,1 @@
-"""Our PostgreSQL engine. Django looks for `base`."""
+"""A database engine for PostgreSQL. Django requires its code to be in a module named `base`."""

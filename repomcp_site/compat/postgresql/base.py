@@ -1,22 +1,24 @@
 from django.db.backends.postgresql import base
 
-# "repomcp" as a number. Advisory locks belong to one database.
+# The advisory lock's key: "repomcp" as a number. Each database has its own advisory locks.
 _WRITERS_LOCK = int.from_bytes(b"repomcp")
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    """Transactions take turns, as on SQLite, so what one has checked still holds when it writes.
+    """Django's PostgreSQL backend, changed to run one transaction at a time, as SQLite does.
 
-    That costs little: nearly all of them add to the audit's chain, which has one end.
+    The code relies on that: what a transaction has checked must still be true when it writes. It costs little,
+    because nearly every transaction appends to the audit log's hash chain, which needs a lock anyway.
     """
 
     def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
+        """Takes the lock when autocommit is turned off, which is how an outermost `atomic` block starts."""
         super().set_autocommit(autocommit, force_begin_transaction_with_broken_autocommit)
         if not autocommit:
             try:
                 with self.cursor() as cursor:
                     cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITERS_LOCK])
             except BaseException:
-                # Otherwise it would stay outside autocommit, with nobody to commit.
+                # Otherwise the connection would stay out of autocommit, and later writes would never be committed.
                 self.close()
                 raise
