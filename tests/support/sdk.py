@@ -1,4 +1,4 @@
-"""The MCP SDK's own client."""
+"""Helpers for driving the server with the MCP SDK's own client."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +10,13 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.agents import CLIENT_OPTIONS
 
+# The SDK's modes: the protocol revisions that start with `initialize`, and the stateless one.
 ERAS = ["legacy", "2026-07-28"]
 
 
 @asynccontextmanager
 async def connected(url, mode, *, token=None, auth=None, **options):
+    """Yields an SDK client that authenticates with a bearer `token` or an httpx `auth` object."""
     headers = {"authorization": f"Bearer {token}"} if token else {}
     async with (
         httpx2.AsyncClient(headers=headers, auth=auth, **CLIENT_OPTIONS) as http,
@@ -24,7 +26,7 @@ async def connected(url, mode, *, token=None, auth=None, **options):
 
 
 def in_background(coroutine):
-    """On a thread of its own, because the browser keeps an event loop on this one."""
+    """Runs a coroutine on a new thread, and returns its future. Playwright may be using this thread's event loop."""
     pool = ThreadPoolExecutor(1)
     future = pool.submit(asyncio.run, asyncio.wait_for(coroutine, 90))
     pool.shutdown(wait=False)
@@ -32,7 +34,10 @@ def in_background(coroutine):
 
 
 class MemoryStorage:
-    tokens = client_info = None
+    """Stores the tokens and registration of the SDK's OAuth client in memory."""
+
+    tokens = None
+    client_info = None
 
     async def get_tokens(self):
         return self.tokens
