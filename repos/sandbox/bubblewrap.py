@@ -3,87 +3,134 @@
 import os
 import shutil
 from functools import cache
+from itertools import chain
 
 from policies.base.paths import is_within
 from policies.refusal import Refusal
-from repos.sandbox.confinement import Confinement, Launch, state_folder
+from repos.sandbox.confinement import Confinement, Launch, is_within_any, state_folder
 from repos.sandbox.toolchains import owner_home
 from repos.system.programs import run_program
 
-HOME = "/home/sandbox"
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/home/linuxbrew")
-_PRIVATE_SYSTEM = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
+_SANDBOX_HOME = "/home/sandbox"
+_SYSTEM_FOLDERS = (
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/opt",
+    "/nix/store",
+    "/home/linuxbrew",
+)
+_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
 _PACKAGE_CACHES = (".cargo/registry", ".cargo/git", "go/pkg/mod", ".m2/repository", ".local/lib")
-_ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
-# The sandbox ends with its first command, so after a TERM this one waits for the others to clean up.
-_GRACE = 'trap "t=1" TERM; "$@"; s=$?; while [ -n "$t" ] && kill -0 -1 2>/dev/null; do sleep 0.1; done; exit $s'
+_ISOLATION_OPTIONS = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+# The sandbox ends when its first process exits. After a TERM, this wrapper waits for the other processes to clean up.
+_WAIT_AFTER_TERM_SCRIPT = (
+    'trap "t=1" TERM; "$@"; s=$?; while [ -n "$t" ] && kill -0 -1 2>/dev/null; do sleep 0.1; done; exit $s'
+)
+_PROBE_TIMEOUT_S = 20
+_PROBE_OUTPUT_BYTES = 64 * 1024
 
+# A bwrap option and its arguments, of which the last is the path inside the sandbox.
 Mount = tuple[str, ...]
 
 
 def problem() -> str | None:
-    if (program := shutil.which("bwrap")) is None:
+    """Returns why bubblewrap can't be used here, or None if it works."""
+    program = shutil.which("bwrap")
+    if program is None:
         return "bubblewrap is not installed. Install it: apt install bubblewrap, or dnf install bubblewrap."
-    if not _works(program):
-        _works.cache_clear()
-        return "bubblewrap can't start: this system forbids it user namespaces. See docs/troubleshooting.md."
+    if not _can_start(program):
+        # Cache only success, so that a repair takes effect without a restart.
+        _can_start.cache_clear()
+        return "bubblewrap can't start: this system does not let it use user namespaces. See docs/troubleshooting.md."
     return None
 
 
-def launch(plan: Confinement, command: list[str], cwd: str) -> Launch:
-    mounts = [*_system(), ("--proc", "/proc"), ("--dev", "/dev"), *_outside(plan), *_checkout(plan)]
-    # Outer folders first, and at one place the later mount wins.
-    mounts.sort(key=lambda mount: mount[-1].count("/"))
-    sealed = [("--remount-ro", folder) for folder in (*plan.hidden_folders, "/")]
-    options = [*_ISOLATION, *(["--share-net"] if plan.network else []), *(w for m in (*mounts, *sealed) for w in m)]
-    inner = ["/bin/sh", "-c", _GRACE, "sh", *command]
-    return Launch(
-        [shutil.which("bwrap") or "bwrap", *options, "--chdir", cwd, "--", *inner], plan.environment(HOME, "/tmp"), "/"
-    )
+def launch(confinement: Confinement, command: list[str], cwd: str) -> Launch:
+    """Returns the bwrap invocation that runs `command` under the confinement."""
+    mounts = [*_system_mounts(), *_mounts_outside_checkout(confinement), *_checkout_mounts(confinement)]
+    # Mount outer folders first. The sort is stable, so of two mounts at one path the later still wins.
+    mounts.sort(key=_mount_depth)
+    mounts += [("--remount-ro", folder) for folder in (*confinement.hidden_folders, "/")]
+    arguments = [shutil.which("bwrap") or "bwrap", *_ISOLATION_OPTIONS]
+    if confinement.network:
+        arguments.append("--share-net")
+    arguments += chain.from_iterable(mounts)
+    arguments += ["--chdir", cwd, "--", "/bin/sh", "-c", _WAIT_AFTER_TERM_SCRIPT, "sh", *command]
+    return Launch(arguments, confinement.environment(_SANDBOX_HOME, "/tmp"), cwd="/")
 
 
 @cache
-def _works(program: str) -> bool:
-    options = [*_ISOLATION, *(word for mount in _system() for word in mount), "--proc", "/proc", "--dev", "/dev"]
+def _can_start(program: str) -> bool:
+    command = [program, *_ISOLATION_OPTIONS, *chain.from_iterable(_system_mounts()), "--", "/bin/sh", "-c", ":"]
     try:
-        return run_program([program, *options, "--", "/bin/sh", "-c", ":"], timeout_s=20, limit=1 << 16).code == 0
+        return run_program(command, timeout_s=_PROBE_TIMEOUT_S, limit=_PROBE_OUTPUT_BYTES).code == 0
     except (OSError, Refusal):
         return False
 
 
-def _system() -> list[Mount]:
-    present = (path for path in _SYSTEM if os.path.isdir(path))
-    return [("--symlink", os.readlink(path), path) if os.path.islink(path) else _read_only(path) for path in present]
+def _system_mounts() -> list[Mount]:
+    mounts: list[Mount] = []
+    for path in filter(os.path.isdir, _SYSTEM_FOLDERS):
+        if os.path.islink(path):
+            mounts.append(("--symlink", os.readlink(path), path))
+        else:
+            mounts.append(_read_only(path))
+    return [*mounts, ("--proc", "/proc"), ("--dev", "/dev")]
 
 
-def _outside(plan: Confinement) -> list[Mount]:
-    home, shown = owner_home(), list(_SYSTEM)
-    covered = [folder for folder in (home, plan.root) if any(is_within(folder, each) for each in shown)]
+def _mounts_outside_checkout(confinement: Confinement) -> list[Mount]:
+    # A system mount such as /opt would expose a home folder or a checkout inside it, so cover those.
+    covered = [folder for folder in (owner_home(), confinement.root) if is_within_any(folder, _SYSTEM_FOLDERS)]
     mounts: list[Mount] = [("--tmpfs", folder) for folder in covered]
-    mounts += [("--bind", str(plan.scratch.temporary), "/tmp"), ("--bind", str(plan.scratch.home), HOME)]
-    for folder in sorted(plan.toolchains, key=len):
-        if not any(is_within(folder, each) for each in shown) or any(is_within(folder, each) for each in covered):
+    mounts.append(("--bind", str(confinement.scratch.temporary), "/tmp"))
+    mounts.append(("--bind", str(confinement.scratch.home), _SANDBOX_HOME))
+    mounted = list(_SYSTEM_FOLDERS)
+    for folder in sorted(confinement.toolchains, key=len):
+        is_already_visible = is_within_any(folder, mounted) and not is_within_any(folder, covered)
+        if not is_already_visible:
             mounts.append(_read_only(folder))
-            shown.append(folder)
-    if not plan.network:
-        caches = (name for name in _PACKAGE_CACHES if f"{home}/{name}" in plan.toolchains)
-        mounts += [("--ro-bind", f"{home}/{name}", f"{HOME}/{name}") for name in caches]
-    elif not is_within(resolver := os.path.realpath("/etc/resolv.conf"), "/etc"):
-        mounts.append(("--ro-bind-try", resolver, resolver))
-    private = [path for path in _PRIVATE_SYSTEM if os.access(path, os.R_OK)]
-    private += [state_folder()] if any(is_within(state_folder(), each) for each in shown) else []
-    return [*mounts, *(("--tmpfs", path) if os.path.isdir(path) else _unreadable(path) for path in private)]
+            mounted.append(folder)
+    mounts += _dns_mounts() if confinement.network else _package_cache_mounts(confinement)
+    return mounts + _secret_mounts(mounted)
 
 
-def _checkout(plan: Confinement) -> list[Mount]:
-    return [
-        *([("--bind", plan.copy, plan.root)] if plan.copy else []),
-        *(("--bind-try", path, path) for path in (*plan.writable, *plan.pinned)),
-        *(("--ro-bind-try", path, path) for path in plan.read_only),
-        *(("--ro-bind", source, path) for path, source in plan.replaced.items()),
-        *(("--tmpfs", path) for path in (*plan.caches, *plan.hidden_folders)),
-        *map(_unreadable, plan.hidden_files),
-    ]
+def _dns_mounts() -> list[Mount]:
+    """Mounts the target of /etc/resolv.conf, if that is a link to somewhere outside /etc."""
+    target = os.path.realpath("/etc/resolv.conf")
+    return [] if is_within(target, "/etc") else [("--ro-bind-try", target, target)]
+
+
+def _package_cache_mounts(confinement: Confinement) -> list[Mount]:
+    """Mounts the owner's package caches in the job's home, so that builds work without a network."""
+    home = owner_home()
+    available = [name for name in _PACKAGE_CACHES if f"{home}/{name}" in confinement.toolchains]
+    return [("--ro-bind", f"{home}/{name}", f"{_SANDBOX_HOME}/{name}") for name in available]
+
+
+def _secret_mounts(mounted: list[str]) -> list[Mount]:
+    """Covers the system's secrets, and the state folder if it is inside a mounted folder."""
+    secrets = [path for path in _SYSTEM_SECRETS if os.access(path, os.R_OK)]
+    if is_within_any(state_folder(), mounted):
+        secrets.append(state_folder())
+    return [("--tmpfs", path) if os.path.isdir(path) else _unreadable(path) for path in secrets]
+
+
+def _checkout_mounts(confinement: Confinement) -> list[Mount]:
+    mounts: list[Mount] = []
+    if confinement.copy:
+        mounts.append(("--bind", confinement.copy, confinement.root))
+    # A mount point can't be renamed, so mounting a folder onto itself pins it.
+    mounts += [("--bind-try", path, path) for path in (*confinement.writable, *confinement.pinned)]
+    mounts += [("--ro-bind-try", path, path) for path in confinement.read_only]
+    mounts += [("--ro-bind", source, path) for path, source in confinement.replaced.items()]
+    mounts += [("--tmpfs", path) for path in (*confinement.caches, *confinement.hidden_folders)]
+    mounts += [_unreadable(path) for path in confinement.hidden_files]
+    return mounts
 
 
 def _read_only(path: str) -> Mount:
@@ -91,5 +138,10 @@ def _read_only(path: str) -> Mount:
 
 
 def _unreadable(path: str) -> Mount:
-    # A device on a mount that allows none: opening it fails.
+    # --ro-bind does not allow devices, so opening this /dev/null fails.
     return ("--ro-bind", os.devnull, path)
+
+
+def _mount_depth(mount: Mount) -> int:
+    path_in_sandbox = mount[-1]
+    return path_in_sandbox.count("/")

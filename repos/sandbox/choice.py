@@ -1,4 +1,4 @@
-"""Picks this system's sandbox. Where none works, it refuses: it never falls back."""
+"""Selects the sandbox for this system. If it does not work, jobs are refused rather than run unconfined."""
 
 import sys
 
@@ -6,24 +6,28 @@ from policies.refusal import Code, Refusal
 from repos.sandbox import bubblewrap, host, seatbelt
 from repos.sandbox.confinement import Confinement, Launch
 
-_native = seatbelt if sys.platform == "darwin" else bubblewrap
+_backend = seatbelt if sys.platform == "darwin" else bubblewrap
 
 
 def sandbox_problem() -> str | None:
-    found: str | None = _native.problem()
-    return found
+    """Returns why this system's sandbox can't be used, or None if it works."""
+    problem: str | None = _backend.problem()
+    return problem
 
 
 def require_sandbox() -> None:
+    """Raises Refusal if this system's sandbox can't be used."""
     if problem := sandbox_problem():
         raise Refusal(Code.UNAVAILABLE, f"Nothing was run, because no sandbox works here. Tell the owner: {problem}")
 
 
-def prepare_launch(plan: Confinement, shell_command: str, cwd: str, *, sandboxed: bool) -> Launch:
+def prepare_launch(confinement: Confinement, shell_command: str, cwd: str, *, sandboxed: bool) -> Launch:
+    """Returns how to start a shell command. Raises Refusal if `sandboxed` is set and no sandbox works."""
     command = ["/bin/sh", "-c", shell_command]
-    # Even with leave to do without, a copy needs the sandbox to appear at the checkout's own path.
-    if not sandboxed and (not plan.copy or sandbox_problem()):
-        return host.launch(plan, command, cwd)
-    require_sandbox()
-    launch: Launch = _native.launch(plan, command, cwd)
+    if sandboxed:
+        require_sandbox()
+    # A copy uses a working sandbox even when none is required: only there can it appear at the checkout's own path.
+    elif not confinement.copy or sandbox_problem():
+        return host.launch(confinement, command, cwd)
+    launch: Launch = _backend.launch(confinement, command, cwd)
     return launch

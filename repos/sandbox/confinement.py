@@ -1,6 +1,7 @@
-"""What a job may see and do, said once for every kind of sandbox."""
+"""Describes what a job may read and write, independently of the kind of sandbox that enforces it."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,10 +11,10 @@ from policies.base.paths import is_within, parents
 from policies.rules.masking import mask
 from repos.checkout import Checkout
 from repos.sandbox import toolchains
-from repos.sandbox.survey import Survey, is_virtual_environment, survey
+from repos.sandbox.survey import Survey, is_virtual_environment, survey_checkout
 
-_PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-_QUIET = {
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+_NON_INTERACTIVE_VARIABLES = {
     "CI": "1",
     "TERM": "dumb",
     "NO_COLOR": "1",
@@ -27,102 +28,171 @@ _QUIET = {
 
 @dataclass(frozen=True)
 class Scratch:
-    """Folders of ours that stand in for the home and temporary folders."""
+    """The folders that a job uses instead of the owner's home and temporary folders."""
 
     home: Path
     temporary: Path
-    # For files that a sandbox shows in place of others.
+    # For our own files, such as those that the sandbox mounts in place of others.
     own: Path
 
 
 @dataclass
 class Confinement:
-    """Paths are absolute, as they are in the real checkout. With a `copy`, that stands in for the checkout."""
+    """The paths that a job may use. They are absolute, and name the real checkout even if the job runs in a copy."""
 
     root: str
     scratch: Scratch
     network: bool
+    # The folder of a throw-away copy that replaces the checkout, or "" to run in the checkout itself.
     copy: str = ""
     writable: list[str] = field(default_factory=list)
     read_only: list[str] = field(default_factory=list)
+    # Readable folders outside the checkout.
     toolchains: list[str] = field(default_factory=list)
     hidden_files: list[str] = field(default_factory=list)
     hidden_folders: list[str] = field(default_factory=list)
+    # Tool caches, which are replaced by empty folders.
     caches: list[str] = field(default_factory=list)
-    # Folders that keep their place, because moving one would take a guarded path to where no rule guards it.
+    # Folders that can't be renamed, because that would move a protected path to where no rule protects it.
     pinned: list[str] = field(default_factory=list)
+    # Maps a path to the file that the job sees in its place.
     replaced: dict[str, str] = field(default_factory=dict)
+    # Folders of installed libraries, such as node_modules.
     dependencies: list[str] = field(default_factory=list)
-    programs: list[str] = field(default_factory=list)
+    # The project's own folders of programs, which come first on PATH.
+    bin_folders: list[str] = field(default_factory=list)
 
     def environment(self, home: str, temporary: str) -> dict[str, str]:
-        variables = {"PATH": ":".join([*self.programs, *toolchains.search_path()]), "HOME": home, "TMPDIR": temporary}
-        variables |= {"LANG": os.environ.get("LANG") or "C.UTF-8", "COVERAGE_FILE": f"{temporary}/coverage"}
-        proxies = {name: os.environ[name] for name in _PROXIES if self.network and name in os.environ}
-        return {**variables, **_QUIET, **toolchains.toolchain_variables(), **proxies}
+        """Returns the job's environment variables. Only a few of the owner's are passed on."""
+        variables = {
+            "PATH": ":".join([*self.bin_folders, *toolchains.search_path()]),
+            "HOME": home,
+            "TMPDIR": temporary,
+            "LANG": os.environ.get("LANG") or "C.UTF-8",
+            "COVERAGE_FILE": f"{temporary}/coverage",
+            **_NON_INTERACTIVE_VARIABLES,
+            **toolchains.toolchain_variables(),
+        }
+        if self.network:
+            variables.update({name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ})
+        return variables
 
 
 @dataclass(frozen=True)
 class Launch:
+    """Everything that is needed to start a job's process."""
+
     command: list[str]
     environment: dict[str, str]
     cwd: str
 
 
 def confine(checkout: Checkout, scratch: Scratch, *, network: bool, copy: str = "") -> Confinement:
-    root, found = checkout.root, survey(checkout)
-    plan = Confinement(root, scratch, network, copy)
-    top = [path for path in found.dependencies if is_within(checkout.scope, path.rpartition("/")[0])]
-    dependencies = sorted({*top, *(path for path in found.dependencies if is_within(path, checkout.scope))})
-    plan.dependencies = [f"{root}/{path}" for path in dependencies]
-    environments = [f"{root}/{path}" for path in top if is_virtual_environment(root, path)]
-    plan.programs = [f"{each}/bin" for each in sorted(environments, key=lambda each: not each.endswith("/.venv"))[:1]]
-    plan.programs += [f"{root}/{path}/.bin" for path in top if path.endswith("node_modules")]
-    folders = [*toolchains.toolchain_folders(environments), *_runner_folders(checkout)]
-    plan.toolchains = [folder for folder in folders if not is_within(os.path.realpath(folder), root)]
-    (plan.writable if network and not copy else plan.read_only).extend(plan.dependencies)
-    _hide(plan, found, [*dependencies, *([] if copy else [checkout.scope])])
-    if not copy:
-        _open_checkout(plan, checkout, found)
-    return plan
+    """Works out what a job may read and write in the checkout, or in the copy of it at `copy`."""
+    survey = survey_checkout(checkout)
+    confinement = Confinement(checkout.root, scratch, network, copy)
+    scope = checkout.scope
+    # As in Node's lookup, the dependency folders of the scope and of every folder above it are the project's own.
+    own_dependencies = [path for path in survey.dependencies if is_within(scope, os.path.dirname(path))]
+    nested_dependencies = [path for path in survey.dependencies if is_within(path, scope)]
+    dependencies = sorted({*own_dependencies, *nested_dependencies})
+    _add_dependencies(confinement, dependencies)
+    _add_toolchains(confinement, checkout, own_dependencies)
+    if copy:
+        # The copy holds no hidden files. Only the dependency folders are the real ones.
+        _hide_paths(confinement, survey, exposed=dependencies)
+    else:
+        exposed = [*dependencies, scope]
+        _hide_paths(confinement, survey, exposed=exposed)
+        _pin_parent_folders(confinement, survey, exposed=exposed)
+        _expose_checkout(confinement, checkout, survey)
+    return confinement
 
 
 def state_folder() -> str:
     return str(settings.STATE_DIR)
 
 
-def _hide(plan: Confinement, found: Survey, shown: list[str]) -> None:
-    def seen(path: str) -> bool:
-        return any(is_within(path, folder) for folder in shown)
-
-    files, folders = list(filter(seen, found.hidden_files)), list(filter(seen, found.hidden_folders))
-    plan.hidden_files += [f"{plan.root}/{path}" for path in files]
-    plan.hidden_folders += [f"{plan.root}/{path}" for path in folders]
-    fixed = [*found.read_only, *found.dependencies]
-    above = {folder for path in (*files, *folders, *fixed) for folder in parents(path) if seen(folder)}
-    # In a copy, only dependency folders are the real ones.
-    above = set() if plan.copy else above
-    plan.pinned = [f"{plan.root}/{each}" for each in sorted(above) if not any(is_within(each, one) for one in fixed)]
+def is_within_any(path: str, folders: Iterable[str]) -> bool:
+    return any(is_within(path, folder) for folder in folders)
 
 
-def _open_checkout(plan: Confinement, checkout: Checkout, found: Survey) -> None:
-    root, scope, location = plan.root, checkout.scope, checkout.tree.location
-    in_dot_folder = any(is_within(scope, path) for path in found.read_only)
-    (plan.read_only if in_dot_folder else plan.writable).append(f"{root}/{scope}".rstrip("/"))
-    plan.read_only += [f"{root}/{path}" for path in found.read_only if is_within(path, scope)]
-    plan.caches = [f"{root}/{path}" for path in found.caches if is_within(path, scope)]
-    if not scope:
-        plan.read_only.append(location.common_dir)
-        # A remote's URL may hold a password.
-        config = Path(location.common_dir, "config").read_text(errors="replace")
-        if (masked := mask(config)) != config:
-            (plan.scratch.own / "git-config").write_text(masked)
-            plan.replaced[f"{location.common_dir}/config"] = str(plan.scratch.own / "git-config")
+def _add_dependencies(confinement: Confinement, dependencies: list[str]) -> None:
+    confinement.dependencies = _absolute(confinement.root, dependencies)
+    may_install_packages = confinement.network and not confinement.copy
+    if may_install_packages:
+        confinement.writable += confinement.dependencies
+    else:
+        confinement.read_only += confinement.dependencies
+
+
+def _add_toolchains(confinement: Confinement, checkout: Checkout, own_dependencies: list[str]) -> None:
+    """Puts the project's own programs on PATH, and makes the toolchains outside the checkout readable."""
+    root = confinement.root
+    environments = [f"{root}/{path}" for path in own_dependencies if is_virtual_environment(root, path)]
+    if environments:
+        preferred = next((path for path in environments if path.endswith("/.venv")), environments[0])
+        confinement.bin_folders.append(f"{preferred}/bin")
+    confinement.bin_folders += [f"{root}/{path}/.bin" for path in own_dependencies if path.endswith("node_modules")]
+    folders = [*toolchains.toolchain_folders(environments), *_runner_folders(checkout)]
+    confinement.toolchains = [folder for folder in folders if not is_within(os.path.realpath(folder), root)]
 
 
 def _runner_folders(checkout: Checkout) -> list[str]:
-    if (runner := checkout.rules.document.runner) is None:
+    """Returns the folders that the policy's test runner needs, if the policy names one."""
+    runner = checkout.rules.document.runner
+    if runner is None:
         return []
-    named = [toolchains.prefix_of(os.path.dirname(runner.executable)), runner.dependencies]
-    named = [folder for folder in named if folder.startswith("/") and toolchains.is_safe_to_show(folder)]
-    return [*named, *toolchains.toolchain_folders(named)]
+    candidates = [toolchains.installation_prefix(os.path.dirname(runner.executable)), runner.dependencies]
+    folders = [folder for folder in candidates if folder.startswith("/") and toolchains.is_safe_to_expose(folder)]
+    return [*folders, *toolchains.toolchain_folders(folders)]
+
+
+def _hide_paths(confinement: Confinement, survey: Survey, *, exposed: list[str]) -> None:
+    """Hides the denied paths inside the `exposed` folders. The job can't reach the others anyway."""
+    confinement.hidden_files = _absolute(confinement.root, _paths_within(survey.hidden_files, exposed))
+    confinement.hidden_folders = _absolute(confinement.root, _paths_within(survey.hidden_folders, exposed))
+
+
+def _pin_parent_folders(confinement: Confinement, survey: Survey, *, exposed: list[str]) -> None:
+    """Pins each folder above a protected path, unless it is in a read-only or dependency folder."""
+    hidden = _paths_within([*survey.hidden_files, *survey.hidden_folders], exposed)
+    mounted = [*survey.read_only, *survey.dependencies]
+    parent_folders = {folder for path in (*hidden, *mounted) for folder in parents(path)}
+    for folder in _paths_within(sorted(parent_folders), exposed):
+        if not is_within_any(folder, mounted):
+            confinement.pinned.append(f"{confinement.root}/{folder}")
+
+
+def _expose_checkout(confinement: Confinement, checkout: Checkout, survey: Survey) -> None:
+    """Makes the scope writable, except for its read-only paths. Git's data is readable only without a scope."""
+    root = confinement.root
+    scope = checkout.scope
+    scope_folder = f"{root}/{scope}".rstrip("/")
+    if is_within_any(scope, survey.read_only):
+        confinement.read_only.append(scope_folder)
+    else:
+        confinement.writable.append(scope_folder)
+    confinement.read_only += _absolute(root, _paths_within(survey.read_only, [scope]))
+    confinement.caches = _absolute(root, _paths_within(survey.caches, [scope]))
+    if not scope:
+        _expose_git_data(confinement, checkout.tree.location.common_dir)
+
+
+def _expose_git_data(confinement: Confinement, git_folder: str) -> None:
+    confinement.read_only.append(git_folder)
+    # A remote's URL may hold a password.
+    config = Path(git_folder, "config").read_text(errors="replace")
+    masked_config = mask(config)
+    if masked_config != config:
+        replacement = confinement.scratch.own / "git-config"
+        replacement.write_text(masked_config)
+        confinement.replaced[f"{git_folder}/config"] = str(replacement)
+
+
+def _paths_within(paths: list[str], folders: list[str]) -> list[str]:
+    return [path for path in paths if is_within_any(path, folders)]
+
+
+def _absolute(root: str, paths: list[str]) -> list[str]:
+    return [f"{root}/{path}" for path in paths]

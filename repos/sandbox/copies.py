@@ -1,4 +1,4 @@
-"""A throw-away copy of what the model may read."""
+"""Makes and removes throw-away copies of the files that the model may read."""
 
 import os
 import shutil
@@ -11,36 +11,52 @@ from repos.edits.planning import read_content
 from repos.edits.steps import Content
 from repos.system.listing import MAX_READ_BYTES
 
+_DEFAULT_FILE_MODE = 0o644
+_PERMISSION_BITS = 0o777
+
 
 def make_copy(
-    checkout: Checkout, target: Path, changed: Mapping[str, Content | None], go_on: Callable[[], bool]
+    checkout: Checkout, target: Path, changed: Mapping[str, Content | None], should_continue: Callable[[], bool]
 ) -> None:
-    """`changed` takes the place of what is on the disk. Secrets are masked."""
+    """Copies the checkout's readable files to `target`, with their secrets masked.
+
+    `changed` overrides what is on disk, and None in it leaves a file out. The copy is left incomplete as soon as
+    `should_continue` returns False.
+    """
     (target / checkout.scope).mkdir(parents=True)
-    made = {""}
+    created_folders = {""}
     for path in sorted({*checkout.paths(), *changed}):
-        if not go_on():
+        if not should_continue():
             return
         try:
             content = changed[path] if path in changed else read_content(checkout.root, path, MAX_READ_BYTES)
         except OSError:
             continue
-        if content is not None:
-            if (folder := path.rpartition("/")[0]) not in made:
-                os.makedirs(f"{target}/{folder}", exist_ok=True)
-                made.add(folder)
-            mode = 0o644 if content.mode is None else content.mode & 0o777
-            with open(os.open(f"{target}/{path}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-                file.write(checkout.document(path, content.data).masked_bytes())
+        if content is None:
+            continue
+        folder = os.path.dirname(path)
+        if folder not in created_folders:
+            os.makedirs(f"{target}/{folder}", exist_ok=True)
+            created_folders.add(folder)
+        _create_file(f"{target}/{path}", checkout.document(path, content.data).masked_bytes(), content.mode)
 
 
 def remove_tree(folder: Path) -> None:
-    """Also where a job took our permissions away."""
+    """Deletes a folder and its contents, even if a job has removed our permissions on parts of it."""
     shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        folder.chmod(stat.S_IRWXU)
-        for parent, names, _ in os.walk(folder):
-            for path in (os.path.join(parent, name) for name in names):
-                if not os.path.islink(path):
-                    os.chmod(path, stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    folder.chmod(stat.S_IRWXU)
+    for parent, subfolders, _ in os.walk(folder):
+        for name in subfolders:
+            path = os.path.join(parent, name)
+            if not os.path.islink(path):
+                os.chmod(path, stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _create_file(path: str, data: bytes, mode: int | None) -> None:
+    permissions = _DEFAULT_FILE_MODE if mode is None else mode & _PERMISSION_BITS
+    handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions)
+    with open(handle, "wb") as file:
+        file.write(data)

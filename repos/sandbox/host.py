@@ -1,4 +1,4 @@
-"""A command as a plain process of the owner's."""
+"""Launches a command as an ordinary process of the owner's user, without a sandbox."""
 
 import os
 from contextlib import suppress
@@ -7,13 +7,21 @@ from repos.sandbox.confinement import Confinement, Launch
 from repos.sandbox.toolchains import owner_home
 
 
-def launch(plan: Confinement, command: list[str], cwd: str, *, home: str = "") -> Launch:
-    environment = plan.environment(home or owner_home(), str(plan.scratch.temporary))
-    if not plan.copy:
+def launch(confinement: Confinement, command: list[str], cwd: str, *, home: str = "") -> Launch:
+    """Returns a launch with a clean environment and no restrictions. `home` defaults to the owner's home folder.
+
+    Without mounts, a copy runs at its own path. This links the checkout's dependency folders into it.
+    """
+    environment = confinement.environment(home or owner_home(), str(confinement.scratch.temporary))
+    if not confinement.copy:
         return Launch(command, environment, cwd)
-    for folder in plan.dependencies:
+    for folder in confinement.dependencies:
         with suppress(OSError):
-            os.symlink(folder, plan.copy + folder.removeprefix(plan.root))
+            os.symlink(folder, _path_in_copy(confinement, folder))
     # An editable install points at the real checkout, so the copy must come first.
-    environment["PYTHONPATH"] = f"{plan.copy}/src:{plan.copy}"
-    return Launch(command, environment, plan.copy + cwd.removeprefix(plan.root))
+    environment["PYTHONPATH"] = f"{confinement.copy}/src:{confinement.copy}"
+    return Launch(command, environment, _path_in_copy(confinement, cwd))
+
+
+def _path_in_copy(confinement: Confinement, path: str) -> str:
+    return confinement.copy + path.removeprefix(confinement.root)

@@ -1,4 +1,4 @@
-"""The sandbox on macOS. It has no mounts, so a copy runs where it lies. This profile has not been run on a Mac."""
+"""The sandbox on macOS. It has no mounts, so a copy runs at its own path. This profile has not been run on a Mac."""
 
 import os
 from collections.abc import Iterable
@@ -8,12 +8,12 @@ from repos.sandbox.confinement import Confinement, Launch, state_folder
 from repos.sandbox.toolchains import owner_home
 
 PROGRAM = "/usr/bin/sandbox-exec"
-_SYSTEM = """
+_SYSTEM_FOLDERS = """
     /usr /bin /sbin /opt /System/Library /System/Cryptexes /System/Volumes/Preboot /Library/Apple /Library/Developer
     /Library/Frameworks /Library/Java /Applications/Xcode.app /private/etc /private/var/db/timezone
     /private/var/db/dyld /private/var/select /nix/store
 """
-_BASE = """\
+_BASE_RULES = """\
 (version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm file-read-metadata)
@@ -21,7 +21,7 @@ _BASE = """\
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))"""
-_NETWORK = """\
+_NETWORK_RULES = """\
 (allow system-socket)
 (allow network-bind network-inbound (local ip "*:*"))
 (allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
@@ -29,34 +29,40 @@ _NETWORK = """\
 
 
 def problem() -> str | None:
+    """Returns why sandbox-exec can't be used here, or None if it is present."""
     return None if os.path.exists(PROGRAM) else f"This macOS has no {PROGRAM}."
 
 
-def launch(plan: Confinement, command: list[str], cwd: str) -> Launch:
-    inner = host.launch(plan, command, cwd, home=str(plan.scratch.home))
-    return Launch([PROGRAM, "-p", profile(plan), *inner.command], inner.environment, inner.cwd)
+def launch(confinement: Confinement, command: list[str], cwd: str) -> Launch:
+    """Returns the sandbox-exec invocation that runs `command` under the confinement."""
+    inner = host.launch(confinement, command, cwd, home=str(confinement.scratch.home))
+    return Launch([PROGRAM, "-p", profile(confinement), *inner.command], inner.environment, inner.cwd)
 
 
-def profile(plan: Confinement) -> str:
-    """A later rule wins over an earlier one."""
-    own = [str(plan.scratch.home), str(plan.scratch.temporary), *([plan.copy] if plan.copy else [])]
+def profile(confinement: Confinement) -> str:
+    """Returns the Seatbelt profile that enforces the confinement. In a profile, a later rule overrides an earlier."""
+    job_folders = [str(confinement.scratch.home), str(confinement.scratch.temporary)]
+    if confinement.copy:
+        job_folders.append(confinement.copy)
+    hidden = [state_folder(), *confinement.hidden_files, *confinement.hidden_folders]
     rules = [
-        _BASE,
-        _rule("allow file-read*", _SYSTEM.split()),
-        _rule("deny file-read-data", [owner_home(), plan.root]),
-        _rule("allow file-read*", [*map(os.path.realpath, plan.toolchains), *plan.read_only]),
-        _rule("allow file-read* file-write*", plan.writable),
-        _rule("deny file-write*", [*plan.read_only, *plan.caches]),
-        _rule("deny file-write-unlink", plan.pinned, "literal"),
-        _rule("deny file-read-data file-write*", [state_folder(), *plan.hidden_files, *plan.hidden_folders]),
-        _rule("allow file-read* file-write*", own),
-        _NETWORK if plan.network else "",
+        _BASE_RULES,
+        _rule("allow file-read*", _SYSTEM_FOLDERS.split()),
+        _rule("deny file-read-data", [owner_home(), confinement.root]),
+        _rule("allow file-read*", [*map(os.path.realpath, confinement.toolchains), *confinement.read_only]),
+        _rule("allow file-read* file-write*", confinement.writable),
+        _rule("deny file-write*", [*confinement.read_only, *confinement.caches]),
+        _rule("deny file-write-unlink", confinement.pinned, match="literal"),
+        _rule("deny file-read-data file-write*", hidden),
+        _rule("allow file-read* file-write*", job_folders),
     ]
-    return "\n".join(filter(None, rules))
+    if confinement.network:
+        rules.append(_NETWORK_RULES)
+    return "\n".join(rule for rule in rules if rule)
 
 
-def _rule(action: str, paths: Iterable[str], kind: str = "subpath") -> str:
-    escaped = (path.replace("\\", "\\\\").replace('"', '\\"') for path in paths)
-    filters = " ".join(f'({kind} "{path}")' for path in escaped)
-    # A rule with no filter would apply to everything.
+def _rule(action: str, paths: Iterable[str], *, match: str = "subpath") -> str:
+    """Returns a rule for the paths, or "" if there are none: a rule without a filter would apply to everything."""
+    escaped_paths = (path.replace("\\", "\\\\").replace('"', '\\"') for path in paths)
+    filters = " ".join(f'({match} "{path}")' for path in escaped_paths)
     return f"({action} {filters})" if filters else ""

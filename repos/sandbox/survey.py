@@ -1,11 +1,12 @@
-"""Finds what a job must not read or write in a checkout. It looks at ignored files too: secrets usually are."""
+"""Finds what a job must not read or write in a checkout. It includes ignored files, as most secrets are ignored."""
 
 import os
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
-from policies.base.paths import is_safe_name, join
+from policies.base.paths import is_safe_name, join, parents
 from policies.refusal import Code, Refusal
 from policies.rules import Rules
 from policies.rules.denylist import VERSION_CONTROL
@@ -14,118 +15,156 @@ from repos.checkout.dependency_folders import DEPENDENCY_FOLDERS
 from repos.system.handles import open_folder
 from repos.system.signature import TOO_RECENT, signature
 
-BUILD_FOLDERS = frozenset({"dist", "build", "coverage", "target", "out"})
-# Tools fail where they can't write these, so a job gets empty ones of its own.
-_CACHES = re.compile(r"\.(\w+_cache|cache|hypothesis|next|nuxt|turbo|parcel-cache|svelte-kit|gradle)")
+_BUILD_FOLDERS = frozenset({"dist", "build", "coverage", "target", "out"})
+# A job needs these, so it may use them even if the policy excludes them.
+_ALWAYS_USABLE = DEPENDENCY_FOLDERS | _BUILD_FOLDERS | {".venv", "venv"}
+# Tools fail if they can't write these, so a job gets empty ones of its own.
+_CACHE_FOLDER = re.compile(r"\.(\w+_cache|cache|hypothesis|next|nuxt|turbo|parcel-cache|svelte-kit|gradle)")
 _VIRTUAL_ENVIRONMENT = re.compile(r"\.?(venv[\w.-]*|env)")
-_MAX_MARKS = 2000
+# Each path becomes a mount or a rule in the sandbox.
+_MAX_PATHS = 2000
 
 
 @dataclass
 class Survey:
+    """The paths that a sandbox must treat specially, relative to the checkout's root."""
+
     hidden_files: list[str] = field(default_factory=list)
     hidden_folders: list[str] = field(default_factory=list)
     read_only: list[str] = field(default_factory=list)
     caches: list[str] = field(default_factory=list)
     dependencies: list[str] = field(default_factory=list)
-    # To look into next.
-    folders: list[str] = field(default_factory=list)
+    # Folders that have yet to be scanned. A finished survey has none.
+    pending_folders: list[str] = field(default_factory=list)
 
-    def add(self, other: "Survey") -> None:
+    def extend(self, other: "Survey") -> None:
         for name, paths in vars(other).items():
             getattr(self, name).extend(paths)
 
+    def path_count(self) -> int:
+        return sum(len(paths) for paths in vars(self).values())
 
-def survey(checkout: Checkout) -> Survey:
-    rules, seen = _memory(checkout.root, checkout.rules)
-    found = Survey(folders=[""])
-    while found.folders:
-        folder = found.folders.pop()
+
+def survey_checkout(checkout: Checkout) -> Survey:
+    """Walks the whole checkout and classifies its paths. Raises Refusal if a sandbox could not cover them all."""
+    scanner = _scanner_for(checkout.root, checkout.rules)
+    survey = Survey(pending_folders=[""])
+    while survey.pending_folders:
+        folder = survey.pending_folders.pop()
         try:
-            version = signature(os.lstat(f"{checkout.root}/{folder}"))
-            if version == TOO_RECENT or seen.get(folder, (TOO_RECENT,))[0] != version:
-                seen[folder] = (version, _look_into(checkout, folder, rules))
+            folder_survey = scanner.scan(checkout, folder)
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError:
-            # What we can't list we can't vet, and a job could make it readable again.
-            found.hidden_folders.append(folder)
+            # A folder that can't be listed can't be checked, and a job could make it readable again.
+            survey.hidden_folders.append(folder)
             continue
-        if seen[folder][1] is not _NOTHING:
-            found.add(seen[folder][1])
-    if sum(map(len, vars(found).values())) > _MAX_MARKS:
-        problem = f"The sandbox would have to cover over {_MAX_MARKS:,} single paths in this checkout."
+        if folder_survey:
+            survey.extend(folder_survey)
+    if survey.path_count() > _MAX_PATHS:
+        problem = f"The sandbox would have to cover over {_MAX_PATHS:,} single paths in this checkout."
         raise Refusal(Code.TOO_LARGE, f"{problem} The owner can exclude whole folders instead of files.")
-    return found
+    return survey
 
 
 def is_virtual_environment(root: str, path: str) -> bool:
-    return bool(_VIRTUAL_ENVIRONMENT.fullmatch(path.rpartition("/")[2])) and os.path.islink(f"{root}/{path}/bin/python")
+    name = os.path.basename(path)
+    return bool(_VIRTUAL_ENVIRONMENT.fullmatch(name)) and os.path.islink(f"{root}/{path}/bin/python")
 
 
-_NOTHING = Survey()
+class _CachedScan(NamedTuple):
+    signature: int
+    survey: Survey | None
 
 
-@lru_cache(maxsize=8)
-def _memory(root: str, rules: Rules) -> tuple[Rules, dict[str, tuple[int, Survey]]]:
-    """The rules without the excludes of dependency and build folders, and what each folder held when last seen."""
+class _FolderScanner:
+    """Classifies the entries of one checkout's folders, and keeps each result until its folder changes."""
+
+    def __init__(self, root: str, rules: Rules) -> None:
+        self._root = root
+        self._rules = _without_usable_excludes(rules)
+        self._cache: dict[str, _CachedScan] = {}
+
+    def scan(self, checkout: Checkout, folder: str) -> Survey | None:
+        """Returns the survey of a folder's direct entries, or None if it is empty, as it is for most folders."""
+        current = signature(os.lstat(f"{self._root}/{folder}"))
+        cached = self._cache.get(folder)
+        if cached is None or current == TOO_RECENT or cached.signature != current:
+            survey = self._read_folder(checkout, folder)
+            cached = _CachedScan(current, survey if survey.path_count() else None)
+            self._cache[folder] = cached
+        return cached.survey
+
+    def _read_folder(self, checkout: Checkout, folder: str) -> Survey:
+        survey = Survey()
+        in_dependency = self._is_dependency(folder)
+        in_read_only = self._is_in_read_only_folder(folder)
+        with open_folder(self._root, folder) as handle, os.scandir(handle) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    continue
+                path = join(folder, entry.name)
+                if entry.name in VERSION_CONTROL:
+                    survey.read_only.append(path)
+                elif entry.is_dir(follow_symlinks=False):
+                    self._add_folder(survey, path, entry, in_dependency=in_dependency, in_read_only=in_read_only)
+                elif self._rules.denial(path) is not None or not entry.is_file():
+                    survey.hidden_files.append(path)
+                elif in_dependency:
+                    continue
+                elif _has_hard_links(entry) and not checkout.tree.is_ignored(path):
+                    # The other link could be to any file. Ignored files are exempt: build tools link their output.
+                    survey.hidden_files.append(path)
+                elif entry.name.startswith(".") and not in_read_only and not self._rules.write(path):
+                    survey.read_only.append(path)
+        return survey
+
+    def _add_folder(
+        self, survey: Survey, path: str, entry: os.DirEntry[str], *, in_dependency: bool, in_read_only: bool
+    ) -> None:
+        if not is_safe_name(path) or self._rules.hides_folder(path):
+            survey.hidden_folders.append(path)
+        elif in_dependency:
+            # Packages hold certificates and test keys that they need, so only the top level is checked.
+            return
+        elif self._is_dependency(path):
+            survey.dependencies.append(path)
+            survey.pending_folders.append(path)
+        elif _CACHE_FOLDER.fullmatch(entry.name):
+            survey.caches.append(path)
+        else:
+            survey.pending_folders.append(path)
+            if not in_read_only and self._is_read_only_folder(path):
+                survey.read_only.append(path)
+
+    def _is_dependency(self, folder: str) -> bool:
+        name = os.path.basename(folder)
+        return name in DEPENDENCY_FOLDERS or is_virtual_environment(self._root, folder)
+
+    def _is_read_only_folder(self, folder: str) -> bool:
+        """Returns whether this is a dot folder in which the policy would not allow writing an arbitrary file."""
+        name = os.path.basename(folder)
+        return name.startswith(".") and not self._rules.write(f"{folder}/any")
+
+    def _is_in_read_only_folder(self, folder: str) -> bool:
+        return any(map(self._is_read_only_folder, (*parents(folder), folder)))
+
+
+_scanner_for = lru_cache(maxsize=8)(_FolderScanner)
+
+
+def _without_usable_excludes(rules: Rules) -> Rules:
+    """Returns the rules without the patterns that exclude dependency and build folders."""
     read = rules.document.read
-    kept = [each for each in read.exclude if each.removeprefix("**/").removesuffix("/**") not in _USABLE]
-    document = rules.document.model_copy(update={"read": read.model_copy(update={"exclude": kept})})
-    return Rules(document, protected=rules.protected), {}
+    excludes = [
+        pattern for pattern in read.exclude if pattern.removeprefix("**/").removesuffix("/**") not in _ALWAYS_USABLE
+    ]
+    document = rules.document.model_copy(update={"read": read.model_copy(update={"exclude": excludes})})
+    return Rules(document, protected=rules.protected)
 
 
-_USABLE = DEPENDENCY_FOLDERS | BUILD_FOLDERS | {".venv", "venv"}
-
-
-def _look_into(checkout: Checkout, folder: str, rules: Rules) -> Survey:
-    root = checkout.root
-    found, shallow = Survey(), _is_dependency(root, folder)
-    already_read_only = shallow or any(_is_guarded(rules, each, True) for each in _dot_folders(folder))
-    with open_folder(root, folder) as handle, os.scandir(handle) as entries:
-        for entry in entries:
-            path, is_folder = join(folder, entry.name), entry.is_dir(follow_symlinks=False)
-            if entry.is_symlink():
-                continue
-            if entry.name in VERSION_CONTROL:
-                found.read_only.append(path)
-            elif is_folder and (rules.hides_folder(path) if is_safe_name(path) else True):
-                found.hidden_folders.append(path)
-            elif not is_folder and (rules.denial(path) is not None or not entry.is_file()):
-                found.hidden_files.append(path)
-            elif shallow:
-                # Packages hold certificates and test keys that they need, so only the top is vetted.
-                continue
-            elif not is_folder and _has_other_names(entry) and not checkout.tree.is_ignored(path):
-                # Its other name could be anywhere. Build tools link their own, ignored, output.
-                found.hidden_files.append(path)
-            elif is_folder and _is_dependency(root, path):
-                found.dependencies.append(path)
-                found.folders.append(path)
-            elif is_folder and _CACHES.fullmatch(entry.name):
-                found.caches.append(path)
-            else:
-                guarded = entry.name.startswith(".") and not already_read_only and _is_guarded(rules, path, is_folder)
-                found.read_only += [path] * guarded
-                found.folders += [path] * is_folder
-    return _NOTHING if found == _NOTHING else found
-
-
-def _has_other_names(entry: os.DirEntry[str]) -> bool:
+def _has_hard_links(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.stat(follow_symlinks=False).st_nlink > 1
     except FileNotFoundError:
         return False
-
-
-def _is_dependency(root: str, path: str) -> bool:
-    return path.rpartition("/")[2] in DEPENDENCY_FOLDERS or is_virtual_environment(root, path)
-
-
-def _is_guarded(rules: Rules, path: str, is_folder: bool) -> bool:
-    return not rules.write(f"{path}/any" if is_folder else path)
-
-
-def _dot_folders(folder: str) -> list[str]:
-    names = folder.split("/")
-    return ["/".join(names[: number + 1]) for number, name in enumerate(names) if name.startswith(".")]

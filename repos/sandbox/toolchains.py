@@ -7,15 +7,24 @@ from collections.abc import Iterable, Iterator
 from policies.base.paths import is_within
 from repos.git.location import read_small_file
 
-# Never a whole configuration folder: those hold registry tokens.
-_IN_HOME = """
+# Never list a tool's whole configuration folder here, because those hold registry tokens.
+_FOLDERS_IN_HOME = """
     .pyenv .rbenv .nvm .rustup .volta .asdf .sdkman/candidates .cargo/bin .cargo/registry .cargo/git .bun/bin .deno/bin
     .local/share/uv/python .local/share/uv/tools .local/share/pipx/venvs .local/pipx/venvs .local/share/mise/installs
     .local/share/fnm .local/lib go/pkg/mod .m2/repository
 """
-_POINTERS = {"PYENV_ROOT": ".pyenv", "RBENV_ROOT": ".rbenv", "RUSTUP_HOME": ".rustup", "VOLTA_HOME": ".volta"}
-_POINTERS |= {"ASDF_DATA_DIR": ".asdf"}
-_SIGNS_OF_A_PREFIX = ("pyvenv.cfg", "conda-meta", "lib/node_modules", "lib/python3*/os.py", "pkg/tool", "lib/jvm.cfg")
+# The variable that locates each version manager, and its default folder in the home folder.
+_LOCATION_VARIABLES = {
+    "PYENV_ROOT": ".pyenv",
+    "RBENV_ROOT": ".rbenv",
+    "RUSTUP_HOME": ".rustup",
+    "VOLTA_HOME": ".volta",
+    "ASDF_DATA_DIR": ".asdf",
+}
+_INHERITED_VARIABLES = ("JAVA_HOME", "PYENV_VERSION", "GOROOT")
+_PYTHON_MARKER = "lib/python3*/os.py"
+# A folder that holds one of these is the installation of a language.
+_INSTALLATION_MARKERS = ("pyvenv.cfg", "conda-meta", "lib/node_modules", _PYTHON_MARKER, "pkg/tool", "lib/jvm.cfg")
 
 
 def owner_home() -> str:
@@ -23,40 +32,62 @@ def owner_home() -> str:
 
 
 def search_path() -> list[str]:
+    """Returns the absolute entries of the owner's PATH."""
     return [entry for entry in os.environ.get("PATH", os.defpath).split(":") if entry.startswith("/")]
 
 
-def toolchain_folders(environments: Iterable[str]) -> list[str]:
-    """`environments` are virtual environments, whose base interpreters are needed too."""
+def toolchain_folders(virtual_environments: Iterable[str]) -> list[str]:
+    """Returns the toolchain folders that a job may read, including the base Pythons of the virtual environments."""
     home = owner_home()
-    folders = [*(f"{home}/{name}" for name in _IN_HOME.split()), *map(prefix_of, search_path())]
-    folders += [place for name in _POINTERS if (place := os.environ.get(name, "")).startswith("/")]
-    folders += [base for environment in (*environments, *folders) for base in _base_interpreter(environment)]
-    return [folder for folder in dict.fromkeys(folders) if is_safe_to_show(folder)]
+    folders = [f"{home}/{name}" for name in _FOLDERS_IN_HOME.split()]
+    folders += map(installation_prefix, search_path())
+    for name in _LOCATION_VARIABLES:
+        location = os.environ.get(name, "")
+        if location.startswith("/"):
+            folders.append(location)
+    # A folder from PATH can be a virtual environment too.
+    for environment in [*virtual_environments, *folders]:
+        folders += _base_python_prefixes(environment)
+    return [folder for folder in dict.fromkeys(folders) if is_safe_to_expose(folder)]
 
 
 def toolchain_variables() -> dict[str, str]:
-    """With a private home, these tools must be told where they are."""
-    places = {name: os.environ.get(name) or f"{owner_home()}/{folder}" for name, folder in _POINTERS.items()}
-    kept = {name: os.environ[name] for name in ("JAVA_HOME", "PYENV_VERSION", "GOROOT") if name in os.environ}
-    return {**{name: place for name, place in places.items() if os.path.isdir(place)}, **kept}
+    """Returns the environment variables that tools need to find themselves, as a job has a different home folder."""
+    variables = {}
+    for name, default_folder in _LOCATION_VARIABLES.items():
+        location = os.environ.get(name) or f"{owner_home()}/{default_folder}"
+        if os.path.isdir(location):
+            variables[name] = location
+    for name in _INHERITED_VARIABLES:
+        if name in os.environ:
+            variables[name] = os.environ[name]
+    return variables
 
 
-def prefix_of(bin_folder: str) -> str:
-    """The whole installation, where the folder is the bin of one."""
+def installation_prefix(bin_folder: str) -> str:
+    """Returns the installation that a bin folder belongs to, or the folder itself if it belongs to none."""
     parent, name = os.path.split(bin_folder.rstrip("/"))
-    whole = name == "bin" and is_safe_to_show(parent) and parent != f"{owner_home()}/.local"
-    return parent if whole and any(glob.glob(f"{glob.escape(parent)}/{s}") for s in _SIGNS_OF_A_PREFIX) else bin_folder
+    # ~/.local can look like an installation, but it also holds private data.
+    if name != "bin" or not is_safe_to_expose(parent) or parent == f"{owner_home()}/.local":
+        return bin_folder
+    is_installation = any(_contains(parent, marker) for marker in _INSTALLATION_MARKERS)
+    return parent if is_installation else bin_folder
 
 
-def is_safe_to_show(folder: str) -> bool:
+def is_safe_to_expose(folder: str) -> bool:
+    """Returns whether the folder exists, and is neither the owner's home folder nor above it."""
     return os.path.isdir(folder) and not is_within(owner_home(), os.path.realpath(folder))
 
 
-def _base_interpreter(environment: str) -> Iterator[str]:
-    # A job may have written this file, so it is believed only where it names a real Python.
-    for line in read_small_file(f"{environment}/pyvenv.cfg").splitlines():
+def _base_python_prefixes(virtual_environment: str) -> Iterator[str]:
+    """Yields the Python installation that a virtual environment's pyvenv.cfg names."""
+    for line in read_small_file(f"{virtual_environment}/pyvenv.cfg").splitlines():
         key, _, value = line.partition("=")
         prefix = os.path.dirname(os.path.normpath(value.strip()))
-        if key.strip() == "home" and prefix.startswith("/") and glob.glob(f"{glob.escape(prefix)}/lib/python3*/os.py"):
+        # A job may have written this file, so trust it only if it names a real Python.
+        if key.strip() == "home" and prefix.startswith("/") and _contains(prefix, _PYTHON_MARKER):
             yield prefix
+
+
+def _contains(folder: str, pattern: str) -> bool:
+    return bool(glob.glob(f"{glob.escape(folder)}/{pattern}"))

@@ -21,74 +21,69 @@ PROJECT = {
 
 @pytest.fixture
 def installed(tmp_path):
-    """A src layout, installed editable in its own environment. Its tools are ours, so that nothing is downloaded."""
+    """A project with a src layout, installed editable in its own environment. It borrows our pip and pytest."""
     repo = Repo.create(tmp_path / "maths", PROJECT)
     venv.create(repo / ".venv", symlinks=True)
     [packages] = (repo / ".venv/lib").glob("python*/site-packages")
     (packages / "tools.pth").write_text(sysconfig.get_path("purelib"))
-    pip = [
-        repo / ".venv/bin/python",
-        "-m",
-        "pip",
-        "install",
-        "-q",
-        "--no-build-isolation",
-        "--no-index",
-        "-e",
-        repo.path,
-    ]
-    subprocess.run(pip, check=True, capture_output=True)
+    pip_install = [repo / ".venv/bin/python", "-m", "pip", "install", "-q", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip_install, "-e", repo.path], check=True, capture_output=True)
     return repo
 
 
-def finished(space, reply):
+def wait_for_job(space, reply):
+    """Polls the job that `reply` started until it ends, and returns its result."""
     job = reply.json
-    return (
-        job
-        if job["state"] not in ("queued", "running")
-        else finished(space, space.exec_poll(job_id=job["job_id"], wait_s=45))
-    )
+    while job["state"] in ("queued", "running"):
+        job = space.exec_poll(job_id=job["job_id"], wait_s=45).json
+    return job
 
 
 @pytest.mark.parametrize("may_exec", [False, True])
-def test_break_see_it_fail_try_the_fix_apply_it_see_it_pass(running, installed, may_exec):
+def test_a_failing_check_passes_once_a_fix_is_tried_and_applied(running, installed, may_exec):
     runner = {"kind": "python-pytest", "executable": sys.executable}
     repo, space = running(repo=installed, policy={"runner": runner}, exec=may_exec)
     space.edit("src/maths/__init__.py", "* 2", "* 3")
-    broken = finished(space, space.verify_project())
-    assert (broken["passed"], broken["ran_in"]) == (False, "checkout" if may_exec else "copy")
+    broken = wait_for_job(space, space.verify_project())
+    assert broken["passed"] is False
+    assert broken["ran_in"] == ("checkout" if may_exec else "copy")
     assert "FAILED tests/test_maths.py::test_double" in broken["steps"][0]["output"]
     fix = {"op": "edit", "path": "src/maths/__init__.py", "old_text": "* 3", "new_text": "* 2"}
-    fix["expected_sha256"], before = sha(SOURCE.replace("2", "3")), repo.snapshot(with_git=True)
-    tried = finished(space, space.isolated_change(changes=[fix]))
-    assert tried["passed"] and "+    return number * 2" in tried["diff"]
+    fix["expected_sha256"] = sha(SOURCE.replace("2", "3"))
+    before = repo.snapshot(with_git=True)
+    tried = wait_for_job(space, space.isolated_change(changes=[fix]))
+    assert tried["passed"]
+    assert "+    return number * 2" in tried["diff"]
     assert repo.snapshot(with_git=True) == before
-    assert space.apply_changes(changes=[fix]).ok and finished(space, space.verify_project())["passed"]
+    assert space.apply_changes(changes=[fix]).ok
+    assert wait_for_job(space, space.verify_project())["passed"]
 
 
 def test_the_copy_holds_only_what_the_model_may_read(running, state):
-    look = "ls -A; rev a.py; touch new; touch node_modules/new 2>&1; cat node_modules/p; exit 1"
-    checks = [{"id": "fine", "command": "true"}, {"id": "look", "command": look}]
-    repo, space = running(
-        {"a.py": f"{FORGE_TOKEN}\n", ".env": "", "key.pem": "", ".gitignore": "*.log\nnode_modules\n"},
-        {"checks": checks},
-        exec=False,
-    )
+    probe = "ls -A; rev a.py; touch new; touch node_modules/new 2>&1; cat node_modules/p; exit 1"
+    checks = [{"id": "fine", "command": "true"}, {"id": "probe", "command": probe}]
+    files = {"a.py": f"{FORGE_TOKEN}\n", ".env": "", "key.pem": "", ".gitignore": "*.log\nnode_modules\n"}
+    repo, space = running(files, {"checks": checks}, exec=False)
     repo.write({"ignored.log": "", "untracked.py": "", "node_modules/p": "package\n"})
     before = repo.snapshot(with_git=True)
-    job = finished(space, space.verify_project())
-    assert [(step["id"], step["passed"]) for step in job["steps"]] == [("look", False), ("fine", True)]
+    job = wait_for_job(space, space.verify_project())
+    assert [(step["id"], step["passed"]) for step in job["steps"]] == [("probe", False), ("fine", True)]
     lines = job["steps"][0]["output"].splitlines()
+    # The file is printed reversed, so the mask must come from the copy and not from the log.
     assert lines[:5] == [".gitignore", "a.py", "node_modules", "untracked.py", "[secret masked]"[::-1]]
-    assert "Read-only" in lines[5] and lines[6] == "package"
-    assert repo.snapshot(with_git=True) == before and not (state / "scratch" / job["job_id"]).exists()
-    assert finished(space, space.verify_project(check="fine"))["passed"]
-    assert "fine, look" in space.verify_project(check="nope").text
+    assert "Read-only" in lines[5]
+    assert lines[6] == "package"
+    assert repo.snapshot(with_git=True) == before
+    assert not (state / "scratch" / job["job_id"]).exists()
+    assert wait_for_job(space, space.verify_project(check="fine"))["passed"]
+    assert "fine, probe" in space.verify_project(check="nope").text
 
 
 def test_no_checks_is_never_a_pass(running):
-    result = running()[1].verify_project().json
-    assert result["passed"] is False and "No checks were found" in result["output"]
+    _, space = running()
+    result = space.verify_project().json
+    assert result["passed"] is False
+    assert "No checks were found" in result["output"]
 
 
 @pytest.mark.parametrize(
@@ -101,4 +96,5 @@ def test_no_checks_is_never_a_pass(running):
     ],
 )
 def test_checks_are_detected(server, project, files, ids):
-    assert [check.id for check in find_checks(open_checkout(project(files).record))] == ids
+    checkout = open_checkout(project(files).record)
+    assert [check.id for check in find_checks(checkout)] == ids

@@ -10,15 +10,17 @@ from tests.support.agents import Agent
 from tests.support.checkouts import Repo
 from tests.support.servers import cli, serving
 
-EXCLUDING = {"read": {"include": ["**"], "exclude": ["**/node_modules/**", "dist/**", "private/**", "config/prod.yml"]}}
+POLICY_WITH_EXCLUDES = {
+    "read": {"include": ["**"], "exclude": ["**/node_modules/**", "dist/**", "private/**", "config/prod.yml"]}
+}
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
+    """A home folder for the server, with two private files and a toolchain."""
     folder = tmp_path_factory.mktemp("home")
-    Repo(folder).write(
-        {"notes": "MARKER", ".cargo/credentials.toml": "MARKER", ".cargo/bin/tool": "#!/bin/sh\necho tool ran"}
-    )
+    files = {"notes": "MARKER", ".cargo/credentials.toml": "MARKER", ".cargo/bin/tool": "#!/bin/sh\necho tool ran"}
+    Repo(folder).write(files)
     (folder / ".cargo/bin/tool").chmod(0o755)
     return folder
 
@@ -29,83 +31,84 @@ def server(module_state, home):
         yield started
 
 
-def output(space, cmd):
-    job = space.exec(cmd=cmd, wait_s=45).json
+def run(space, command):
+    """Runs a shell command as a job, and returns its output."""
+    job = space.exec(cmd=command, wait_s=45).json
     assert job["state"] == "exited", job
     return job["output"]
 
 
-def test_the_home_folder_the_state_and_other_checkouts_are_unseen(running, home, state, tmp_path):
+def rename_command(*folders):
+    """Returns a command that tries to rename each folder. Unlike mv, it never falls back to copying."""
+    return "; ".join(f'perl -e \'rename("{folder}", "moved")\'' for folder in folders)
+
+
+def test_the_home_folder_the_state_and_other_checkouts_are_hidden(running, home, state, tmp_path):
     (tmp_path / "neighbour").write_text("MARKER")
     _, space = running(repo=Repo.create(home / "code/app", {"a.py": ""}))
-    seen = output(
-        space, f"tool; env; cat {tmp_path}/neighbour {state}/keys.json /proc/*/environ; grep -rs MARKER {home} ~ /tmp"
-    )
-    assert seen.startswith("tool ran") and "MARKER" not in seen and "secret_key" not in seen
-    assert output(space, f"touch ~/a /tmp/b && echo own; touch {home}/.cargo/bin/c /usr/c /c 2>&1 | wc -l").split() == [
-        "own",
-        "3",
-    ]
+    reads = f"tool; env; cat {tmp_path}/neighbour {state}/keys.json /proc/*/environ; grep -rs MARKER {home} ~ /tmp"
+    output = run(space, reads)
+    assert output.startswith("tool ran")
+    assert "MARKER" not in output
+    assert "secret_key" not in output
+    writes = f"touch ~/a /tmp/b && echo own; touch {home}/.cargo/bin/c /usr/c /c 2>&1 | wc -l"
+    assert run(space, writes).split() == ["own", "3"]
     assert not (home / "a").exists()
 
 
-def test_secrets_and_excludes_are_unreadable_and_stay_put(running):
+def test_secrets_and_excluded_files_cannot_be_read_changed_or_moved(running):
     secrets = dict.fromkeys(["private/a.txt", "config/prod.yml", "src/deep/id_rsa", ".aws/config"], "MARKER")
-    repo, space = running({**secrets, ".gitignore": ".env\nlocal/\n", "config/dev.yml": "dev\n"}, EXCLUDING)
-    repo.write(
-        {".env": "MARKER", "local/a.pem": "MARKER", "node_modules/p/cert.pem": "usable\n", "dist/a.js": "built\n"}
-    )
+    repo, space = running({**secrets, ".gitignore": ".env\nlocal/\n", "config/dev.yml": "dev\n"}, POLICY_WITH_EXCLUDES)
+    repo.write({".env": "MARKER", "local/a.pem": "MARKER"})
+    repo.write({"node_modules/p/cert.pem": "usable\n", "dist/a.js": "built\n"})
     (repo / "alias").symlink_to(".env")
     repo.git("remote", "add", "origin", "https://user:" + "MARKER@example.invalid/a/b")
     before = repo.snapshot()
-    seen = output(
-        space, "grep -Rs MARKER . --exclude-dir=objects; cat .git/config config/dev.yml node_modules/p/* dist/*"
-    )
-    assert "MARKER" not in seen and seen.endswith("dev\nusable\nbuilt\n")
-    output(
-        space,
-        "echo x > .env; rm -rf private .env; mv .env a; ln .env b; umount .env; rm -f a; " + _rename("config", "src"),
-    )
+    reads = "grep -Rs MARKER . --exclude-dir=objects; cat .git/config config/dev.yml node_modules/p/* dist/*"
+    output = run(space, reads)
+    assert "MARKER" not in output
+    assert output.endswith("dev\nusable\nbuilt\n")
+    writes = "echo x > .env; rm -rf private .env; mv .env a; ln .env b; umount .env; rm -f a"
+    run(space, f"{writes}; {rename_command('config', 'src')}")
     assert repo.snapshot() == before
-    assert "MARKER" not in output(space, "cat .env; unshare -Urm sh -c 'umount .env; cat .env'")
-
-
-def _rename(*folders):
-    return "; ".join(f'perl -e \'rename("{folder}", "moved")\'' for folder in folders)
+    assert "MARKER" not in run(space, "cat .env; unshare -Urm sh -c 'umount .env; cat .env'")
 
 
 @pytest.mark.parametrize("network", [False, True])
 def test_git_dot_paths_and_dependencies_are_read_only(running, network):
-    repo, space = running(
-        {".github/ci.yml": "ci\n", ".gitignore": "node_modules\n", "src/.hidden": "x"}, network=network
-    )
+    files = {".github/ci.yml": "ci\n", ".gitignore": "node_modules\n", "src/.hidden": "x"}
+    repo, space = running(files, network=network)
     repo.write({"node_modules/p/a.js": "a\n", ".ruff_cache/old": ""})
     before = repo.snapshot(with_git=True)
     targets = ".git/config .git/hooks/pre-commit .github/ci.yml .github/new.yml .gitignore src/.hidden"
-    cmd = f"for f in {targets} .ruff_cache/new; do echo x >> $f && echo $f; done 2>/dev/null; {_rename('.git', '.github', 'src')}"
-    assert output(space, f"{cmd}; git log --format=%s").split() == [".ruff_cache/new", "First"]
+    writes = f"for f in {targets} .ruff_cache/new; do echo x >> $f && echo $f; done 2>/dev/null"
+    renames = rename_command(".git", ".github", "src")
+    assert run(space, f"{writes}; {renames}; git log --format=%s").split() == [".ruff_cache/new", "First"]
     assert repo.snapshot(with_git=True) == before
-    assert ("installed" in output(space, "touch node_modules/new && echo installed")) == network
+    could_install = "installed" in run(space, "touch node_modules/new && echo installed")
+    assert could_install == network
 
 
-@pytest.mark.parametrize("network", [False, True])
-def test_only_the_network_flag_opens_the_network(server, running, network):
+@pytest.mark.parametrize(("network", "expected"), [(False, "shut"), (True, "open")])
+def test_only_the_network_flag_opens_the_network(server, running, network, expected):
     _, space = running(network=network)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        for port in (listener.getsockname()[1], server.runtime.port, server.runtime.admin_port):
+        _, listener_port = listener.getsockname()
+        for port in (listener_port, server.runtime.port, server.runtime.admin_port):
             connect = f"perl -MIO::Socket -e 'print IO::Socket::INET->new(\"127.0.0.1:{port}\") ? q(open) : q(shut)'"
-            assert output(space, connect) == ("open" if network else "shut")
+            assert run(space, connect) == expected
 
 
 def test_no_sandbox_is_a_plain_shell_with_a_clean_environment(running, home):
-    assert output(running(sandbox=False)[1], "cat ~/notes; echo ${OWNERS_KEY:-unset}") == "MARKERunset\n"
+    _, space = running(sandbox=False)
+    assert run(space, "cat ~/notes; echo ${OWNERS_KEY:-unset}") == "MARKERunset\n"
 
 
 def test_a_scope_and_a_worktree_confine_a_job(server, project, tmp_path):
     repo = project({"src/a.py": "inside\n", "other/b.py": "MARKER"}, "coding")
     repo.git("worktree", "add", "-q", "-b", "side", tmp_path / "side")
     cli("task", "bind", repo.name, "work", "--worktree", "side")
-    for scope, cmd, expected in (
+    for scope, command, expected in (
         ("src", "cat a.py ../*/b.py 2>&-; git log 2>&-", "inside\n"),
         ("", "git branch --show-current", "side\n"),
     ):
@@ -113,7 +116,7 @@ def test_a_scope_and_a_worktree_confine_a_job(server, project, tmp_path):
         space = server.agent("developer").open(
             repo.name, mode="code", task="work", write_grant=grant, scope_prefix=scope
         )
-        assert output(space, cmd) == expected
+        assert run(space, command) == expected
         space.workspace_close()
 
 
@@ -122,13 +125,16 @@ def test_without_a_sandbox_nothing_runs(server, project, monkeypatch, tmp_path):
     space = Agent("developer").code(repo.record, exec=True)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(seatbelt, "PROGRAM", str(tmp_path / "absent"))
-    assert "no sandbox works" in space.exec(cmd="touch ran").text and not (repo / "ran").exists()
+    assert "no sandbox works" in space.exec(cmd="touch ran").text
+    assert not (repo / "ran").exists()
 
 
-def test_the_macos_profile_says_the_same(server, project, tmp_path):
+def test_the_macos_profile_denies_the_same_things(server, project, tmp_path):
     repo = project({'odd"name/.env': "", ".github/a": ""}, "coding")
-    plan = confine(open_checkout(repo.record), Scratch(tmp_path / "h", tmp_path / "t", tmp_path), network=False)
-    rules = seatbelt.profile(plan).split("\n")
-    assert "(deny default)" in rules and not any("network" in rule for rule in rules)
+    scratch = Scratch(tmp_path / "home", tmp_path / "temporary", tmp_path)
+    confinement = confine(open_checkout(repo.record), scratch, network=False)
+    rules = seatbelt.profile(confinement).split("\n")
+    assert "(deny default)" in rules
+    assert not any("network" in rule for rule in rules)
     assert any(rule.startswith("(deny file-write* ") and f'"{repo.path}/.git"' in rule for rule in rules)
     assert any(rule.startswith("(deny file-read-data file-write*") and 'odd\\"name/.env"' in rule for rule in rules)
