@@ -1,131 +1,180 @@
-"""GitLab, through glab."""
+"""Reads merge requests, pipeline jobs and discussions from GitLab, through glab."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote
 
-from repos.forge.program import forge_json, run_forge
-from repos.forge.vocabulary import ChangeRequest, CheckRun, Comment, ForgeError, at, items, number, prose, states, text
+from repos.forge.gitlab_replies import Approvals, Discussion, Job, MergeRequest, Project
+from repos.forge.program import ReplyT, fetch_list, fetch_object, malformed_output, run_forge
+from repos.forge.vocabulary import ChangeRequest, CheckRun, Comment, ForgeError, Review
 from repos.git.remotes import Identity
 
-_PAGE = 100
+_PAGE_SIZE = 100
 _MAX_PAGES = 20
-_JOB_STATES = states(
-    succeeded="success",
-    failed="failed canceled",
-    running="running canceling",
-    pending="created pending preparing waiting_for_resource waiting_for_callback scheduled",
-    skipped="skipped",
-)
-_STATES = {"opened": "open", "locked": "open", "merged": "merged", "closed": "closed"}
-_BLOCKERS = {"requested_changes": "changes_requested", "not_approved": "review_required"}
+_JOB_STATES = {
+    **dict.fromkeys(("failed", "canceled"), "failed"),
+    **dict.fromkeys(("running", "canceling"), "running"),
+    **dict.fromkeys(("created", "pending", "preparing", "scheduled"), "pending"),
+    **dict.fromkeys(("waiting_for_resource", "waiting_for_callback"), "pending"),
+    "success": "succeeded",
+    "skipped": "skipped",
+}
+_REQUEST_STATES = {"opened": "open", "locked": "open", "merged": "merged", "closed": "closed"}
+_BLOCKING_DECISIONS = ("changes_requested", "review_required")
 
 
 @dataclass(frozen=True)
 class GitLab:
+    """One project on GitLab. Its methods raise ForgeError when glab gives no usable answer."""
+
     project: Identity
 
     def find(self, branch: str, source: Identity) -> ChangeRequest | None:
-        listed = self._api(list, f"merge_requests?source_branch={quote(branch, safe='')}&state=all")
-        # Forks share branch names.
-        fork = number(GitLab(source)._api(dict, ""), "id") if listed and source != self.project else 0
-        ours = [
-            each for each in listed if number(each, "source_project_id") == (fork or number(each, "target_project_id"))
-        ]
-        best = max(ours, key=lambda each: (text(each, "state") == "opened", number(each, "iid")), default=None)
-        return self.get(number(best, "iid")) if best else None
+        """Returns the newest merge request from a branch of the `source` project, preferring an open one."""
+        requests = self._fetch_list(MergeRequest, f"merge_requests?source_branch={quote(branch, safe='')}&state=all")
+        if not requests:
+            return None
+        # Forks share branch names, so the source project must match too.
+        fork_id = GitLab(source)._fetch_object(Project, "").id if source != self.project else 0
+        candidates = [request for request in requests if _comes_from(request, fork_id)]
+        best = max(candidates, key=lambda request: (request.state == "opened", request.iid), default=None)
+        # An item with no fields, such as null, is not a request.
+        if best is None or not best.model_fields_set:
+            return None
+        return self.get(best.iid)
 
-    def get(self, request: int) -> ChangeRequest:
-        found = self._api(dict, f"merge_requests/{request}")
-        approvals = None
-        # Some installations don't offer approvals.
-        with suppress(ForgeError):
-            approvals = self._api(dict, f"merge_requests/{request}/approvals")
-        parsed = parse_request(found, approvals)
-        if pipeline := number(found, "head_pipeline", "id"):
-            parsed.checks = parse_jobs(self._pages(f"pipelines/{pipeline}/jobs", parsed.pipeline_project))
-        # A child pipeline or a broken configuration shows in no job.
-        overall = _JOB_STATES.get(text(found, "head_pipeline", "status"))
-        if overall in ("failed", "running", "pending") and all(check.state != overall for check in parsed.checks):
-            explained = overall == "running" and any(check.state == "pending" for check in parsed.checks)
-            parsed.checks += [] if explained else [CheckRun("pipeline", overall)]
-        return parsed
+    def get(self, number: int) -> ChangeRequest:
+        """Returns the merge request with this number."""
+        merge_request = self._fetch_object(MergeRequest, f"merge_requests/{number}")
+        request = to_change_request(merge_request, self._approvals(number))
+        pipeline = merge_request.head_pipeline
+        if pipeline.id:
+            jobs = self._fetch_all_pages(Job, f"pipelines/{pipeline.id}/jobs", pipeline.project_id)
+            request.checks = latest_checks(jobs)
+        if check := _check_for_pipeline(pipeline.status, request.checks):
+            request.checks.append(check)
+        return request
 
     def log(self, request: ChangeRequest, check: CheckRun) -> str:
-        return run_forge(
-            "glab", self.project.host, *self._command(f"jobs/{check.job_id}/trace", request.pipeline_project)
-        )
+        """Returns the unmasked log of a check's job."""
+        arguments = self._api_arguments(f"jobs/{check.job_id}/trace", request.pipeline_project)
+        return run_forge("glab", self.project.host, *arguments)
 
     def unresolved(self, request: ChangeRequest) -> list[Comment]:
-        comments = []
-        for discussion in self._pages(f"merge_requests/{request.number}/discussions"):
-            notes = items(discussion, "notes")
-            place = at(notes[0], "position") if notes else None
-            path, line = (
-                prose(place, "new_path") or prose(place, "old_path"),
-                number(place, "new_line") or number(place, "old_line"),
-            )
-            open_notes = (note for note in notes if at(note, "resolvable") and not at(note, "resolved"))
-            comments += [
-                Comment(text(note, "author", "username"), prose(note, "body"), path, line) for note in open_notes
-            ]
-        return comments
+        """Returns the notes that can be resolved and are not."""
+        discussions = self._fetch_all_pages(Discussion, f"merge_requests/{request.number}/discussions")
+        return [comment for discussion in discussions for comment in _unresolved_comments(discussion)]
 
-    def _pages(self, route: str, project_id: int = 0) -> list[Any]:
-        found: list[Any] = []
-        for page in range(1, _MAX_PAGES + 1):
-            found += (batch := self._api(list, f"{route}?per_page={_PAGE}&page={page}", project_id))
-            if len(batch) < _PAGE:
+    def _approvals(self, number: int) -> Approvals | None:
+        try:
+            return self._fetch_object(Approvals, f"merge_requests/{number}/approvals")
+        except ForgeError:
+            return None  # Some installations don't offer approvals.
+
+    def _fetch_all_pages(self, model: type[ReplyT], route: str, project_id: int = 0) -> list[ReplyT]:
+        items = []
+        for page_number in range(1, _MAX_PAGES + 1):
+            page = self._fetch_list(model, f"{route}?per_page={_PAGE_SIZE}&page={page_number}", project_id)
+            items += page
+            if len(page) < _PAGE_SIZE:
                 break
-        return found
+        return items
 
-    def _api(self, kind: type, route: str, project_id: int = 0) -> Any:
-        return forge_json("glab", self.project.host, kind, *self._command(route, project_id))
+    def _fetch_list(self, model: type[ReplyT], route: str, project_id: int = 0) -> list[ReplyT]:
+        return fetch_list(model, "glab", self.project.host, *self._api_arguments(route, project_id))
 
-    def _command(self, route: str, project_id: int) -> tuple[str, ...]:
+    def _fetch_object(self, model: type[ReplyT], route: str) -> ReplyT:
+        return fetch_object(model, "glab", self.project.host, *self._api_arguments(route))
+
+    def _api_arguments(self, route: str, project_id: int = 0) -> list[str]:
+        """Returns glab's arguments for a route of this project, or of the project with `project_id`."""
         project = project_id or quote(self.project.path, safe="")
-        return "api", "--hostname", self.project.host, f"projects/{project}/{route}".rstrip("/")
+        return ["api", "--hostname", self.project.host, f"projects/{project}/{route}".rstrip("/")]
 
 
-def parse_request(found: Any, approvals: Any) -> ChangeRequest:
-    if not number(found, "iid"):
-        raise ForgeError("glab gave malformed output.")
-    state, detail = _STATES.get(text(found, "state"), "unknown"), text(found, "detailed_merge_status")
-    approvers = items(approvals, "approved_by")
-    blocker = _BLOCKERS.get(detail) or ("review_required" if number(approvals, "approvals_left") else None)
-    undiscussed = "unresolved_discussions" if at(found, "blocking_discussions_resolved") is False else None
-    conflict = at(found, "has_conflicts")
+def to_change_request(merge_request: MergeRequest, approvals: Approvals | None) -> ChangeRequest:
+    """Converts a merge request to the form that both forges share, without its checks.
+
+    `approvals` is None if they could not be read. Raises ForgeError if the request has no number.
+    """
+    if not merge_request.iid:
+        raise malformed_output("glab")
+    state = _REQUEST_STATES.get(merge_request.state, "unknown")
+    decision = _review_decision(merge_request, approvals)
+    approved_by = approvals.approved_by if approvals else []
     return ChangeRequest(
-        number=number(found, "iid"),
-        url=text(found, "web_url"),
+        number=merge_request.iid,
+        url=merge_request.web_url,
         state=state,
-        draft=at(found, "draft") is True,
-        source_branch=text(found, "source_branch"),
-        target_branch=text(found, "target_branch"),
-        head=text(found, "sha"),
-        conflict=detail == "conflict" or (conflict if isinstance(conflict, bool) else None),
-        decision=blocker or ("approved" if approvers else "unknown" if approvals is None else "none"),
-        blocking_reason=(blocker or undiscussed) if state == "open" else None,
-        reviews=[
-            {
-                "actor": text(each, "user", "username"),
-                "state": "approved",
-                "submitted_at": text(each, "approved_at") or None,
-            }
-            for each in approvers
-        ],
-        pipeline_project=number(found, "head_pipeline", "project_id"),
+        draft=merge_request.draft,
+        source_branch=merge_request.source_branch,
+        target_branch=merge_request.target_branch,
+        head=merge_request.sha,
+        conflict=True if merge_request.detailed_merge_status == "conflict" else merge_request.has_conflicts,
+        decision=decision,
+        blocking_reason=_blocking_reason(merge_request, decision) if state == "open" else None,
+        reviews=[Review(approval.user.username, "approved", approval.approved_at or None) for approval in approved_by],
+        pipeline_project=merge_request.head_pipeline.project_id,
     )
 
 
-def parse_jobs(jobs: list[Any]) -> list[CheckRun]:
+def latest_checks(jobs: list[Job]) -> list[CheckRun]:
+    """Returns the latest run of each job. A retry has the same name and a higher id."""
     latest = {}
-    for job in sorted(jobs, key=lambda job: number(job, "id")):
-        status, optional = text(job, "status"), at(job, "allow_failure") is True
-        state = "pending" if status == "manual" else _JOB_STATES.get(status, "unknown")
-        waived = optional and status in ("failed", "manual")
-        latest[text(job, "name") or number(job, "id")] = CheckRun(
-            text(job, "name"), "skipped" if waived else state, number(job, "id")
-        )
+    for job in sorted(jobs, key=lambda job: job.id):
+        latest[job.name or job.id] = CheckRun(job.name, _job_state(job), job.id)
     return list(latest.values())
+
+
+def _comes_from(request: MergeRequest, fork_id: int) -> bool:
+    """Returns whether the request comes from that fork, or from its own target project if `fork_id` is 0."""
+    return request.source_project_id == (fork_id or request.target_project_id)
+
+
+def _review_decision(merge_request: MergeRequest, approvals: Approvals | None) -> str:
+    if merge_request.detailed_merge_status == "requested_changes":
+        return "changes_requested"
+    if merge_request.detailed_merge_status == "not_approved":
+        return "review_required"
+    if approvals is None:
+        return "unknown"
+    if approvals.approvals_left:
+        return "review_required"
+    return "approved" if approvals.approved_by else "none"
+
+
+def _blocking_reason(merge_request: MergeRequest, decision: str) -> str | None:
+    if decision in _BLOCKING_DECISIONS:
+        return decision
+    return None if merge_request.blocking_discussions_resolved else "unresolved_discussions"
+
+
+def _job_state(job: Job) -> str:
+    if job.allow_failure and job.status in ("failed", "manual"):
+        return "skipped"
+    if job.status == "manual":
+        return "pending"
+    return _JOB_STATES.get(job.status, "unknown")
+
+
+def _check_for_pipeline(pipeline_status: str, checks: list[CheckRun]) -> CheckRun | None:
+    """Returns a check for the whole pipeline, if it has failed or is unfinished and no job shows that.
+
+    This happens with a child pipeline or a broken configuration.
+    """
+    state = _JOB_STATES.get(pipeline_status, "unknown")
+    job_states = {check.state for check in checks}
+    if state not in ("failed", "running", "pending") or state in job_states:
+        return None
+    if state == "running" and "pending" in job_states:
+        return None
+    return CheckRun("pipeline", state)
+
+
+def _unresolved_comments(discussion: Discussion) -> list[Comment]:
+    if not discussion.notes:
+        return []
+    position = discussion.notes[0].position
+    path = position.new_path or position.old_path
+    line = position.new_line or position.old_line
+    notes = [note for note in discussion.notes if note.resolvable and not note.resolved]
+    return [Comment(note.author.username, note.body, path, line) for note in notes]

@@ -1,5 +1,6 @@
 """Finds the pull or merge request of a checkout's branch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from repos.forge.github import GitHub
@@ -14,41 +15,63 @@ Forge = GitHub | GitLab
 
 @dataclass(frozen=True)
 class Route:
-    """Where the branch is pushed, under which name, and the projects that a request from there may be in."""
+    """Where to look for the request of a checkout's current branch."""
 
+    # The project to which the branch is pushed.
     source: Identity
+    # None when HEAD is detached.
     branch: str | None
+    # The projects that the request may be in, in the order in which to try them.
     projects: tuple[Identity, ...]
 
 
 def route_of(git: Git) -> Route | None:
-    config, branch = git.config(), current_branch(git)
+    """Returns where to look for the current branch's request, or None if no remote names a forge project."""
+    config = git.config()
+    branch = current_branch(git)
     remotes = {name: identity for name, identity in remotes_in(config).items() if identity}
-    tracked = config.get(f"branch.{branch}.remote")
-    merge = config.get(f"branch.{branch}.merge", "").removeprefix("refs/heads/")
-    pushes = (config.get(f"branch.{branch}.pushremote"), config.get("remote.pushdefault"), merge == branch and tracked)
-    source = next((remotes[name] for name in (*pushes, "origin", *remotes) if name and name in remotes), None)
+    preferred_names = [*_configured_push_remotes(config, branch), "origin", *remotes]
+    source = next((remotes[name] for name in preferred_names if name and name in remotes), None)
     if source is None:
         return None
-    projects = (remotes.get("upstream"), remotes.get("origin"), source)
-    return Route(source, branch, tuple(dict.fromkeys(each for each in projects if each and each.host == source.host)))
+    projects = []
+    for project in (remotes.get("upstream"), remotes.get("origin"), source):
+        if project and project.host == source.host and project not in projects:
+            projects.append(project)
+    return Route(source, branch, tuple(projects))
 
 
 def find_request(route: Route | None, number: int | None = None) -> tuple[Forge, ChangeRequest | None]:
+    """Returns a forge and the branch's request there, or the request with `number`. Raises ForgeError.
+
+    If the branch has no request, returns the last forge on the route and None.
+    """
     if route is None:
         raise ForgeError("This checkout has no remote on a forge.", local=True)
     forges = [_forge_of(project) for project in route.projects]
     if number:
-        return forges[0], forges[0].get(number)
-    for forge in forges if route.branch else ():
-        if request := forge.find(route.branch or "", route.source):
-            return forge, request
+        preferred_forge = forges[0]
+        return preferred_forge, preferred_forge.get(number)
+    if route.branch:
+        for forge in forges:
+            if request := forge.find(route.branch, route.source):
+                return forge, request
     return forges[-1], None
 
 
+def _configured_push_remotes(config: Mapping[str, str], branch: str | None) -> list[str]:
+    """Returns the names of the remotes that Git's configuration would push the branch to, in order of precedence."""
+    names = [config.get(f"branch.{branch}.pushremote"), config.get("remote.pushdefault")]
+    # A branch that tracks one of another name, such as upstream/main, is not pushed there.
+    tracked_branch = config.get(f"branch.{branch}.merge", "").removeprefix("refs/heads/")
+    if tracked_branch == branch:
+        names.append(config.get(f"branch.{branch}.remote"))
+    return [name for name in names if name]
+
+
 def _forge_of(project: Identity) -> Forge:
-    if project.provider not in ("github", "gitlab"):
-        raise ForgeError(
-            f"Live status is for GitHub and GitLab, and {project.host} is not known to be either.", local=True
-        )
-    return GitHub(project) if project.provider == "github" else GitLab(project)
+    if project.provider == "github":
+        return GitHub(project)
+    if project.provider == "gitlab":
+        return GitLab(project)
+    raise ForgeError(f"Live status is for GitHub and GitLab, and {project.host} is not known to be either.", local=True)

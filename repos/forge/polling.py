@@ -1,4 +1,4 @@
-"""One row of status for each checkout, however many watch it. The worker fills it in."""
+"""Keeps one CheckoutStatus row for each checkout, which all its watchers share. The worker polls to update it."""
 
 import time
 from collections.abc import Iterable
@@ -12,80 +12,121 @@ from django.utils import timezone
 from policies.refusal import Refusal
 from repos.forge.lookup import find_request, route_of
 from repos.forge.program import forge_deadline
-from repos.forge.vocabulary import ForgeError, without_request
+from repos.forge.vocabulary import ForgeError, snapshot_without_request
 from repos.git.location import Location
 from repos.git.worktree_status import git_at, local_status
 from repos.models import CheckoutStatus, Repository
 from repos.system.task_queue import enqueue
 from repos.system.wakeups import wake
 
-_OWNERS_INTERVAL = timedelta(seconds=60)
-_CLAIM = timedelta(seconds=90)
+_ADMIN_POLL_INTERVAL = timedelta(seconds=60)
+# After this long, another worker may take over a poll that has not finished.
+_CLAIM_DURATION = timedelta(seconds=90)
+_POLL_TIMEOUT_S = _CLAIM_DURATION.total_seconds() / 2
 _FIRST_PAUSE_S = 10
-_RATE_LIMIT_PAUSE_S = 120
-_LONGEST_PAUSE_S = 900
+_FIRST_RATE_LIMIT_PAUSE_S = 120
+_MAX_PAUSE_S = 900
+_MAX_DOUBLINGS = 10
 
 
 def status_row(location: Location) -> CheckoutStatus:
-    place = {"git_dir": location.git_dir, "common_dir": location.common_dir}
-    row = CheckoutStatus.objects.filter(root=location.root, **place).first()
-    return row or CheckoutStatus.objects.update_or_create(root=location.root, defaults={**place, "forge": {}})[0]
+    """Returns the checkout's row, and creates it if needed. Another repository at the same root resets it."""
+    git_folders = {"git_dir": location.git_dir, "common_dir": location.common_dir}
+    row = CheckoutStatus.objects.filter(root=location.root, **git_folders).first()
+    if row is None:
+        row, _ = CheckoutStatus.objects.update_or_create(root=location.root, defaults={**git_folders, "forge": {}})
+    return row
 
 
 def note_local(location: Location, local: dict[str, Any]) -> CheckoutStatus:
+    """Stores the checkout's local status, wakes its watchers if that changed, and returns the updated row."""
     row = status_row(location)
+    row_query = CheckoutStatus.objects.filter(pk=row.pk)
     with transaction.atomic():
-        rows = CheckoutStatus.objects.filter(pk=row.pk)
-        # Another branch has another request.
+        # The stored forge status describes the previous branch's request.
         if row.local.get("branch") != local["branch"]:
-            rows.update(forge={}, polled_at=None)
-        rows.update(local=local, observed_at=timezone.now())
+            row_query.update(forge={}, polled_at=None)
+        row_query.update(local=local, observed_at=timezone.now())
         if row.local != local:
             wake()
-    return rows.get()
+    return row_query.get()
 
 
 def ask_for_poll(row: CheckoutStatus, since: datetime) -> None:
-    if _due(row.pk, since).exists():
+    """Queues a poll, unless one is running or has started after `since`."""
+    if _row_if_due(row.pk, since).exists():
         enqueue("poll_forge", row.pk, since.isoformat())
 
 
+def refresh_stale(repositories: Iterable[Repository]) -> dict[str, CheckoutStatus]:
+    """Returns the stored rows of the enabled repositories by root, and queues polls for those that are out of date.
+
+    The admin calls this for the repositories on a page, because looking at one counts as watching it.
+    """
+    enabled = {repository.path: repository for repository in repositories if repository.enabled}
+    since = timezone.now() - _ADMIN_POLL_INTERVAL
+    rows = {row.root: row for row in CheckoutStatus.objects.filter(root__in=enabled)}
+    for root, repository in enabled.items():
+        row = rows.get(root)
+        if row is None or row.polled_at is None or row.polled_at < since:
+            enqueue("poll_repository", repository.pk, since.isoformat())
+    return rows
+
+
+def poll_repository(repository_id: int, since: str) -> None:
+    """Runs `poll_forge` for a repository's registered checkout, if the repository is still enabled."""
+    if repository := Repository.objects.filter(pk=repository_id, enabled=True).first():
+        poll_forge(status_row(repository.location).pk, since)
+
+
 def poll_forge(row_id: int, since: str) -> None:
-    began, rows = timezone.now(), CheckoutStatus.objects.filter(pk=row_id)
-    if not _due(row_id, since).update(claimed_until=began + _CLAIM):
+    """Updates a row's local and forge status, unless another poll is running or has started after `since`."""
+    started_at = timezone.now()
+    claimed = _row_if_due(row_id, since).update(claimed_until=started_at + _CLAIM_DURATION)
+    if not claimed:
         return
-    learned: dict[str, Any] = {}
+    row_query = CheckoutStatus.objects.filter(pk=row_id)
+    updates: dict[str, Any] = {}
     try:
-        row = rows.get()
-        row = note_local(row.location, local_status(row.location))
-        if not (row.forge and row.paused_until and row.paused_until > began):
-            with forge_deadline(time.monotonic() + _CLAIM.total_seconds() / 2):
-                learned = _ask_forge(row)
-            if row.local["branch"] != local_status(row.location)["branch"]:
-                learned = {"forge": {}}
+        updates = _poll(row_query.get().location, started_at)
     except Refusal:
-        learned = {"forge": _unavailable(None, "The checkout can't be read.")}
+        updates = {"forge": _unavailable(None, "The checkout can't be read.")}
     finally:
-        rows.update(claimed_until=None, polled_at=began, **learned)
+        row_query.update(claimed_until=None, polled_at=started_at, **updates)
         wake()
 
 
 def snapshot_of(row: CheckoutStatus) -> dict[str, Any]:
+    """Returns the status snapshot that clients receive."""
     forge = row.forge or _unavailable(None, "The forge has not answered yet.")
     local = {name: value for name, value in row.local.items() if name != "head"}
-    conflict = True if local.get("conflicted") else forge["merge_conflict"]
     return {
-        "observed_at": row.observed_at and row.observed_at.isoformat(),
+        "observed_at": row.observed_at.isoformat() if row.observed_at else None,
         **forge,
-        "merge_conflict": conflict,
+        "merge_conflict": True if local.get("conflicted") else forge["merge_conflict"],
         "local": local,
     }
 
 
-def _due(row_id: int, since: datetime | str) -> QuerySet[CheckoutStatus]:
-    """The row, unless a poll has started since then or is under way."""
+def _row_if_due(row_id: int, since: datetime | str) -> QuerySet[CheckoutStatus]:
+    """Returns a query that matches the row, unless a poll is running or has started after `since`."""
     unclaimed = Q(claimed_until=None) | Q(claimed_until__lt=timezone.now())
-    return CheckoutStatus.objects.filter(unclaimed, Q(polled_at=None) | Q(polled_at__lt=since), pk=row_id)
+    outdated = Q(polled_at=None) | Q(polled_at__lt=since)
+    return CheckoutStatus.objects.filter(unclaimed, outdated, pk=row_id)
+
+
+def _poll(location: Location, started_at: datetime) -> dict[str, Any]:
+    """Stores the local status, then asks the forge. Returns the fields of the row that its answer changes."""
+    row = note_local(location, local_status(location))
+    is_paused = row.paused_until is not None and row.paused_until > started_at
+    if is_paused and row.forge:
+        return {}
+    with forge_deadline(time.monotonic() + _POLL_TIMEOUT_S):
+        updates = _ask_forge(row)
+    # If the branch was switched meanwhile, the answer is about the wrong one.
+    if local_status(location)["branch"] != row.local["branch"]:
+        return {"forge": {}}
+    return updates
 
 
 def _ask_forge(row: CheckoutStatus) -> dict[str, Any]:
@@ -93,42 +134,26 @@ def _ask_forge(row: CheckoutStatus) -> dict[str, Any]:
     try:
         forge, request = find_request(route)
     except ForgeError as error:
-        pause_s = min(
-            (_RATE_LIMIT_PAUSE_S if error.rate_limited else _FIRST_PAUSE_S) * 2 ** min(row.failures, 10),
-            _LONGEST_PAUSE_S,
-        )
-        failed = _unavailable(route.source.as_json() if route else None, error.reason)
+        status = _unavailable(route.source.as_json() if route else None, error.reason)
         if error.local:
-            return {"forge": failed, "failures": 0, "paused_until": None}
-        return {
-            "forge": failed,
-            "failures": row.failures + 1,
-            "paused_until": timezone.now() + timedelta(seconds=pause_s),
-        }
-    found = request.as_snapshot(row.local["head"]) if request else without_request()
-    return {
-        "forge": {"identity": forge.project.as_json(), "provider_available": True, **found},
-        "failures": 0,
-        "paused_until": None,
-    }
+            return {"forge": status, "failures": 0, "paused_until": None}
+        paused_until = timezone.now() + _backoff(error, row.failures)
+        return {"forge": status, "failures": row.failures + 1, "paused_until": paused_until}
+    snapshot = request.as_snapshot(row.local["head"]) if request else snapshot_without_request()
+    status = {"identity": forge.project.as_json(), "provider_available": True, **snapshot}
+    return {"forge": status, "failures": 0, "paused_until": None}
+
+
+def _backoff(error: ForgeError, previous_failures: int) -> timedelta:
+    """Returns how long to pause after a failure. The pause doubles with each failure in a row."""
+    first_pause_s = _FIRST_RATE_LIMIT_PAUSE_S if error.rate_limited else _FIRST_PAUSE_S
+    pause_s = first_pause_s * 2 ** min(previous_failures, _MAX_DOUBLINGS)
+    return timedelta(seconds=min(pause_s, _MAX_PAUSE_S))
 
 
 def _unavailable(identity: dict[str, str] | None, reason: str) -> dict[str, Any]:
-    blank = without_request()
-    unknown = {"ci": {**blank["ci"], "state": "unknown"}, "reviews": {**blank["reviews"], "decision": "unknown"}}
-    return {"identity": identity, "provider_available": False, "provider_reason": reason, **blank, **unknown}
-
-
-def refresh_stale(repositories: Iterable[Repository]) -> dict[str, CheckoutStatus]:
-    """For a page that the owner is looking at, which counts as watching. Gives what is known now, by root."""
-    shown, since = {each.path: each for each in repositories if each.enabled}, timezone.now() - _OWNERS_INTERVAL
-    rows = {row.root: row for row in CheckoutStatus.objects.filter(root__in=shown)}
-    for root, repository in shown.items():
-        if root not in rows or not (polled_at := rows[root].polled_at) or polled_at < since:
-            enqueue("poll_repository", repository.pk, since.isoformat())
-    return rows
-
-
-def poll_repository(repository_id: int, since: str) -> None:
-    if repository := Repository.objects.filter(pk=repository_id, enabled=True).first():
-        poll_forge(status_row(repository.location).pk, since)
+    """Returns the forge status to store when there is no answer from the forge."""
+    snapshot = snapshot_without_request()
+    snapshot["ci"]["state"] = "unknown"
+    snapshot["reviews"]["decision"] = "unknown"
+    return {"identity": identity, "provider_available": False, "provider_reason": reason, **snapshot}

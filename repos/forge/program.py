@@ -1,4 +1,4 @@
-"""The one place where gh and glab run."""
+"""Runs gh and glab, and parses their output. No other module starts them."""
 
 import json
 import os
@@ -8,20 +8,34 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from policies.refusal import Code, Refusal
 from policies.rules.document import MIB
+from repos.forge.replies import Reply
 from repos.forge.vocabulary import ForgeError
 from repos.git.remotes import named_hosts
-from repos.system.programs import run_program
+from repos.system.programs import ProgramResult, run_program
+
+ReplyT = TypeVar("ReplyT", bound=Reply)
 
 TIMEOUT_S = 15
-_SIGNED_OUT_STATUS = 4
-_QUIET = {"NO_COLOR": "1", "GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false"}
-_QUIET |= {"GLAB_CHECK_UPDATE": "false", "GLAB_SEND_TELEMETRY": "false", "GLAB_NO_PROMPT": "1", "DO_NOT_TRACK": "1"}
-# The programs send these to whichever host they are pointed at, and a remote can name any.
-_UNBOUND_TOKENS = (
+_MAX_OUTPUT_BYTES = 64 * MIB
+_GH_SIGNED_OUT_EXIT_CODE = 4
+_NON_INTERACTIVE_VARIABLES = {
+    "NO_COLOR": "1",
+    "DO_NOT_TRACK": "1",
+    "GH_PROMPT_DISABLED": "1",
+    "GH_NO_UPDATE_NOTIFIER": "1",
+    "GH_TELEMETRY": "false",
+    "GLAB_CHECK_UPDATE": "false",
+    "GLAB_SEND_TELEMETRY": "false",
+    "GLAB_NO_PROMPT": "1",
+}
+# These would put colour codes into the JSON.
+_TERMINAL_VARIABLES = ("GH_FORCE_TTY", "CLICOLOR_FORCE")
+# The programs send these tokens to whichever host they are given, and a remote can name any host.
+_ANY_HOST_TOKEN_VARIABLES = (
     "GH_ENTERPRISE_TOKEN",
     "GITHUB_ENTERPRISE_TOKEN",
     "GITLAB_TOKEN",
@@ -32,9 +46,13 @@ _UNBOUND_TOKENS = (
 _deadline = ContextVar("forge deadline", default=float("inf"))
 
 
+class UnexplainedFailure(ForgeError):
+    """gh or glab failed, and its error output shows no cause that we recognise."""
+
+
 @contextmanager
 def forge_deadline(deadline: float) -> Iterator[None]:
-    """However many requests are made in here, they end by then."""
+    """Makes every gh or glab run inside the block end by `deadline`, a value of time.monotonic()."""
     token = _deadline.set(deadline)
     try:
         yield
@@ -42,44 +60,76 @@ def forge_deadline(deadline: float) -> Iterator[None]:
         _deadline.reset(token)
 
 
-def run_forge(name: str, host: str, *arguments: str) -> str:
-    if (program := shutil.which(name)) is None:
-        raise ForgeError(f"{name} is not installed.", local=True)
+def run_forge(program: str, host: str, *arguments: str) -> str:
+    """Runs `program`, which is "gh" or "glab", and returns its output. Raises ForgeError if it fails."""
+    executable = shutil.which(program)
+    if executable is None:
+        raise ForgeError(f"{program} is not installed.", local=True)
     timeout_s = min(TIMEOUT_S, _deadline.get() - time.monotonic())
-    trusted = host in ("github.com", "gitlab.com", *named_hosts())
-    dropped = ("GH_FORCE_TTY", "CLICOLOR_FORCE", *(() if trusted else _UNBOUND_TOKENS))
-    environment = {key: value for key, value in {**os.environ, **_QUIET}.items() if key not in dropped}
+    environment = _environment_for(host)
     try:
-        finished = run_program([program, *arguments], environment=environment, timeout_s=timeout_s, limit=64 * MIB)
+        result = run_program(
+            [executable, *arguments], environment=environment, timeout_s=timeout_s, limit=_MAX_OUTPUT_BYTES
+        )
     except Refusal as refusal:
-        raise ForgeError(f"{name} {'timed out' if refusal.code == Code.TIMEOUT else 'gave too much output'}.") from None
+        problem = "timed out" if refusal.code == Code.TIMEOUT else "gave too much output"
+        raise ForgeError(f"{program} {problem}.") from None
     except OSError:
-        raise ForgeError(f"{name} could not start.") from None
-    if finished.code:
-        raise _failure(name, host, finished.code, finished.errors.decode(errors="replace").lower())
-    return finished.output.decode(errors="replace")
+        raise ForgeError(f"{program} could not start.") from None
+    if result.code != 0:
+        raise _classify_failure(program, host, result)
+    return result.output.decode(errors="replace")
 
 
-def forge_json(name: str, host: str, kind: type, *arguments: str) -> Any:
-    """Pages of a list, which come one after another, are joined."""
-    rest, decoder, values = run_forge(name, host, *arguments).strip(), json.JSONDecoder(), []
-    try:
-        while rest:
-            value, end = decoder.raw_decode(rest)
-            values.append(value)
-            rest = rest[end:].lstrip()
-    except (ValueError, RecursionError):
-        values = []
-    if not values or not all(isinstance(value, kind) for value in values):
-        raise ForgeError(f"{name} gave malformed output.")
-    return [item for page in values for item in page] if kind is list else values[0]
+def fetch_object(model: type[ReplyT], program: str, host: str, *arguments: str) -> ReplyT:
+    """Runs gh or glab, and parses its output as one object. Raises ForgeError if the output is not a JSON object."""
+    first_page, *_ = _json_pages(program, run_forge(program, host, *arguments), dict)
+    return model.model_validate(first_page)
 
 
-def _failure(name: str, host: str, status: int, errors: str) -> ForgeError:
+def fetch_list(model: type[ReplyT], program: str, host: str, *arguments: str) -> list[ReplyT]:
+    """Runs gh or glab, and parses the items of every page. Raises ForgeError if a page is not a JSON array."""
+    pages = _json_pages(program, run_forge(program, host, *arguments), list)
+    return [model.model_validate(item) for page in pages for item in page]
+
+
+def malformed_output(program: str) -> ForgeError:
+    return ForgeError(f"{program} gave malformed output.")
+
+
+def _json_pages(program: str, output: str, page_type: type) -> list[Any]:
+    """Returns the JSON values in the output. With --paginate there is one for each page, with no separator."""
+    decoder = json.JSONDecoder()
+    pages = []
+    remaining = output.strip()
+    while remaining:
+        try:
+            page, end = decoder.raw_decode(remaining)
+        except (ValueError, RecursionError):
+            raise malformed_output(program) from None
+        pages.append(page)
+        remaining = remaining[end:].lstrip()
+    if not pages or not all(isinstance(page, page_type) for page in pages):
+        raise malformed_output(program)
+    return pages
+
+
+def _environment_for(host: str) -> dict[str, str]:
+    removed = set(_TERMINAL_VARIABLES)
+    if host not in ("github.com", "gitlab.com", *named_hosts()):
+        removed.update(_ANY_HOST_TOKEN_VARIABLES)
+    inherited = {name: value for name, value in os.environ.items() if name not in removed}
+    return {**inherited, **_NON_INTERACTIVE_VARIABLES}
+
+
+def _classify_failure(program: str, host: str, result: ProgramResult) -> ForgeError:
+    errors = result.errors.decode(errors="replace").lower()
     if re.search(r"rate limit|too many requests|http 429", errors):
-        return ForgeError(f"{host} is rate limiting {name}.", rate_limited=True)
-    if status == _SIGNED_OUT_STATUS or re.search(r"http 401|unauthorized|unauthenticated|auth login", errors):
-        return ForgeError(f"{name} is signed out of {host}. The owner can sign in with {name} auth login.")
+        return ForgeError(f"{host} is rate limiting {program}.", rate_limited=True)
+    if result.code == _GH_SIGNED_OUT_EXIT_CODE or re.search(
+        r"http 401|unauthorized|unauthenticated|auth login", errors
+    ):
+        return ForgeError(f"{program} is signed out of {host}. The owner can sign in with {program} auth login.")
     if re.search(r"http 404|not found|could not resolve to a", errors):
-        return ForgeError(f"{host} does not show this to {name}'s account.")
-    return ForgeError(f"{name} failed to get an answer from {host}.")
+        return ForgeError(f"{host} does not show this to {program}'s account.")
+    return UnexplainedFailure(f"{program} failed to get an answer from {host}.")

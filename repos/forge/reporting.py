@@ -1,4 +1,4 @@
-"""Third-party text from a forge, cut down to what tells, masked, and filtered by the policy."""
+"""Prepares CI logs and review comments for a client: shortened, masked, and filtered by the policy."""
 
 import re
 
@@ -7,39 +7,67 @@ from policies.base.text import many_lines
 from policies.rules.masking import mask
 from repos.checkout import Checkout
 
-_NOISE = re.compile(
+# Terminal escape sequences, GitHub's timestamps and GitLab's section markers.
+_LOG_MARKUP = re.compile(
     r"\x1b\[[0-9;?]*[A-Za-z]|^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|section_(?:start|end):\d+:\S*\r", re.MULTILINE
 )
-_TELLS = re.compile(r"(?i)\b(error|failed|failure|fatal|panic|exception|traceback|assert\w*)\b|^E  |^not ok|^FAIL")
+_FAILURE = re.compile(r"(?i)\b(error|failed|failure|fatal|panic|exception|traceback|assert\w*)\b|^E  |^not ok|^FAIL")
 _PATH = re.compile(r"[\w.@+~/-]*[./][\w.@+~/-]*\w")
-_LOG_CHARS = 2_000_000
-_LOG_LINES = 60
+_MAX_PATH_SEGMENTS = 20
 _WITHHELD = "[line withheld: it names a file that the policy hides]"
+
+_MAX_LOG_CHARS = 2_000_000
+_MAX_LOG_LINE_CHARS = 500
+_EXCERPT_LINES = 60
+_LINES_BEFORE_FAILURE = 3
+_LINES_AFTER_FAILURE = 2
+_TAIL_LINES = 30
+
+_MAX_COMMENT_LINES = 60
+_MAX_COMMENT_LINE_CHARS = 1000
 
 
 def telling_part(checkout: Checkout, log: str) -> list[str]:
-    """The last lines that speak of a failure, with their surroundings; else simply the last."""
-    lines = many_lines(mask(_NOISE.sub("", log[-_LOG_CHARS:]))).rstrip("\n").split("\n")
-    chosen: set[int] = set()
-    for number in reversed(range(len(lines))):
-        if len(chosen) < _LOG_LINES and _TELLS.search(lines[number][:500]):
-            chosen.update(range(max(number - 3, 0), min(number + 3, len(lines))))
-    shown = sorted(chosen) or list(range(len(lines)))[-_LOG_LINES // 2 :]
-    return [f"{number + 1}\t{_vetted(checkout, lines[number][:500])}" for number in shown]
+    """Returns numbered lines of a log: the last that mention a failure, with context, or else the log's end."""
+    text = many_lines(mask(_LOG_MARKUP.sub("", log[-_MAX_LOG_CHARS:])))
+    lines = [line[:_MAX_LOG_LINE_CHARS] for line in text.rstrip("\n").split("\n")]
+    indexes = _failure_indexes(lines) or range(len(lines))[-_TAIL_LINES:]
+    return [f"{index + 1}\t{_filter_line(checkout, lines[index])}" for index in indexes]
 
 
 def comment_lines(checkout: Checkout, body: str) -> list[str]:
+    """Returns a comment's lines, each quoted with "> " so that it can't pass for a line of the report itself."""
     lines = many_lines(mask(body)).split("\n")
-    kept = [f"> {_vetted(checkout, line[:1000])}" for line in lines[:_LOG_LINES]]
-    return [*kept, *([f"> [cut: {len(lines) - _LOG_LINES:,} more lines]"] if len(lines) > _LOG_LINES else [])]
+    shown = [_filter_line(checkout, line[:_MAX_COMMENT_LINE_CHARS]) for line in lines[:_MAX_COMMENT_LINES]]
+    if len(lines) > _MAX_COMMENT_LINES:
+        shown.append(f"[cut: {len(lines) - _MAX_COMMENT_LINES:,} more lines]")
+    return [f"> {line}" for line in shown]
 
 
-def _vetted(checkout: Checkout, line: str) -> str:
-    return _WITHHELD if any(_names_hidden_file(checkout, found) for found in _PATH.findall(line)) else line
+def _failure_indexes(lines: list[str]) -> list[int]:
+    """Returns the sorted indexes of the last lines that mention a failure, and of the lines around them."""
+    indexes: set[int] = set()
+    for index in reversed(range(len(lines))):
+        if len(indexes) >= _EXCERPT_LINES:
+            break
+        if _FAILURE.search(lines[index]):
+            start = max(index - _LINES_BEFORE_FAILURE, 0)
+            stop = min(index + _LINES_AFTER_FAILURE + 1, len(lines))
+            indexes.update(range(start, stop))
+    return sorted(indexes)
 
 
-def _names_hidden_file(checkout: Checkout, text: str) -> bool:
-    """A runner has its own folders above the checkout, so any ending of the path may be ours."""
-    parts = text.split("/")[-20:]
-    endings = filter(is_valid, ("/".join(parts[start:]) for start in range(len(parts))))
-    return any(path in checkout.tree.tracked() and not checkout.policy_allows(path) for path in endings)
+def _filter_line(checkout: Checkout, line: str) -> str:
+    if any(_names_hidden_file(checkout, path) for path in _PATH.findall(line)):
+        return _WITHHELD
+    return line
+
+
+def _names_hidden_file(checkout: Checkout, path: str) -> bool:
+    """Returns whether any suffix of the path is a hidden tracked file. A CI runner puts its own folders in front."""
+    segments = path.split("/")[-_MAX_PATH_SEGMENTS:]
+    for start in range(len(segments)):
+        suffix = "/".join(segments[start:])
+        if is_valid(suffix) and suffix in checkout.tree.tracked() and not checkout.policy_allows(suffix):
+            return True
+    return False

@@ -1,115 +1,123 @@
-"""One vocabulary for both forges. Whatever a forge sends is checked here, and the unknown stays unknown."""
+"""The types that describe a pull or merge request in the same way for both forges.
+
+A state that we do not recognise is reported as "unknown", and never guessed.
+"""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
-
-from policies.base.text import one_line
-from policies.rules.masking import mask
 
 _MAX_REVIEWS = 20
 
 
 class ForgeError(Exception):
-    """In our own words: a program's errors can hold tokens and addresses."""
+    """The forge's status could not be read.
+
+    `reason` is shown to clients. It never quotes the errors of gh or glab, which can hold tokens and addresses.
+    """
 
     def __init__(self, reason: str, *, rate_limited: bool = False, local: bool = False) -> None:
         super().__init__(reason)
-        self.reason, self.rate_limited = reason, rate_limited
-        # The forge was never asked, so there is nothing to back off from.
+        self.reason = reason
+        self.rate_limited = rate_limited
+        # Whether it failed before the forge was contacted, in which case there is no need to back off.
         self.local = local
 
 
 @dataclass(frozen=True)
 class CheckRun:
+    """One CI job or commit status."""
+
     name: str
     # succeeded, failed, running, pending, skipped or unknown.
     state: str
+    # 0 if the forge has no log for it.
     job_id: int = 0
 
 
 @dataclass(frozen=True)
 class Comment:
+    """A review comment. `body` and `path` are as the forge sent them, so mask and check them before showing them."""
+
     author: str
     body: str
     path: str = ""
     line: int = 0
 
 
+@dataclass(frozen=True)
+class Review:
+    actor: str
+    state: str
+    submitted_at: str | None
+
+
 @dataclass
 class ChangeRequest:
+    """A GitHub pull request or a GitLab merge request."""
+
     number: int
     url: str
+    # open, merged, closed or unknown.
     state: str
     draft: bool
     source_branch: str
     target_branch: str
+    # The id of its latest commit.
     head: str
+    # None if the forge does not know.
     conflict: bool | None
+    # approved, changes_requested, review_required, none or unknown.
     decision: str = "unknown"
     blocking_reason: str | None = None
     checks: list[CheckRun] = field(default_factory=list)
-    reviews: list[dict[str, Any]] = field(default_factory=list)
+    reviews: list[Review] = field(default_factory=list)
     # GitLab's id of the project whose pipeline ran, which may be a fork.
     pipeline_project: int = 0
 
     def as_snapshot(self, local_head: str | None) -> dict[str, Any]:
-        names = ("number", "url", "state", "draft", "source_branch", "target_branch")
-        blocking = {"blocking": self.blocking_reason is not None, "blocking_reason": self.blocking_reason}
+        """Returns the parts of a status snapshot that describe this request."""
         return {
             "merge_conflict": self.conflict,
             "change_request": {
-                **{name: getattr(self, name) for name in names},
+                "number": self.number,
+                "url": self.url,
+                "state": self.state,
+                "draft": self.draft,
+                "source_branch": self.source_branch,
+                "target_branch": self.target_branch,
                 "head_matches": self.head == local_head,
             },
             "ci": ci_summary(self.checks),
-            "reviews": {"decision": self.decision, **blocking, "latest": self.reviews[-_MAX_REVIEWS:]},
+            "reviews": {
+                "decision": self.decision,
+                "blocking": self.blocking_reason is not None,
+                "blocking_reason": self.blocking_reason,
+                "latest": [asdict(review) for review in self.reviews[-_MAX_REVIEWS:]],
+            },
         }
 
 
-def without_request() -> dict[str, Any]:
+def snapshot_without_request() -> dict[str, Any]:
+    """Returns the same parts as `ChangeRequest.as_snapshot`, for a branch that has no request."""
     reviews = {"decision": "none", "blocking": False, "blocking_reason": None, "latest": []}
     return {"merge_conflict": None, "change_request": None, "ci": ci_summary([]), "reviews": reviews}
 
 
 def ci_summary(checks: list[CheckRun]) -> dict[str, Any]:
-    count = Counter(check.state for check in checks)
-    fits = {
-        "none": not checks,
-        "failure_with_running": count["failed"] and (count["running"] or count["pending"]),
-        "terminal_failure": count["failed"],
-        **{state: count[state] for state in ("running", "pending", "unknown")},
-        "success": True,
-    }
-    totals = {state: count[state] for state in ("succeeded", "failed", "running", "pending", "skipped")}
-    return {"total": len(checks), **totals, "state": next(state for state, fit in fits.items() if fit)}
+    """Returns the number of checks in each state, and their overall state."""
+    counts = Counter(check.state for check in checks)
+    totals = {state: counts[state] for state in ("succeeded", "failed", "running", "pending", "skipped")}
+    return {"total": len(checks), **totals, "state": _overall_state(set(counts))}
 
 
-def states(**words: str) -> dict[str, str]:
-    return {word: state for state, listed in words.items() for word in listed.split()}
-
-
-def at(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def text(value: Any, *keys: str) -> str:
-    found = at(value, *keys)
-    return one_line(mask(found[:2000]), 300) if isinstance(found, str) else ""
-
-
-def prose(value: Any, *keys: str) -> str:
-    found = at(value, *keys)
-    return found if isinstance(found, str) else ""
-
-
-def number(value: Any, *keys: str) -> int:
-    found = at(value, *keys)
-    return found if type(found) is int and 0 < found < 2**53 else 0
-
-
-def items(value: Any, *keys: str) -> list[Any]:
-    found = at(value, *keys)
-    return found if isinstance(found, list) else []
+def _overall_state(states: set[str]) -> str:
+    if not states:
+        return "none"
+    if "failed" in states:
+        is_unfinished = "running" in states or "pending" in states
+        return "failure_with_running" if is_unfinished else "terminal_failure"
+    for state in ("running", "pending", "unknown"):
+        if state in states:
+            return state
+    return "success"

@@ -5,166 +5,234 @@ import re
 import threading
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from tests.support.programs import require
 from tests.support.stand_ins import http_stand_in
 
-# gh speaks plain HTTP to this one name, and so takes the stand-in as its proxy.
+# gh speaks plain HTTP only to this name, which lets the stand-in act as its proxy.
 HOSTS = {"github": "github.localhost", "gitlab": "gitlab.test"}
-GITHUB_WORDS = {"success": "SUCCESS", "failed": "FAILURE", "canceled": "CANCELLED", "skipped": "SKIPPED", "odd": "ODD"}
+PAGE_SIZE = 100
+# GitHub's conclusion and status for each of GitLab's job statuses. "odd" is one that neither forge has.
+GITHUB_CONCLUSIONS = {
+    "success": "SUCCESS",
+    "failed": "FAILURE",
+    "canceled": "CANCELLED",
+    "skipped": "SKIPPED",
+    "odd": "ODD",
+}
+GITHUB_STATUSES = {"running": "IN_PROGRESS", "pending": "QUEUED"}
+
+
+class ReviewComment(NamedTuple):
+    path: str
+    line: int
+    body: str
+    resolved: bool
 
 
 class Forge:
-    """Holds one project's requests. A request is a dict, and its `jobs` are (name, status) in GitLab's words."""
+    """One project's pull or merge requests, served through the APIs of both forges."""
 
     def __init__(self):
         self.reset()
 
     def reset(self):
-        self.requests, self.comments, self.log, self.fault = [], [], "", None
-        self.lookups, self.released = 0, threading.Event()
+        self.requests = []
+        # Every request has these comments, and every job has this log.
+        self.comments = []
+        self.log = ""
+        # "hang", or a (status, body) pair with which to answer everything.
+        self.fault = None
+        # How many times a branch's requests were listed.
+        self.lookups = 0
+        self.stop_hanging = threading.Event()
 
     def open(self, **fields):
-        defaults = {
+        """Adds a request, and returns it as a dict that a test may change. `jobs` are (name, GitLab status) pairs."""
+        request = {
             "number": len(self.requests) + 1,
             "state": "open",
             "draft": False,
             "conflict": False,
             "head": "0" * 40,
+            "fork": False,
+            "jobs": [],
+            "blocked": False,
+            **fields,
         }
-        self.requests.append({**defaults, "fork": False, "jobs": [], "blocked": False, **fields})
-        return self.requests[-1]
+        self.requests.append(request)
+        return request
 
-    def respond(self, request):
-        url = urlsplit(request.path)
-        self.lookups += b"PullRequestList" in request.body or "source_branch" in url.query
+    def respond(self, http_request):
+        url = urlsplit(http_request.path)
+        if b"PullRequestList" in http_request.body or "source_branch" in url.query:
+            self.lookups += 1
         if self.fault == "hang":
-            self.released.wait(60)
+            self.stop_hanging.wait(60)
         elif self.fault:
             return self.fault
         if url.path.endswith(("/logs", "/trace")):
             return 200, self.log, {"content-type": "text/plain"}
         if "/api/v4/" in url.path:
-            return 200, self._gitlab(unquote(url.path), int(parse_qs(url.query).get("page", [1])[0]))
-        return 200, self._github(request.body.decode()) if url.path.endswith("graphql") else self._github_comments()
+            [page] = parse_qs(url.query).get("page", ["1"])
+            return 200, self._gitlab_reply(unquote(url.path), int(page))
+        if url.path.endswith("graphql"):
+            return 200, {"data": self._graphql_data(http_request.body.decode())}
+        return 200, github_comments(self.comments)
 
-    def _github(self, query):
-        if "reviewThreads" in query:
-            threads = [
-                {"isResolved": each[3], "comments": {"nodes": [{"databaseId": n}]}}
-                for n, each in enumerate(self.comments, 1)
-            ]
-            return {"data": {"repository": {"pullRequest": {"reviewThreads": {"nodes": threads}}}}}
-        if "PullRequestList" in query:
-            nodes = [self._pull(each, 0) for each in self.requests]
-            return {
-                "data": {"repository": {"pullRequests": {"totalCount": len(nodes), "nodes": nodes, "pageInfo": {}}}}
-            }
-        variables = json.loads(query).get("variables") or {}
+    def _request(self, number):
+        return self.requests[int(number) - 1]
+
+    def _graphql_data(self, body):
+        if "reviewThreads" in body:
+            return {"repository": {"pullRequest": {"reviewThreads": {"nodes": github_threads(self.comments)}}}}
+        if "PullRequestList" in body:
+            nodes = [github_pull_request(request) for request in self.requests]
+            return {"repository": {"pullRequests": {"totalCount": len(nodes), "nodes": nodes, "pageInfo": {}}}}
+        variables = json.loads(body).get("variables") or {}
         if "id" in variables:
-            pull = self._pull(self.requests[int(variables["id"]) - 1], int(variables.get("endCursor") or 0))
-            return {"data": {"node": {"statusCheckRollup": pull["statusCheckRollup"]}}}
-        number = variables.get("pr_number")
-        return {"data": {"repository": {"pullRequest": self._pull(self.requests[number - 1], 0)}} if number else {}}
+            start = int(variables.get("endCursor") or 0)
+            return {"node": {"statusCheckRollup": github_rollup(self._request(variables["id"]), start)}}
+        if number := variables.get("pr_number"):
+            return {"repository": {"pullRequest": github_pull_request(self._request(number))}}
+        return {}
 
-    def _pull(self, each, start):
-        checks = [
-            {
-                "__typename": "CheckRun",
-                "name": name,
-                "conclusion": GITHUB_WORDS.get(status, ""),
-                "startedAt": f"2026-01-01T00:{n // 60:02}:{n % 60:02}Z",
-            }
-            | {
-                "status": {"running": "IN_PROGRESS", "pending": "QUEUED"}.get(status, "COMPLETED"),
-                "detailsUrl": f"http://x/actions/runs/1/job/{n}",
-            }
-            for n, (name, status) in enumerate(each["jobs"], 1)
-        ]
-        contexts = {
-            "nodes": checks[start : start + 100],
-            "pageInfo": {"hasNextPage": len(checks) > start + 100, "endCursor": str(start + 100)},
-        }
-        review = {"author": {"login": "reviewer"}, "state": "CHANGES_REQUESTED", "submittedAt": "2026-01-01T00:00:00Z"}
-        return {
-            "id": str(each["number"]),
-            "number": each["number"],
-            "url": "http://x/1",
-            "state": each["state"].upper(),
-            "isDraft": each["draft"],
-            "headRefName": "main",
-            "headRefOid": each["head"],
-            "baseRefName": "trunk",
-            "headRepositoryOwner": {"login": "stranger" if each["fork"] else "team"},
-            "mergeable": "CONFLICTING" if each["conflict"] else "MERGEABLE",
-            "reviewDecision": "CHANGES_REQUESTED" if each["blocked"] else "",
-            "latestReviews": {"nodes": [review] * each["blocked"]},
-            "statusCheckRollup": {"nodes": [{"commit": {"statusCheckRollup": {"contexts": contexts}}}]},
-        }
-
-    def _github_comments(self):
-        return [
-            {"id": n, "path": path, "line": line, "body": body, "user": {"login": "reviewer"}}
-            for n, (path, line, body, _) in enumerate(self.comments, 1)
-        ]
-
-    def _gitlab(self, path, page):
-        if found := re.search(r"pipelines/(\d+)/jobs", path):
-            jobs = [
-                {"id": n, "name": name, "status": status}
-                for n, (name, status) in enumerate(self.requests[int(found[1]) - 1]["jobs"], 1)
-            ]
-            return jobs[(page - 1) * 100 : page * 100]
+    def _gitlab_reply(self, path, page):
+        # A request's pipeline has the request's number as its id.
+        if match := re.search(r"pipelines/(?P<number>\d+)/jobs", path):
+            jobs = gitlab_jobs(self._request(match["number"]))
+            return jobs[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
         if path.endswith("/discussions"):
-            note = {"resolvable": True, "author": {"username": "reviewer"}}
-            return [
-                {"notes": [{**note, "resolved": done, "body": body, "position": {"new_path": file, "new_line": line}}]}
-                for file, line, body, done in self.comments
-            ]
-        if found := re.search(r"merge_requests/(\d+)$", path):
-            return self._merge_request(self.requests[int(found[1]) - 1])
-        return list(map(self._merge_request, self.requests)) if path.endswith("merge_requests") else {}
+            return [gitlab_discussion(comment) for comment in self.comments]
+        if match := re.search(r"merge_requests/(?P<number>\d+)$", path):
+            return gitlab_merge_request(self._request(match["number"]))
+        if path.endswith("merge_requests"):
+            return [gitlab_merge_request(request) for request in self.requests]
+        return {}
 
-    def _merge_request(self, each):
-        return {
-            "iid": each["number"],
-            "web_url": "http://x/1",
-            "state": each["state"].replace("open", "opened"),
-            "draft": each["draft"],
-            "source_branch": "main",
-            "target_branch": "trunk",
-            "sha": each["head"],
-            "has_conflicts": each["conflict"],
-            "source_project_id": 2 if each["fork"] else 1,
-            "target_project_id": 1,
-            "head_pipeline": {"id": each["number"]},
-            "detailed_merge_status": "requested_changes" if each["blocked"] else "mergeable",
-        }
+
+def github_pull_request(request):
+    review = {"author": {"login": "reviewer"}, "state": "CHANGES_REQUESTED", "submittedAt": "2026-01-01T00:00:00Z"}
+    return {
+        "id": str(request["number"]),
+        "number": request["number"],
+        "url": "http://x/1",
+        "state": request["state"].upper(),
+        "isDraft": request["draft"],
+        "headRefName": "main",
+        "headRefOid": request["head"],
+        "baseRefName": "trunk",
+        "headRepositoryOwner": {"login": "stranger" if request["fork"] else "team"},
+        "mergeable": "CONFLICTING" if request["conflict"] else "MERGEABLE",
+        "reviewDecision": "CHANGES_REQUESTED" if request["blocked"] else "",
+        "latestReviews": {"nodes": [review] if request["blocked"] else []},
+        "statusCheckRollup": github_rollup(request, start=0),
+    }
+
+
+def github_rollup(request, start):
+    """Returns the page of a request's checks that begins at index `start`."""
+    checks = [github_check(job_id, name, status) for job_id, (name, status) in enumerate(request["jobs"], 1)]
+    end = start + PAGE_SIZE
+    contexts = {"nodes": checks[start:end], "pageInfo": {"hasNextPage": len(checks) > end, "endCursor": str(end)}}
+    return {"nodes": [{"commit": {"statusCheckRollup": {"contexts": contexts}}}]}
+
+
+def github_check(job_id, name, status):
+    # Each job starts a second after the one before.
+    minutes, seconds = divmod(job_id, 60)
+    return {
+        "__typename": "CheckRun",
+        "name": name,
+        "conclusion": GITHUB_CONCLUSIONS.get(status, ""),
+        "status": GITHUB_STATUSES.get(status, "COMPLETED"),
+        "startedAt": f"2026-01-01T00:{minutes:02}:{seconds:02}Z",
+        "detailsUrl": f"http://x/actions/runs/1/job/{job_id}",
+    }
+
+
+def github_comments(comments):
+    return [
+        {"id": number, "path": comment.path, "line": comment.line, "body": comment.body, "user": {"login": "reviewer"}}
+        for number, comment in enumerate(comments, 1)
+    ]
+
+
+def github_threads(comments):
+    return [
+        {"isResolved": comment.resolved, "comments": {"nodes": [{"databaseId": number}]}}
+        for number, comment in enumerate(comments, 1)
+    ]
+
+
+def gitlab_merge_request(request):
+    return {
+        "iid": request["number"],
+        "web_url": "http://x/1",
+        "state": request["state"].replace("open", "opened"),
+        "draft": request["draft"],
+        "source_branch": "main",
+        "target_branch": "trunk",
+        "sha": request["head"],
+        "has_conflicts": request["conflict"],
+        "source_project_id": 2 if request["fork"] else 1,
+        "target_project_id": 1,
+        "head_pipeline": {"id": request["number"]},
+        "detailed_merge_status": "requested_changes" if request["blocked"] else "mergeable",
+    }
+
+
+def gitlab_jobs(request):
+    return [{"id": job_id, "name": name, "status": status} for job_id, (name, status) in enumerate(request["jobs"], 1)]
+
+
+def gitlab_discussion(comment):
+    note = {
+        "author": {"username": "reviewer"},
+        "body": comment.body,
+        "position": {"new_path": comment.path, "new_line": comment.line},
+        "resolvable": True,
+        "resolved": comment.resolved,
+    }
+    return {"notes": [note]}
 
 
 @contextmanager
 def forge_stand_in(folder):
-    """The stand-in. Its `environment` gives gh and glab a scratch home, and nothing else to reach."""
-    forge, programs = Forge(), Path(folder, "bin")
+    """Serves a Forge. Its `environment` gives gh and glab a scratch home, and no other server to reach."""
+    forge = Forge()
+    programs = Path(folder, "bin")
     programs.mkdir(parents=True)
     for name in ("gh", "glab", "git"):
         (programs / name).symlink_to(require(name))
     with http_stand_in(forge.respond) as server:
-        config = Path(folder, "glab/config.yml")
-        config.parent.mkdir()
-        place = f"api_protocol: http\n    api_host: {urlsplit(server.url).netloc}"
-        config.write_text(
-            f"check_update: false\ntelemetry: false\nhosts:\n  gitlab.test:\n    token: test\n    {place}\n"
-        )
-        config.chmod(0o600)
+        glab_folder = Path(folder, "glab")
+        write_glab_config(glab_folder, server.url)
         forge.environment = {
             "PATH": f"{programs}:/usr/bin:/bin",
             "HOME": str(folder),
-            "GLAB_CONFIG_DIR": str(config.parent),
+            "XDG_CONFIG_HOME": str(folder),
+            "GLAB_CONFIG_DIR": str(glab_folder),
             "GH_TOKEN": "test",
+            **dict.fromkeys(("HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"), server.url),
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), ""),
         }
-        forge.environment |= dict.fromkeys(("HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"), server.url)
-        forge.environment |= {"NO_PROXY": "", "no_proxy": "", "XDG_CONFIG_HOME": str(folder)}
         yield forge
-        forge.released.set()
+        forge.stop_hanging.set()
+
+
+def write_glab_config(folder, server_url):
+    folder.mkdir()
+    config = folder / "config.yml"
+    config.write_text(
+        "check_update: false\n"
+        "telemetry: false\n"
+        "hosts:\n"
+        f"  {HOSTS['gitlab']}:\n"
+        "    token: test\n"
+        "    api_protocol: http\n"
+        f"    api_host: {urlsplit(server_url).netloc}\n"
+    )
+    config.chmod(0o600)
