@@ -1,4 +1,4 @@
-"""What Django serves to agents. The admin's URLs are not in here."""
+"""The URLconf of the agent and tunnel listeners: the OAuth routes and JSON errors, without the admin."""
 
 from django.http import HttpRequest, JsonResponse
 

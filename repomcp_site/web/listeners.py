@@ -1,4 +1,4 @@
-"""Which names each listener answers to. Tunnels connect from loopback, so a peer's address proves nothing."""
+"""Checks each request's Host and Origin. Tunnels connect from loopback, so a peer's address proves nothing."""
 
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -7,52 +7,62 @@ from mcpapi.transport.asgi import Application, Receive, Scope, Send, header, rej
 from repomcp_site.install.runtime import last_runtime
 from sessions.oauth.listener_identity import SCOPE_KEY, ListenerIdentity
 
-_PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip", b"cf-", b"cdn-loop", b"true-client-ip")
+_PROXY_HEADER_PREFIXES = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip", b"cf-", b"cdn-loop", b"true-client-ip")
 
 
 @dataclass(frozen=True)
 class Listener:
+    """ASGI middleware that accepts only loopback host names, and adds the listener's identity to the scope."""
+
     application: Application
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        listener = self.listener(scope, (header(scope, b"host") or "").lower())
+        host = (header(scope, b"host") or "").lower()
         origin = header(scope, b"origin")
-        if listener is None:
-            await reject_request(
-                scope, send, 403, "forbidden", "This listener does not answer to that Host, or to a proxy."
-            )
-        elif origin is not None and origin.lower() not in (listener.issuer, *listener.aliases):
+        identity = self.identify(scope, host)
+        if identity is None:
+            problem = "This listener does not answer to that Host, or to a proxy."
+            await reject_request(scope, send, 403, "forbidden", problem)
+        elif origin is not None and origin.lower() not in (identity.issuer, *identity.aliases):
             await reject_request(scope, send, 403, "forbidden", "Requests from other sites are refused.")
         else:
-            # A client can set the root path with a header of Daphne's.
-            await self.application({**scope, "root_path": "", SCOPE_KEY: listener}, receive, send)
+            # The root path is reset because a client can set it with the Daphne-Root-Path header.
+            await self.application({**scope, "root_path": "", SCOPE_KEY: identity}, receive, send)
 
-    def listener(self, scope: Scope, host: str) -> ListenerIdentity | None:
-        origins = _loopback_origins(scope)
-        return ListenerIdentity(f"http://{host}", aliases=origins) if f"http://{host}" in origins else None
+    def identify(self, scope: Scope, host: str) -> ListenerIdentity | None:
+        """Returns the listener's identity for a request to this host, or None to refuse the request."""
+        port = _server_port(scope)
+        loopback_origins = (f"http://127.0.0.1:{port}", f"http://localhost:{port}")
+        origin = f"http://{host}"
+        return ListenerIdentity(origin, aliases=loopback_origins) if origin in loopback_origins else None
 
 
 class AdminListener(Listener):
-    def listener(self, scope: Scope, host: str) -> ListenerIdentity | None:
-        proxied = any(name.startswith(_PROXY_HEADERS) for name, _ in scope["headers"])
-        return None if proxied else super().listener(scope, host)
+    """Also refuses any request that has passed through a proxy."""
+
+    def identify(self, scope: Scope, host: str) -> ListenerIdentity | None:
+        proxied = any(name.startswith(_PROXY_HEADER_PREFIXES) for name, _ in scope["headers"])
+        return None if proxied else super().identify(scope, host)
 
 
 class TunnelListener(Listener):
-    def listener(self, scope: Scope, host: str) -> ListenerIdentity | None:
+    """Accepts only the host names of the current tunnel."""
+
+    def identify(self, scope: Scope, host: str) -> ListenerIdentity | None:
         runtime = last_runtime()
         if runtime.public_origin:
-            # An owner's proxy may pass the public name on, or put ours in its place.
-            names = (urlsplit(runtime.public_origin).netloc, f"127.0.0.1:{scope['server'][1]}")
-            known = host.removesuffix(":443") in names
-            return ListenerIdentity(runtime.public_origin, runtime.tunnel_url, tunnelled=True) if known else None
-        if runtime.tunnel == "openai" and (local := super().listener(scope, host)):
+            # The owner's proxy may pass the public name on, or replace it with this listener's address.
+            hosts = (urlsplit(runtime.public_origin).netloc, f"127.0.0.1:{_server_port(scope)}")
+            if host.removesuffix(":443") not in hosts:
+                return None
+            return ListenerIdentity(runtime.public_origin, runtime.tunnel_url, tunnelled=True)
+        if runtime.tunnel == "openai" and (local := super().identify(scope, host)):
             # OpenAI names the resource after the tunnel, on a host that it does not publish.
             path = urlsplit(runtime.tunnel_url).path
             return ListenerIdentity(local.issuer, runtime.tunnel_url, local.aliases, tunnelled=True, relayed_path=path)
         return None
 
 
-def _loopback_origins(scope: Scope) -> tuple[str, ...]:
-    port = scope["server"][1]
-    return f"http://127.0.0.1:{port}", f"http://localhost:{port}"
+def _server_port(scope: Scope) -> int:
+    _, port = scope["server"]
+    return int(port)

@@ -1,4 +1,4 @@
-"""Limits what strangers can ask of the tunnel listener, without slowing a session that has signed in."""
+"""Rate-limits unauthenticated requests to the tunnel listener, without slowing a session that has signed in."""
 
 import time
 from collections import OrderedDict
@@ -6,72 +6,88 @@ from dataclasses import dataclass, field
 
 from mcpapi.transport.asgi import Application, Message, Receive, Scope, Send, header, reject_request
 
-# The waiting page asks once a second.
-_EACH = (60, 2)
-_ALL = (300, 20)
 _REGISTRATION_COST = 4
-_ADDRESSES_KEPT = 4096
+_MAX_ADDRESSES = 4096
+# The longest text form of an IPv6 address.
+_MAX_ADDRESS_LENGTH = 45
 
 
 @dataclass
-class Bucket:
-    size: float
-    refill_a_second: float
-    used: float = 0
-    last: float = field(default_factory=time.monotonic)
+class LeakyBucket:
+    """Allows a burst of `capacity`, and `leak_per_s` on average."""
 
-    def take(self, cost: float) -> bool:
+    capacity: float
+    leak_per_s: float
+    level: float = 0
+    updated_at: float = field(default_factory=time.monotonic)
+
+    def try_add(self, cost: float) -> bool:
+        """Adds the cost if it fits, and returns whether it did."""
         now = time.monotonic()
-        self.used, self.last = max(self.used - (now - self.last) * self.refill_a_second, 0), now
-        fits = self.used + cost <= self.size
-        self.used += cost * fits
-        return fits
+        leaked = (now - self.updated_at) * self.leak_per_s
+        self.level = max(self.level - leaked, 0)
+        self.updated_at = now
+        if self.level + cost > self.capacity:
+            return False
+        self.level += cost
+        return True
 
 
-class StrangerLimits:
+class AnonymousRateLimiter:
+    """Limits unauthenticated requests, both for each client address and in total."""
+
     def __init__(self) -> None:
-        self._all = Bucket(*_ALL)
-        self._each = OrderedDict[str, Bucket]()
+        self._total = LeakyBucket(capacity=300, leak_per_s=20)
+        # Least recently used first.
+        self._by_address = OrderedDict[str, LeakyBucket]()
 
-    def before(self, inner: Application) -> Application:
-        """For routes that need no token."""
+    def limit_requests(self, inner: Application) -> Application:
+        """Wraps a route that needs no token. Every request counts."""
 
         async def limited(scope: Scope, receive: Receive, send: Send) -> None:
-            if self._allows(scope, _REGISTRATION_COST if scope["path"].endswith("/register") else 1):
+            cost = _REGISTRATION_COST if scope["path"].endswith("/register") else 1
+            if self._allows(scope, cost):
                 await inner(scope, receive, send)
             else:
-                await _too_many(scope, send)
+                await _send_too_many_requests(scope, send)
 
         return limited
 
-    def on_failure(self, inner: Application) -> Application:
-        """For routes that take a token, where only a request without a good one counts."""
+    def limit_failures(self, inner: Application) -> Application:
+        """Wraps a route that needs a token. Only a request without a valid token counts, and can get a 429."""
 
         async def limited(scope: Scope, receive: Receive, send: Send) -> None:
-            replaced = False
+            response_replaced = False
 
-            async def pass_on(message: Message) -> None:
-                nonlocal replaced
-                if message.get("status") in (401, 404) and not self._allows(scope, 1):
-                    replaced = True
-                    await _too_many(scope, send)
-                elif not replaced:
+            async def send_unless_limited(message: Message) -> None:
+                nonlocal response_replaced
+                # A bad token gets 401 in a header, and 404 in the path.
+                if message.get("status") in (401, 404) and not self._allows(scope, cost=1):
+                    response_replaced = True
+                    await _send_too_many_requests(scope, send)
+                elif not response_replaced:
                     await send(message)
 
-            await inner(scope, receive, pass_on)
+            await inner(scope, receive, send_unless_limited)
 
         return limited
 
     def _allows(self, scope: Scope, cost: float) -> bool:
-        # The nearest proxy adds the last entry. A client can write only those before it.
-        address = (header(scope, b"x-forwarded-for") or "").rpartition(",")[2].strip()[:45]
-        bucket = self._each.setdefault(address, Bucket(*_EACH))
-        self._each.move_to_end(address)
-        if len(self._each) > _ADDRESSES_KEPT:
-            self._each.popitem(last=False)
-        return bucket.take(cost) and self._all.take(cost)
+        address = _client_address(scope)
+        # The rate leaves room for the waiting page, which polls once a second.
+        bucket = self._by_address.setdefault(address, LeakyBucket(capacity=60, leak_per_s=2))
+        self._by_address.move_to_end(address)
+        if len(self._by_address) > _MAX_ADDRESSES:
+            self._by_address.popitem(last=False)
+        return bucket.try_add(cost) and self._total.try_add(cost)
 
 
-async def _too_many(scope: Scope, send: Send) -> None:
+def _client_address(scope: Scope) -> str:
+    # The nearest proxy adds the last entry. A client can forge only those before it.
+    _, _, last_entry = (header(scope, b"x-forwarded-for") or "").rpartition(",")
+    return last_entry.strip()[:_MAX_ADDRESS_LENGTH]
+
+
+async def _send_too_many_requests(scope: Scope, send: Send) -> None:
     problem = "Too many requests without a sign-in. Wait a few seconds."
     await reject_request(scope, send, 429, "too_many_requests", problem, {"retry-after": "2"})

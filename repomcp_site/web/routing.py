@@ -1,4 +1,4 @@
-"""What each listener serves."""
+"""Builds the ASGI application of each listener: agent, tunnel and admin."""
 
 import asyncio
 from typing import IO, Any, cast
@@ -14,19 +14,21 @@ from mcpapi.transport.asgi import Application, Receive, Scope, Send, not_found, 
 from mcpapi.transport.guard import Guard
 from repomcp_site.admin.live import owner_socket
 from repomcp_site.web.listeners import AdminListener, Listener, TunnelListener
-from repomcp_site.web.rate_limits import StrangerLimits
+from repomcp_site.web.rate_limits import AnonymousRateLimiter
 
-# Each request to Django takes a thread, and anyone may send these.
-_OAUTH_REQUESTS_AT_ONCE = 4
+# Each request to Django takes a thread, and OAuth requests need no sign-in.
+_MAX_CONCURRENT_OAUTH_REQUESTS = 4
 
 
 class OAuthHandler(ASGIHandler):
+    """Django, restricted to the OAuth routes and to a few requests at a time."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._turns = asyncio.Semaphore(_OAUTH_REQUESTS_AT_ONCE)
+        self._slots = asyncio.Semaphore(_MAX_CONCURRENT_OAUTH_REQUESTS)
 
     async def handle(self, scope: Any, receive: Any, send: Any) -> None:
-        async with self._turns:
+        async with self._slots:
             await super().handle(scope, receive, send)
 
     def create_request(self, scope: Any, body_file: IO[bytes]) -> Any:
@@ -41,21 +43,34 @@ async def health(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def build_listeners() -> dict[str, Application]:
-    mcp, events = Guard(Transport()), _route(f"^{socket.PATH[1:]}$", Guard(socket.StatusSocket.as_asgi()))
-    limits = StrangerLimits()
-    public = _agent_routes(
-        limits.on_failure(mcp), limits.before(cast(Application, OAuthHandler())), limits.before(health)
+    """Returns each listener's ASGI application, by the name that the supervisor gives its socket."""
+    mcp = Guard(Transport())
+    return {"agent": _agent_listener(mcp), "tunnel": _tunnel_listener(mcp), "admin": _admin_listener()}
+
+
+def _agent_listener(mcp: Application) -> Application:
+    http = _agent_routes(mcp=mcp, oauth=cast(Application, OAuthHandler()), health=health)
+    status_socket = _route(f"^{socket.PATH.removeprefix('/')}$", Guard(socket.StatusSocket.as_asgi()))
+    return Listener(_router(http=http, websocket=[status_socket]))
+
+
+def _tunnel_listener(mcp: Application) -> Application:
+    limiter = AnonymousRateLimiter()
+    http = _agent_routes(
+        mcp=limiter.limit_failures(mcp),
+        oauth=limiter.limit_requests(cast(Application, OAuthHandler())),
+        health=limiter.limit_requests(health),
     )
-    return {
-        "agent": Listener(_router(_agent_routes(mcp, OAuthHandler(), health), [events])),
-        "tunnel": TunnelListener(_router(public, [])),
-        "admin": AdminListener(
-            _router([_route("", ASGIHandler())], [_route(f"^{settings.ADMIN_PATH}/live/$", owner_socket())])
-        ),
-    }
+    return TunnelListener(_router(http=http, websocket=[]))
 
 
-def _agent_routes(mcp: Application, oauth: Any, health: Application) -> list[Any]:
+def _admin_listener() -> Application:
+    django = _route("", ASGIHandler())
+    live_updates = _route(f"^{settings.ADMIN_PATH}/live/$", owner_socket())
+    return AdminListener(_router(http=[django], websocket=[live_updates]))
+
+
+def _agent_routes(*, mcp: Application, oauth: Application, health: Application) -> list[Any]:
     return [
         _route(r"^mcp/?$", mcp),
         _route(r"^t/(?P<token>[\w-]+)/mcp/?$", mcp),
@@ -64,13 +79,14 @@ def _agent_routes(mcp: Application, oauth: Any, health: Application) -> list[Any
     ]
 
 
-def _router(http: list[Any], websocket: list[Any]) -> Application:
-    rest = _route("", not_found)
+def _router(*, http: list[Any], websocket: list[Any]) -> Application:
+    fallback = _route("", not_found)
     router: Application = ProtocolTypeRouter(
-        {"http": URLRouter([*http, rest]), "websocket": URLRouter([*websocket, rest])}
+        {"http": URLRouter([*http, fallback]), "websocket": URLRouter([*websocket, fallback])}
     )
     return router
 
 
 def _route(pattern: str, application: Any) -> Any:
+    # Django's type stubs accept only views in re_path, while Channels routes ASGI applications with it.
     return re_path(pattern, application)

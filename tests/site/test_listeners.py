@@ -6,11 +6,16 @@ from django.conf import settings
 from tests.support.agents import HEADERS
 from tests.support.servers import cli
 
-FOREIGN = [{"host": "other.example"}, {"host": "127.0.0.1"}, {"origin": "https://other.example"}, {"origin": "null"}]
-FOREIGN += [{"origin": "http://127.0.0.1:1"}]
+FOREIGN_HEADERS = [
+    {"host": "other.example"},
+    {"host": "127.0.0.1"},
+    {"origin": "https://other.example"},
+    {"origin": "null"},
+    {"origin": "http://127.0.0.1:1"},
+]
 
 
-@pytest.mark.parametrize("headers", FOREIGN)
+@pytest.mark.parametrize("headers", FOREIGN_HEADERS)
 def test_a_foreign_host_or_origin_is_refused_everywhere(server, state, headers):
     link = cli("open", "--print")["url"]
     assert server.agent().post("tools/list", headers=headers).status_code == 403
@@ -28,19 +33,21 @@ def test_the_admin_refuses_a_proxied_request(server, state, name):
 def test_a_sign_in_link_works_once_and_its_cookie_stays_on_the_secret_path(server, state):
     link = cli("open", "--print")["url"]
     cookies = server.http.get(link).headers.get_list("set-cookie")
-    assert cookies and all(f"Path=/{settings.ADMIN_PATH}/" in cookie for cookie in cookies)
+    assert cookies
+    assert all(f"Path=/{settings.ADMIN_PATH}/" in cookie for cookie in cookies)
     server.http.cookies.clear()
     assert server.http.get(link).status_code == 403
 
 
-def test_the_admin_is_not_on_the_agent_listener_nor_named_to_strangers(server, state):
+def test_the_admin_is_not_on_the_agent_listener_and_its_path_is_not_revealed(server, state):
     path = cli("open", "--print")["url"].removeprefix(server.admin_origin)
     for url in (path, f"/oauth/..{path}", f"/oauth/%2e%2e{path}", f"/{settings.ADMIN_PATH}/static/repomcp/admin.css"):
         for headers in ({}, {"daphne-root-path": "/oauth"}):
             assert server.http.get(server.origin + url, headers=headers).status_code == 404
     for url in ("/", "/admin/", "/mcp"):
         response = server.http.get(server.admin_origin + url)
-        assert response.status_code == 404 and settings.ADMIN_PATH not in response.text + str(response.headers)
+        assert response.status_code == 404
+        assert settings.ADMIN_PATH not in response.text + str(response.headers)
 
 
 def test_a_large_body_is_refused_before_it_is_sent(server):
@@ -63,10 +70,11 @@ def test_a_large_body_of_unknown_length_is_refused(server, state):
 def test_each_older_revision_is_served(server, state, revision, accept):
     agent = server.agent()
     agent.http.headers.update({"accept": accept, "mcp-protocol-version": revision})
-    hello = agent.request(
+    initialized = agent.request(
         "initialize", {"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
     )
-    assert hello["protocolVersion"] == revision and "workspace_open" in hello["instructions"]
+    assert initialized["protocolVersion"] == revision
+    assert "workspace_open" in initialized["instructions"]
     assert agent.call("service_info").json["role"] == "code-reader"
 
 

@@ -19,17 +19,24 @@ enabled = false
 
 
 def codex_environment(home, config=""):
+    """Writes a Codex configuration under `home`, and returns an environment that uses it."""
     (home / ".codex").mkdir(parents=True, exist_ok=True)
     (home / ".codex/config.toml").write_text(config + CONFIG)
-    dead = f"http://127.0.0.1:{free_port()}"
-    proxies = {"http_proxy": dead, "https_proxy": dead, "all_proxy": dead, "no_proxy": "127.0.0.1,localhost"}
+    dead_proxy = f"http://127.0.0.1:{free_port()}"
+    proxies = {
+        "http_proxy": dead_proxy,
+        "https_proxy": dead_proxy,
+        "all_proxy": dead_proxy,
+        "no_proxy": "127.0.0.1,localhost",
+    }
     path = ":".join([*(os.path.dirname(require(name)) for name in ("codex", "node")), os.environ["PATH"]])
-    own = {"PATH": path, "HOME": str(home), "CODEX_HOME": str(home / ".codex"), "BROWSER": "true"}
-    return {**own, **proxies, **{name.upper(): value for name, value in proxies.items()}}
+    basics = {"PATH": path, "HOME": str(home), "CODEX_HOME": str(home / ".codex"), "BROWSER": "true"}
+    return {**basics, **proxies, **{name.upper(): value for name, value in proxies.items()}}
 
 
 @contextmanager
 def running(command, environment):
+    """Runs a program with text pipes for the duration of a block."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, env=environment, cwd=environment["HOME"], text=True, bufsize=1, **pipes) as process:
         try:
@@ -42,21 +49,22 @@ class AppServer:
     """Makes Codex call tools, through the protocol that its editor extensions use."""
 
     def __init__(self, process):
-        self._process, self._number = process, 0
-        self._ask("initialize", {"clientInfo": {"name": "test", "version": "1"}})
+        self._process = process
+        self._request_id = 0
+        self._request("initialize", {"clientInfo": {"name": "test", "version": "1"}})
         process.stdin.write('{"method": "initialized"}\n')
-        self._thread = self._ask("thread/start", {})["thread"]["id"]
+        self._thread_id = self._request("thread/start", {})["thread"]["id"]
 
     def call(self, tool, /, **arguments):
-        call = {"threadId": self._thread, "server": "repomcp", "tool": tool, "arguments": arguments}
-        result = self._ask("mcpServer/tool/call", call)
+        call = {"threadId": self._thread_id, "server": "repomcp", "tool": tool, "arguments": arguments}
+        result = self._request("mcpServer/tool/call", call)
         return Reply(result["content"][0]["text"], bool(result.get("isError")))
 
-    def _ask(self, method, params):
-        self._number += 1
-        self._process.stdin.write(json.dumps({"id": self._number, "method": method, "params": params}) + "\n")
+    def _request(self, method, params):
+        self._request_id += 1
+        self._process.stdin.write(json.dumps({"id": self._request_id, "method": method, "params": params}) + "\n")
         for line in self._process.stdout:
-            if line.startswith("{") and (message := json.loads(line)).get("id") == self._number:
+            if line.startswith("{") and (message := json.loads(line)).get("id") == self._request_id:
                 assert "result" in message, message
                 return message["result"]
         raise AssertionError("Codex ended.")

@@ -1,4 +1,4 @@
-"""A small HTTP server on loopback, for whatever can't be reached from a test."""
+"""A small HTTP server on loopback, which stands in for services that tests can't reach."""
 
 import json
 import threading
@@ -8,20 +8,26 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def http_stand_in(respond, tls=None):
-    """`respond(request)` gives a status, a body (bytes, text or JSON) and perhaps headers."""
+    """Serves HTTP, or HTTPS with a `tls` context, and yields the server, whose origin is its `url`.
+
+    `respond(request)` returns a status, a body (bytes, text or a JSON value) and optionally a dict of headers.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            status, body, *headers = respond(self)
-            kind = "text/html; charset=utf-8" if isinstance(body, str | bytes) else "application/json"
-            data = body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
+            response = respond(self)
+            # The client may have gone.
             with suppress(OSError):
-                self.send_response(status)
-                for name, value in {"content-type": kind, **dict(*headers), "content-length": len(data)}.items():
-                    self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(data)
+                self.send(*response)
+
+        def send(self, status, body, headers=()):
+            content_type, data = _encode(body)
+            self.send_response(status)
+            for name, value in {"content-type": content_type, **dict(headers), "content-length": len(data)}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(data)
 
         do_GET = do_POST = do_DELETE = answer
 
@@ -32,9 +38,18 @@ def http_stand_in(respond, tls=None):
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
     server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
-    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
     try:
         yield server
     finally:
         server.shutdown()
         server.server_close()
+
+
+def _encode(body):
+    """Returns a body's content type and bytes."""
+    if isinstance(body, bytes):
+        return "text/html; charset=utf-8", body
+    if isinstance(body, str):
+        return "text/html; charset=utf-8", body.encode()
+    return "application/json", json.dumps(body).encode()
