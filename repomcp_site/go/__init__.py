@@ -1,1 +1,1 @@
-"""Gets a prompt to another model, and waits for its report."""
+"""Sends a prompt to another model, and waits for its report."""

@@ -1,6 +1,5 @@
-"""Takes a run through its phases. Each is saved before its work begins, so another process can take over."""
+"""Takes a run through its phases. Each phase is saved before its work begins, so another process can resume it."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,8 +11,10 @@ from policies import audit
 from policies.refusal import Code, Refusal
 from repomcp_site.go.chatgpt.driver import ChatGPT
 from repomcp_site.go.driver import Driver, Failure, Manual, Say
-from repomcp_site.go.programs import Claude, Codex
+from repomcp_site.go.programs.claude import Claude
+from repomcp_site.go.programs.codex import Codex
 from repomcp_site.install.runtime import command_name, running_server
+from repomcp_site.processes.signals import StopFlag
 from repos.system.locking import wait_for_lock
 from sessions.models import Run, Workspace
 from sessions.runs import access, outcomes, planning
@@ -24,51 +25,63 @@ DRIVERS: dict[str, type[Driver]] = {"manual": Manual, "codex": Codex, "claude": 
 
 Phase = Run.Phase
 _CANCELLED = "CANCELLED"
-_LOOK_EVERY_S = 0.2
+_POLL_INTERVAL_S = 0.2
+_LOCK_TIMEOUT_S = 0.5
 
 
 @contextmanager
-def sole_conductor(run: Run) -> Iterator[None]:
+def run_lock(run: Run) -> Iterator[None]:
+    """Locks a run against other processes, and reloads it. Raises a Refusal if another process holds the lock."""
     run.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (run.folder / "lock").open("a") as lock:
-        if not wait_for_lock(lock.fileno(), 0.5):
-            raise Refusal(Code.BUSY, "Another go is at this run. Wait for it, or stop it first.")
+        if not wait_for_lock(lock.fileno(), _LOCK_TIMEOUT_S):
+            raise Refusal(Code.BUSY, "Another go command is working on this run. Wait for it, or stop it first.")
         run.refresh_from_db()
         yield
 
 
 class Conductor:
-    """Use it under `sole_conductor`. A Failure that it raises leaves the run to be resumed."""
+    """Moves one run through its phases. The caller must hold `run_lock`.
+
+    When a method raises a Failure, the run stays in its phase and can be resumed.
+    """
 
     def __init__(self, run: Run, say: Say, timeout_s: float = 0) -> None:
-        self.interrupted = threading.Event()
-        self._run, self._say, self._timeout_s = run, say, timeout_s
-        self._taken_over = run.sent_at is not None
+        self.interrupted = StopFlag()
+        self._run = run
+        self._say = say
+        self._timeout_s = timeout_s
+        self._sent_by_earlier_process = run.sent_at is not None
         self._driver = DRIVERS[run.driver](run, say)
 
-    def run_call(self, *, resuming: bool) -> None:
+    def execute(self, *, resuming: bool) -> None:
+        """Takes the run to its end. One that was never sent starts again, unless it was cancelled."""
         run = self._run
         if run.sent_at is None and run.failure_code != _CANCELLED:
             run.update(phase=Phase.PREPARING, failure_code="", failure="")
         elif not (resuming or run.is_over):
             raise Failure("RESUME_REQUIRED", "The prompt may have been sent. Repeat the command with --resume.")
-        self._go_on()
+        self._run_remaining_phases()
 
     def cancel(self) -> None:
+        """Ends the run and cleans up. A run that has its report and no checks left to run still succeeds."""
         run = self._run
         if run.phase in (Phase.SENDING, Phase.WAITING):
             outcomes.collect_report(run)
-        unchecked = run.arguments["check"] and run.phase in (Phase.REVOKING, Phase.CHECKING)
-        if run.sent_at is None or unchecked or not (run.is_over or run.verdict):
+        never_sent = run.sent_at is None
+        awaits_report = not (run.is_over or run.verdict)
+        awaits_checks = run.arguments["check"] and run.phase in (Phase.REVOKING, Phase.CHECKING)
+        if never_sent or awaits_report or awaits_checks:
             self._fail(_CANCELLED, "The owner cancelled it.")
         try:
-            self._go_on()
+            self._run_remaining_phases()
         except Failure as failure:
-            self._say(f"{failure.message} That is left to you.")
-            self._end()
+            self._say(f"{failure.message} The run is ended anyway, so finish the clean-up yourself.")
+            self._finish()
 
-    def _go_on(self) -> None:
-        steps: dict[str, Callable[[], None]] = {
+    def _run_remaining_phases(self) -> None:
+        # Each handler saves the next phase, or raises.
+        handlers: dict[str, Callable[[], None]] = {
             Phase.PREPARING: self._prepare_and_send,
             Phase.SENDING: self._wait,
             Phase.WAITING: self._wait,
@@ -77,49 +90,54 @@ class Conductor:
             Phase.CLOSING: self._close,
         }
         while not self._run.is_over:
-            steps[self._run.phase]()
+            handlers[self._run.phase]()
 
     def _prepare_and_send(self) -> None:
         try:
             prompt = self._prepare()
-        except (Refusal, Failure) as refused:
-            self._fail(refused.code, refused.message)
+        except (Refusal, Failure) as error:
+            self._fail(error.code, error.message)
             return
+        # This is saved before sending, so that a process killed in between can't cause a second send.
         with transaction.atomic():
             self._run.update(phase=Phase.SENDING, sent_at=timezone.now())
-            self._record("go send", f"{self._run.kind}, by {self._run.driver}")
+            self._audit("go send", f"{self._run.kind}, by {self._run.driver}")
         try:
             self._driver.send(prompt)
-        except (Refusal, Failure) as refused:
-            self._stop_waiting(Failure(refused.code, refused.message))
+        except (Refusal, Failure) as error:
+            self._stop_waiting(error)
         else:
             self._run.update(phase=Phase.WAITING)
 
     def _prepare(self) -> str:
-        # An earlier attempt may have been killed part of the way.
+        """Plans the run, gives it access, and returns its prompt."""
+        # Clean up first, because an earlier attempt may have been killed partway.
         access.withdraw_access(self._run)
         self._driver.close()
         _require_server()
         planning.plan(self._run)
-        self._driver.prepare(prompt := prompt_of(self._run), self._timeout_s)
+        prompt = prompt_of(self._run)
+        self._driver.prepare(prompt, self._timeout_s)
         access.hold_access(self._run, self._timeout_s)
         self._require_uninterrupted()
         return prompt
 
     def _wait(self) -> None:
         try:
+            # Collecting a report also moves the run to its next phase.
             if not outcomes.collect_report(self._run):
-                self._await_report()
-        except (Refusal, Failure) as refused:
-            self._stop_waiting(Failure(refused.code, refused.message))
+                self._poll_for_report()
+        except (Refusal, Failure) as error:
+            self._stop_waiting(error)
 
-    def _await_report(self) -> None:
-        run, deadline = self._run, time.monotonic() + self._timeout_s
+    def _poll_for_report(self) -> None:
+        run = self._run
+        deadline = time.monotonic() + self._timeout_s
         self._driver.require_working()
-        if self._taken_over:
+        if self._sent_by_earlier_process:
             access.hold_access(run, self._timeout_s)
         self._say(f"Waiting up to {self._timeout_s:g} s for the model's report. The admin has the prompt, under Runs.")
-        opened = set[str]()
+        announced_ids = set[str]()
         while not outcomes.collect_report(run):
             self._require_uninterrupted()
             self._driver.require_working()
@@ -127,21 +145,27 @@ class Conductor:
                 raise Failure("ACCESS_ENDED", "The grant has expired, or its workspace was closed without a report.")
             if time.monotonic() > deadline:
                 raise Failure("TIMEOUT", f"No report came within {self._timeout_s:g} s.")
-            for workspace in Workspace.objects.filter(request_hash=run.request_hash).exclude(pk__in=opened):
-                opened.add(workspace.pk)
-                counts = outcomes.own_workspaces(run).filter(pk=workspace.pk).exists()
-                how = "the workspace" if counts else "a workspace with other arguments, whose report will not count"
-                self._say(f"{workspace.session.name} opened {how}.")
-            self.interrupted.wait(_LOOK_EVERY_S)
+            for workspace in Workspace.objects.filter(request_hash=run.request_hash).exclude(pk__in=announced_ids):
+                announced_ids.add(workspace.pk)
+                self._announce(workspace)
+            time.sleep(_POLL_INTERVAL_S)
 
-    def _stop_waiting(self, failure: Failure) -> None:
+    def _announce(self, workspace: Workspace) -> None:
+        client = workspace.session.name
+        if outcomes.own_workspaces(self._run).filter(pk=workspace.pk).exists():
+            self._say(f"{client} opened the workspace.")
+        else:
+            self._say(f"{client} opened a workspace with other arguments, whose report will not count.")
+
+    def _stop_waiting(self, error: Refusal | Failure) -> None:
+        """Withdraws access, then fails the run, or raises to leave it resumable if the model may still be working."""
         access.withdraw_access(self._run, keep_reading=True)
-        # It may have come in the last moment.
+        # The report may have arrived at the last moment.
         if outcomes.collect_report(self._run):
             return
         if self._driver.outlasts_go:
-            raise Failure(failure.code, f"{failure.message} Go on with --resume, or end it with go cancel.")
-        self._fail(failure.code, failure.message)
+            raise Failure(error.code, f"{error.message} Continue with --resume, or end it with go cancel.")
+        self._fail(error.code, error.message)
 
     def _revoke(self) -> None:
         access.withdraw_access(self._run)
@@ -162,29 +186,38 @@ class Conductor:
         try:
             self._driver.close()
         except Failure as failure:
+            # A run that was never sent has already failed, and that first failure is the one to report.
             if self._run.sent_at:
                 raise Failure(failure.code, f"{failure.message} Try again with --resume, or use go cancel.") from None
-        self._end()
+        self._finish()
 
     @transaction.atomic
-    def _end(self) -> None:
+    def _finish(self) -> None:
+        """Marks the run as done or failed, and finishes its task if the run created it."""
         run = self._run
         if run.task and run.task.name == planning.own_task_name(run):
             with suppress(Refusal):
                 tasks.finish_task(task=run.task, actor=audit.CLI)
         run.update(phase=Phase.FAILED if run.failure_code else Phase.DONE)
-        self._record("go end", run.verdict or "no report", run.failure_code or audit.OK)
+        self._audit("go end", run.verdict or "no report", run.failure_code or audit.OK)
 
     def _fail(self, code: str, message: str) -> None:
+        """Saves the failure, and skips ahead to the clean-up phases."""
         self._run.update(phase=Phase.REVOKING, failure_code=code, failure=message)
 
     def _require_uninterrupted(self, remedy: str = "") -> None:
         if self.interrupted.is_set():
             raise Failure("INTERRUPTED", f"go was interrupted. {remedy}".strip())
 
-    def _record(self, action: str, detail: str, outcome: str = audit.OK) -> None:
-        name, detail = self._run.repository.name if self._run.repository else "", f"{self._run.request_id}: {detail}"
-        audit.record(actor=audit.CLI, tool=action, repository=name, detail=detail, outcome=outcome)
+    def _audit(self, action: str, detail: str, outcome: str = audit.OK) -> None:
+        run = self._run
+        audit.record(
+            actor=audit.CLI,
+            tool=action,
+            repository=run.repository.name if run.repository else "",
+            detail=f"{run.request_id}: {detail}",
+            outcome=outcome,
+        )
 
 
 def _require_server() -> None:

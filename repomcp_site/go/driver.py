@@ -1,45 +1,55 @@
-"""The interface between a run and a way of reaching a model."""
+"""The driver interface, which every way of reaching a model implements, and the manual driver."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from sessions.models import Run
 
+# Shows a progress message to the owner.
 Say = Callable[[str], None]
 
 
 class Failure(Exception):
-    """A run's own kind of refusal, whose code goes into `failure_code`."""
+    """Stops a run. It is like a Refusal, but its code may be one that only `go` has. It becomes `failure_code`."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
-        self.code, self.message = code, message
+        self.code = code
+        self.message = message
 
 
 class Driver(ABC):
-    """Any method may be called by a later process than the one before it, so state goes in `run.handle`."""
+    """Delivers a run's prompt to a model.
 
-    # Whether the model can go on working after `go` has stopped waiting.
+    A run can be resumed by another process, so a driver keeps its state in `run.handle` or in the run's folder.
+    """
+
+    # Whether the model can continue working after `go` has stopped waiting.
     outlasts_go = True
 
     def __init__(self, run: Run, say: Say) -> None:
-        self.run, self.say = run, say
+        self.run = run
+        self.say = say
 
     def prepare(self, prompt: str, timeout_s: float) -> None:  # noqa: B027
-        """Does all that can fail without the prompt having left."""
+        """Does every step that can fail before the prompt is sent, so that such a failure can be retried."""
 
     @abstractmethod
     def send(self, prompt: str) -> None:
-        """Called at most once in a run's life."""
+        """Sends the prompt. It is called at most once for a run."""
 
     def require_working(self) -> None:  # noqa: B027
-        """Raises a Failure if no report can come any more."""
+        """Raises a Failure if the model can no longer report."""
 
     def close(self) -> None:  # noqa: B027
-        """Removes whatever the driver made. It may be called again."""
+        """Removes whatever the driver created. It may be called more than once."""
 
 
 class Manual(Driver):
+    """Prints the prompt for the owner to paste into a chat."""
+
     def send(self, prompt: str) -> None:
-        role = " Its session needs the role developer." * (self.run.kind == Run.Kind.CODE)
-        self.say(f"Paste this into a chat that is connected to repomcp.{role}\n\n{prompt}")
+        instructions = "Paste this into a chat that is connected to repomcp."
+        if self.run.kind == Run.Kind.CODE:
+            instructions += " Its session needs the role developer."
+        self.say(f"{instructions}\n\n{prompt}")

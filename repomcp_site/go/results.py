@@ -1,4 +1,4 @@
-"""How a run's end is told: a line of JSON, an exit status, and a sentence."""
+"""Reports how a run ended: as a JSON object, an exit status and a summary for the owner."""
 
 import shlex
 from collections.abc import Callable
@@ -12,43 +12,29 @@ from repomcp_site.go.driver import Failure, Say
 from repomcp_site.install.runtime import command_name
 from sessions.models import Run
 
-_UNRESOLVED = 3
+_EXIT_FINISHED = 0
+_EXIT_FAILED = 1
+# The prompt may have been sent, so the run must be resumed or cancelled.
+_EXIT_UNRESOLVED = 3
 
 
-def attempt(request_id: str, kind: str | None, work: Callable[[], None], say: Say) -> tuple[dict[str, Any], int]:
-    """The line to print, and the exit status."""
-    stop: Refusal | Failure | None = None
-    try:
-        work()
-    except (Refusal, Failure) as refused:
-        stop = refused
-    except (OSError, DatabaseError) as error:
-        stop = Failure("UNAVAILABLE", f"{one_line(str(error), 200)}. Mend that, then repeat this with --resume.")
+def run_and_report(request_id: str, kind: str | None, work: Callable[[], None], say: Say) -> tuple[dict[str, Any], int]:
+    """Calls `work`, says how the run ended, and returns its JSON result and the exit status."""
+    error = _catch_error(work)
     run = Run.objects.filter(request_id=request_id).first()
-    # The run that has this id is not the one that was asked for, so its verdict must not pass for an answer.
-    if run is None or (stop and (stop.code == Code.REQUEST_CONFLICT or run.is_over)):
+    # After a conflict, or an error about a run that is over, the stored verdict does not answer this request.
+    if run is None or (error and (error.code == Code.REQUEST_CONFLICT or run.is_over)):
         run = Run(request_id=request_id, kind=kind or "", phase=Run.Phase.FAILED)
-    if stop:
-        run.failure_code, run.failure = stop.code, stop.message
-    say(f"{run.failure_code}: {one_line(run.failure)}" if run.failure_code else _summary(run))
-    return result_of(run), _UNRESOLVED if run.sent_at and not run.is_over else int(bool(run.failure_code))
-
-
-def _summary(run: Run) -> str:
-    failed = sum(not each["passed"] for each in run.checks)
-    checks = f" {counted(failed, 'check')} of {len(run.checks)} failed." * bool(failed)
-    notes = " The tree changed while the checks ran." * bool(run.tree_changed)
-    notes += f" The policy hid {counted(run.withheld_files, 'changed file')} from the review." * bool(
-        run.withheld_files
-    )
-    if run.kind == Run.Kind.CODE and run.task:
-        notes += (
-            f"\nTo take it back: {command_name()} task undo {shlex.join([run.task.repository.name, run.task.name])}"
-        )
-    return f"Finished: {run.outcome}.{checks}{notes}"
+    if error:
+        # These are for the report only, and are not saved.
+        run.failure_code = error.code
+        run.failure = error.message
+    say(_summary(run))
+    return result_of(run), _exit_status(run)
 
 
 def result_of(run: Run) -> dict[str, Any]:
+    """Returns the JSON object that `go` prints."""
     return {
         "request_id": run.request_id,
         "phase": run.phase,
@@ -59,3 +45,36 @@ def result_of(run: Run) -> dict[str, Any]:
         "withheld_files": run.withheld_files,
         "failure_code": run.failure_code or None,
     }
+
+
+def _catch_error(work: Callable[[], None]) -> Refusal | Failure | None:
+    try:
+        work()
+    except (Refusal, Failure) as error:
+        return error
+    except (OSError, DatabaseError) as error:
+        return Failure("UNAVAILABLE", f"{one_line(str(error), 200)}. Fix that, then repeat this with --resume.")
+    return None
+
+
+def _exit_status(run: Run) -> int:
+    if run.sent_at and not run.is_over:
+        return _EXIT_UNRESOLVED
+    return _EXIT_FAILED if run.failure_code else _EXIT_FINISHED
+
+
+def _summary(run: Run) -> str:
+    if run.failure_code:
+        return f"{run.failure_code}: {one_line(run.failure)}"
+    summary = f"Finished: {run.outcome}."
+    failed_checks = [check for check in run.checks if not check["passed"]]
+    if failed_checks:
+        summary += f" {counted(len(failed_checks), 'check')} of {len(run.checks)} failed."
+    if run.tree_changed:
+        summary += " The tree changed while the checks ran."
+    if run.withheld_files:
+        summary += f" The policy hid {counted(run.withheld_files, 'changed file')} from the review."
+    if run.kind == Run.Kind.CODE and run.task:
+        undo_arguments = shlex.join([run.task.repository.name, run.task.name])
+        summary += f"\nTo undo it: {command_name()} task undo {undo_arguments}"
+    return summary

@@ -12,72 +12,87 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 
-_STEADY_S = 10
-_LONGEST_PAUSE_S = 15
+# A child that ran for this long is restarted at once. One that died sooner is restarted with exponential backoff.
+_STABLE_AFTER_S = 10
+_MIN_BACKOFF_S = 0.1
+_MAX_BACKOFF_S = 15
 
 logger = logging.getLogger(__name__)
 
 
 def own_module(module: str, *arguments: str) -> list[str]:
+    """Returns the command that runs one of repomcp's modules with this interpreter."""
     # Without -P, Python would import from the working directory.
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
-def own_environment() -> dict[str, str]:
-    """Without the tunnel's key, which only the tunnel needs."""
+def child_environment() -> dict[str, str]:
+    """Returns this process's environment plus the state folder, minus the API key that only the tunnel needs."""
     inherited = {name: value for name, value in os.environ.items() if name != "CONTROL_PLANE_API_KEY"}
     return {**inherited, "REPOMCP_HOME": str(settings.STATE_DIR)}
 
 
 @dataclass
 class Child:
+    """A supervised process. Its program must exit when standard input closes: see `exit_with_parent`."""
+
     name: str
-    # Asked at each start.
+    # Called at each start.
     command: Callable[[], Sequence[str]]
-    environment: Mapping[str, str] = field(default_factory=own_environment, repr=False)
-    handles: Sequence[int] = ()
-    starts: int = 0
+    environment: Mapping[str, str] = field(default_factory=child_environment, repr=False)
+    inherited_descriptors: Sequence[int] = ()
+    start_count: int = 0
     process: "subprocess.Popen[bytes] | None" = None
     _started_at: float = 0
-    _next_start: float = 0
-    _pause_s: float = 0
+    _next_start_at: float = 0
+    _backoff_s: float = 0
 
     @property
     def alive(self) -> bool:
         return self.process is not None and self.process.poll() is None
 
     def keep_running(self) -> None:
+        """Starts the process if it is not running and any backoff has passed. Call it repeatedly."""
         if self.process and not self.alive:
             logger.warning("%s ended with status %s. Starting it again.", self.name, self.process.returncode)
-            self.wait(0)
-            steady = time.monotonic() - self._started_at > _STEADY_S
-            self._pause_s = 0 if steady else min(2 * self._pause_s + 0.1, _LONGEST_PAUSE_S)
-            self._next_start = time.monotonic() + self._pause_s
-        if self.process is None and time.monotonic() >= self._next_start:
+            self.stop(grace_s=0)
+            self._schedule_restart()
+        if self.process is None and time.monotonic() >= self._next_start_at:
             self._start()
 
     def ask_to_stop(self) -> None:
+        """Closes the process's standard input, and returns without waiting."""
         if self.process and self.process.stdin:
             self.process.stdin.close()
 
-    def wait(self, seconds: float) -> None:
-        if self.process:
-            self.ask_to_stop()
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(seconds)
-            with suppress(OSError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
-            self.process = None
+    def stop(self, *, grace_s: float) -> None:
+        """Asks the process to stop, waits up to `grace_s`, then kills whatever is left of its process group."""
+        if self.process is None:
+            return
+        self.ask_to_stop()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(grace_s)
+        with suppress(OSError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self.process = None
+
+    def _schedule_restart(self) -> None:
+        if time.monotonic() - self._started_at > _STABLE_AFTER_S:
+            self._backoff_s = 0
+        else:
+            self._backoff_s = min(2 * self._backoff_s + _MIN_BACKOFF_S, _MAX_BACKOFF_S)
+        self._next_start_at = time.monotonic() + self._backoff_s
 
     def _start(self) -> None:
-        self.starts, self._started_at = self.starts + 1, time.monotonic()
+        self.start_count += 1
+        self._started_at = time.monotonic()
         self.process = subprocess.Popen(
             self.command(),
             stdin=subprocess.PIPE,
             stdout=sys.stderr,
             env=self.environment,
             cwd=settings.STATE_DIR,
-            pass_fds=self.handles,
+            pass_fds=self.inherited_descriptors,
             start_new_session=True,
         )

@@ -1,4 +1,4 @@
-"""Starting a process quickly."""
+"""Shortens a process's start-up."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """What is imported stays for good, so no collection need walk it, now or later."""
+    """Pauses garbage collection during imports, then exempts what they created, which is never freed, from it."""
     gc.disable()
     try:
         yield

@@ -1,68 +1,85 @@
-"""Holds the listening sockets, so that a restart of the web process refuses no connection, and minds the children."""
+"""Runs the child processes. It owns the listening sockets, so a restart of the web process refuses no connection."""
 
 import errno
 import http.client
 import os
-import signal
 import socket
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from http import HTTPStatus
 
 from policies.refusal import Code, Refusal
 from repomcp_site.install.runtime import Runtime
 from repomcp_site.processes.children import Child, own_module
+from repomcp_site.processes.signals import StopFlag
 
-_TICK_S = 0.1
-_START_PATIENCE_S = 120
-_STOP_PATIENCE_S = 3
-_PORT_PATIENCE_S = 0.5
+_POLL_INTERVAL_S = 0.1
+_START_TIMEOUT_S = 120
+_STOP_GRACE_S = 3
+_BIND_TIMEOUT_S = 0.5
+_HEALTH_TIMEOUT_S = 0.5
 
 
 class Supervisor:
+    """The parent process of `up`. Call `listen` for each listener, then `supervise` inside `running`."""
+
     def __init__(self) -> None:
         self.runtime = Runtime(pid=os.getpid())
         self.children: list[Child] = []
         self._sockets: dict[str, socket.socket] = {}
-        self._stopping = threading.Event()
+        self._stopping = StopFlag()
 
     def listen(self, name: str, port: int, flag: str) -> int:
+        """Binds a listener's socket, and returns its port. A refusal names `flag` as the way to choose another."""
         self._sockets[name] = _bind(port, flag)
-        return int(self._sockets[name].getsockname()[1])
+        _, bound_port = self._sockets[name].getsockname()
+        return int(bound_port)
 
     def publish(self, **changes: object) -> None:
-        if (runtime := replace(self.runtime, **changes)) != self.runtime:  # type: ignore[arg-type]
+        """Changes fields of the runtime, and saves it for other processes if it now differs."""
+        runtime = replace(self.runtime, **changes)  # type: ignore[arg-type]
+        if runtime != self.runtime:
             self.runtime = runtime
             runtime.publish()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Returns once the web process answers."""
-        handles = {name: listener.fileno() for name, listener in self._sockets.items()}
-        arguments = [f"{name}={handle}" for name, handle in handles.items()]
-        serve = partial(own_module, "repomcp_site.web", *arguments)
-        web = Child("The web process", serve, handles=list(handles.values()))
-        self.children += [web, Child("The worker", partial(own_module, "repomcp_site.worker"))]
-        with ExitStack() as stack:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                stack.callback(signal.signal, number, signal.signal(number, lambda *_: self._stopping.set()))
-            stack.callback(self._stop)
-            self._await_health(web)
-            yield
+        """Starts the children and enters the block once the web process answers. Stops them after the block."""
+        web = self._web_process()
+        worker = Child("The worker", partial(own_module, "repomcp_site.worker"))
+        self.children += [web, worker]
+        with self._stopping.handling_signals():
+            try:
+                self._keep_children_running()
+                self._wait_until_healthy(web)
+                yield
+            finally:
+                self._stop()
 
-    def mind(self, *chores: Callable[[], None]) -> None:
-        """Until a signal comes."""
-        while not self._stopping.wait(_TICK_S):
-            for chore in (*(child.keep_running for child in self.children), *chores):
-                chore()
+    def supervise(self, pollers: Sequence[Callable[[], None]]) -> None:
+        """Restarts children that die, and calls each poller ten times a second, until a stop signal arrives."""
+        while not self._stopping.is_set():
+            self._keep_children_running()
+            for poll in pollers:
+                poll()
+            time.sleep(_POLL_INTERVAL_S)
 
-    def _await_health(self, web: Child) -> None:
+    def _web_process(self) -> Child:
+        descriptors = {name: listener.fileno() for name, listener in self._sockets.items()}
+        arguments = [f"{name}={descriptor}" for name, descriptor in descriptors.items()]
+        command = partial(own_module, "repomcp_site.web", *arguments)
+        return Child("The web process", command, inherited_descriptors=list(descriptors.values()))
+
+    def _keep_children_running(self) -> None:
         for child in self.children:
             child.keep_running()
-        deadline = time.monotonic() + _START_PATIENCE_S
+
+    def _wait_until_healthy(self, web: Child) -> None:
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        # The socket is already listening, so each request blocks until it is answered or times out.
         while not _is_healthy(self.runtime.port):
             if self._stopping.is_set():
                 raise Refusal(Code.UNAVAILABLE, "Stopped before the server was ready.")
@@ -70,30 +87,27 @@ class Supervisor:
                 raise Refusal(Code.UNAVAILABLE, "The web process did not start. The lines above say why.")
 
     def _stop(self) -> None:
+        # Ask them all first, so that they shut down in parallel.
         for child in self.children:
             child.ask_to_stop()
         for child in self.children:
-            child.wait(_STOP_PATIENCE_S)
+            child.stop(grace_s=_STOP_GRACE_S)
         for listener in self._sockets.values():
             listener.close()
 
 
 def _bind(port: int, flag: str) -> socket.socket:
     # The children of a server that was just killed may hold the port for a moment.
-    deadline = time.monotonic() + _PORT_PATIENCE_S
+    deadline = time.monotonic() + _BIND_TIMEOUT_S
     while True:
         try:
             listener = socket.create_server(("127.0.0.1", port), backlog=1024)
         except OSError as error:
-            if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
-                reason = (
-                    "is in use"
-                    if error.errno == errno.EADDRINUSE
-                    else f"can't be used ({os.strerror(error.errno or 0)})"
-                )
-                raise Refusal(
-                    Code.UNAVAILABLE, f"Port {port} {reason}. Choose another with {flag}, or 0 for any."
-                ) from None
+            in_use = error.errno == errno.EADDRINUSE
+            if not in_use or time.monotonic() > deadline:
+                problem = "is in use" if in_use else f"can't be used ({os.strerror(error.errno or 0)})"
+                remedy = f"Choose another with {flag}, or 0 for any."
+                raise Refusal(Code.UNAVAILABLE, f"Port {port} {problem}. {remedy}") from None
             time.sleep(0.05)
         else:
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -102,9 +116,9 @@ def _bind(port: int, flag: str) -> socket.socket:
 
 
 def _is_healthy(port: int) -> bool:
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=0.5)) as connection:
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=_HEALTH_TIMEOUT_S)) as connection:
         try:
             connection.request("GET", "/health")
-            return connection.getresponse().status == 200
+            return connection.getresponse().status == HTTPStatus.OK
         except (OSError, http.client.HTTPException):
             return False

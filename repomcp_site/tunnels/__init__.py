@@ -1,1 +1,1 @@
-"""Ways in from outside this machine. Each leads to the tunnel listener."""
+"""Tunnels, which let clients outside this machine reach the tunnel listener."""

@@ -1,4 +1,4 @@
-"""A Cloudflare quick tunnel: public, with no account, and under a new name each time."""
+"""Runs a Cloudflare quick tunnel, which is public, needs no account, and gets a new host name at each start."""
 
 import re
 import socket
@@ -6,27 +6,43 @@ import socket
 from repomcp_site.tunnels.program import Address, TunnelProgram, probe, tunnel_file
 from repos.system.durable import write_durably
 
-_HOSTNAME = re.compile(rb'"hostname": ?"([a-z0-9][a-z0-9.-]{0,252}(?::\d{1,5})?)"')
+_HOSTNAME = re.compile(rb'"hostname": ?"(?P<host>[a-z0-9][a-z0-9.-]{0,252}(?::\d{1,5})?)"')
 
 
 class Cloudflare(TunnelProgram):
     name = "cloudflared"
     installing = "Install it with `brew install cloudflared`, or from https://pkg.cloudflare.com."
-    _metrics = ""
+    _metrics_address = ""
 
-    def arguments(self, listener: str) -> list[str]:
-        # Ingress rules in the owner's own configuration would win over --url, and publish whatever they name.
-        write_durably(config := tunnel_file("cloudflared.yml"), b"no-autoupdate: true\n", sync=False)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._metrics = f"127.0.0.1:{free.getsockname()[1]}"
-        return ["tunnel", "--config", str(config), "--no-autoupdate", "--url", listener, "--metrics", self._metrics]
+    def arguments(self, listener_origin: str) -> list[str]:
+        # Ingress rules in the owner's own configuration would override --url, and publish whatever they name.
+        config = tunnel_file("cloudflared.yml")
+        write_durably(config, b"no-autoupdate: true\n", sync=False)
+        self._metrics_address = f"127.0.0.1:{_free_port()}"
+        return [
+            "tunnel",
+            *("--config", str(config)),
+            "--no-autoupdate",
+            *("--url", listener_origin),
+            *("--metrics", self._metrics_address),
+        ]
 
     def working_address(self) -> Address | None:
-        # The name is known well before a connection stands behind it.
-        if probe(metrics := f"http://{self._metrics}", "/ready") is None:
+        metrics_origin = f"http://{self._metrics_address}"
+        # cloudflared reports its host name well before it is connected.
+        if probe(metrics_origin, "/ready") is None:
             return None
-        found = _HOSTNAME.search(probe(metrics, "/quicktunnel") or b"")
-        return Address(f"https://{found[1].decode()}/mcp", f"https://{found[1].decode()}") if found else None
+        match = _HOSTNAME.search(probe(metrics_origin, "/quicktunnel") or b"")
+        if match is None:
+            return None
+        origin = f"https://{match['host'].decode()}"
+        return Address(url=f"{origin}/mcp", origin=origin)
 
-    def welcome(self, address: Address) -> str:
+    def instructions(self, address: Address) -> str:
         return f"The tunnel works. In ChatGPT, create a connector with OAuth and this URL:\n  {address.url}"
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        _, port = listener.getsockname()
+        return int(port)

@@ -1,4 +1,4 @@
-"""Keeps a tunnel up, and tells the owner and the web process where it is."""
+"""Keeps a tunnel running, and reports its address to the owner and to the web process."""
 
 import logging
 import time
@@ -8,75 +8,102 @@ from contextlib import suppress
 from policies.base.text import one_line
 from repomcp_site.processes.children import Child, own_module
 from repomcp_site.processes.supervisor import Supervisor
-from repomcp_site.tunnels import keeper
+from repomcp_site.tunnels import wrapper
 from repomcp_site.tunnels.cloudflare import Cloudflare
 from repomcp_site.tunnels.openai import OpenAI
 from repomcp_site.tunnels.options import Kind, TunnelOptions
 from repomcp_site.tunnels.program import Address, TunnelProgram, tunnel_file
 
 PROGRAMS: dict[str, type[TunnelProgram]] = {Kind.CLOUDFLARE: Cloudflare, Kind.OPENAI: OpenAI}
-# The programs reconnect by themselves, and a restart can cost the address.
-PATIENCE_S = 90
+# This is long because the programs reconnect by themselves, and a restart can change the address.
+RESTART_AFTER_S = 90
+_POLL_WHILE_UP_S = 2
+_POLL_WHILE_DOWN_S = 0.2
 
 logger = logging.getLogger(__name__)
 
 
 def prepare_tunnel(options: TunnelOptions, *, unattended: bool) -> TunnelProgram | None:
-    """Refuses, or asks for, whatever is missing."""
+    """Returns the tunnel program that the options ask for, if any.
+
+    Raises a Refusal if the program is not installed, or if a setting is missing and can't be asked for in a terminal.
+    """
     if options.kind == Kind.NONE:
         return None
+    # Refuse a missing program before asking for its settings.
     PROGRAMS[options.kind].path()
-    return OpenAI(options, unattended=unattended) if options.kind == Kind.OPENAI else Cloudflare()
+    if options.kind == Kind.OPENAI:
+        return OpenAI(options, unattended=unattended)
+    return Cloudflare()
 
 
-class TunnelMinder:
-    """A chore for the supervisor."""
+class TunnelMonitor:
+    """Adds a tunnel program to the supervisor's children, and tracks its state each time `poll` is called."""
 
     def __init__(self, supervisor: Supervisor, program: TunnelProgram, say: Callable[[str], None]) -> None:
-        self._supervisor, self._program, self._say = supervisor, program, say
-        self._path, self._log = program.path(), tunnel_file("tunnel.log")
-        self._log.parent.mkdir(mode=0o700, exist_ok=True)
-        self._child = Child(program.name, self._command, program.environment())
-        self._announced: Address | None = None
-        self._next_look = self._last_good = 0.0
-        self._complaint = ""
+        self._supervisor = supervisor
+        self._program = program
+        self._say = say
+        self._program_path = program.path()
+        self._log_path = tunnel_file("tunnel.log")
+        self._log_path.parent.mkdir(mode=0o700, exist_ok=True)
+        self._child = Child(program.name, self._prepare_start, program.environment())
+        self._announced_address: Address | None = None
+        self._next_poll_at = 0.0
+        self._started_or_healthy_at = 0.0
+        self._reported_log_line = ""
         supervisor.children.append(self._child)
 
-    def __call__(self) -> None:
-        if (now := time.monotonic()) < self._next_look or not self._child.starts:
+    def poll(self) -> None:
+        """Publishes the tunnel's state, and stops a program that stays disconnected so that it is restarted."""
+        now = time.monotonic()
+        if now < self._next_poll_at or self._child.start_count == 0:
             return
         address = self._program.working_address() if self._child.alive else None
-        self._next_look = now + (2 if address else 0.2)
+        self._next_poll_at = now + (_POLL_WHILE_UP_S if address else _POLL_WHILE_DOWN_S)
         if address:
-            self._last_good, self._complaint = now, ""
+            self._started_or_healthy_at = now
+            self._reported_log_line = ""
             self._publish(address, "healthy")
             self._announce(address)
-        elif self._child.alive and now - self._last_good > PATIENCE_S:
-            logger.warning("%s has had no connection for %s s. Starting it again.", self._program.name, PATIENCE_S)
-            self._child.wait(0)
-        elif self._child.starts > 1 or self._announced:
+        elif self._child.alive and now - self._started_or_healthy_at > RESTART_AFTER_S:
+            logger.warning("%s has had no connection for %s s. Starting it again.", self._program.name, RESTART_AFTER_S)
+            self._child.stop(grace_s=0)
+        elif self._was_restarted or self._announced_address:
             self._supervisor.publish(tunnel_state="down")
 
-    def _command(self) -> list[str]:
-        if self._child.starts > 1:
-            self._complain()
-        self._last_good = time.monotonic()
-        self._publish(self._program.address, "starting" if self._child.starts == 1 else "down")
+    @property
+    def _was_restarted(self) -> bool:
+        return self._child.start_count > 1
+
+    def _prepare_start(self) -> list[str]:
+        """Publishes that the program is starting, and returns its command."""
+        if self._was_restarted:
+            self._report_last_log_line()
+        self._started_or_healthy_at = time.monotonic()
+        self._publish(self._program.address, "down" if self._was_restarted else "starting")
         arguments = self._program.arguments(f"http://127.0.0.1:{self._supervisor.runtime.tunnel_port}")
-        return own_module(keeper.__name__, str(self._log), ",".join(self._program.secrets()), self._path, *arguments)
+        secret_names = ",".join(self._program.secrets())
+        return own_module(wrapper.__name__, str(self._log_path), secret_names, self._program_path, *arguments)
 
     def _publish(self, address: Address, state: str) -> None:
         self._supervisor.publish(tunnel_url=address.url, public_origin=address.origin, tunnel_state=state)
 
     def _announce(self, address: Address) -> None:
-        if address != self._announced:
-            changed = "The tunnel's address has changed. A connector with the old one must be made anew.\n"
-            self._say("\n" + changed * bool(self._announced) + self._program.welcome(address))
-            self._announced = address
+        if address == self._announced_address:
+            return
+        lines = [""]
+        if self._announced_address:
+            lines.append("The tunnel's address has changed. Replace any connector that has the old one.")
+        lines.append(self._program.instructions(address))
+        self._say("\n".join(lines))
+        self._announced_address = address
 
-    def _complain(self) -> None:
-        """Once for each outage."""
+    def _report_last_log_line(self) -> None:
+        """Shows the owner the last line of the program's log, once for each outage."""
+        if self._reported_log_line:
+            return
         with suppress(OSError, IndexError):
-            if not self._complaint:
-                self._complaint = one_line(self._log.read_text(errors="replace").splitlines()[-1], 300)
-                self._say(f"{self._program.name} last said: {self._complaint}\nThe rest is in {self._log}")
+            last_line = self._log_path.read_text(errors="replace").splitlines()[-1]
+            self._reported_log_line = one_line(last_line, 300)
+            self._say(f"{self._program.name} last said: {self._reported_log_line}\nThe rest is in {self._log_path}")

@@ -1,4 +1,4 @@
-"""What the owner asked for in the way of a tunnel, checked before anything starts."""
+"""The tunnel options of `up` and `service install`, which are checked before anything starts."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,12 @@ from policies.refusal import Code, Refusal
 
 DEFAULT_TUNNEL_PORT = 8743
 
-_PUBLIC_URL = re.compile(r"https://([a-z0-9][a-z0-9.-]{0,252}|\[[0-9a-f:]{2,39}\])(:\d{1,5})?(?:/mcp)?/?")
+_PUBLIC_URL = re.compile(
+    r"(?P<origin>https://"
+    r"(?:[a-z0-9][a-z0-9.-]{0,252}|\[[0-9a-f:]{2,39}\])"  # A host name, or an IPv6 address in brackets.
+    r"(?::\d{1,5})?)"
+    r"(?:/mcp)?/?"
+)
 
 
 class Kind(StrEnum):
@@ -19,6 +24,8 @@ class Kind(StrEnum):
 
 
 class Auth(StrEnum):
+    """How clients of OpenAI's tunnel authenticate: as one shared link session, or each by OAuth."""
+
     LINK = "link"
     OAUTH = "oauth"
 
@@ -33,6 +40,7 @@ class TunnelOptions:
     role: str = ""
 
     def misuse(self) -> str | None:
+        """Returns a message if the options contradict each other."""
         if self.public_url and self.kind != Kind.NONE:
             return "--public-url is for a tunnel that you run. Give it or --tunnel, not both."
         if self.kind != Kind.OPENAI and (self.tunnel_id or self.role or self.auth == Auth.LINK):
@@ -44,20 +52,26 @@ class TunnelOptions:
         return None
 
     def arguments(self) -> list[str]:
-        """As `up` takes them."""
-        given = {
+        """Returns these options as command-line arguments of `up`, without those that are unset."""
+        values = {
             "--tunnel": self.kind,
             "--public-url": self.public_url,
-            "--tunnel-port": "" if self.port is None else self.port,
+            "--tunnel-port": self.port,
             "--tunnel-id": self.tunnel_id,
-            "--tunnel-auth": self.auth or "",
+            "--tunnel-auth": self.auth,
             "--role": self.role,
         }
-        return [word for flag, value in given.items() if value not in ("", Kind.NONE) for word in (flag, str(value))]
+        arguments = []
+        for flag, value in values.items():
+            if value not in (None, "", Kind.NONE):
+                arguments += [flag, str(value)]
+        return arguments
 
 
 def public_origin(url: str) -> str:
-    if not (found := _PUBLIC_URL.fullmatch(url.strip().lower())):
+    """Returns the normalized origin of a --public-url. Raises a Refusal unless it is HTTPS, with no path but /mcp."""
+    match = _PUBLIC_URL.fullmatch(url.strip().lower())
+    if match is None:
         remedy = "Give an HTTPS address with no path, such as https://mcp.example.com."
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(url)} can't be the public URL. {remedy}")
-    return f"https://{found[1]}{found[2] or ''}".removesuffix(":443")
+    return match["origin"].removesuffix(":443")

@@ -1,4 +1,4 @@
-"""What the two tunnel programs have in common."""
+"""The base class of the tunnel programs, and their shared helpers."""
 
 import http.client
 import os
@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import ClassVar
 from urllib.parse import urlsplit
@@ -27,66 +28,78 @@ _OPTION_PREFIXES = (
     "OPENAI_",
     "ALLOW_REMOTE_UI",
 )
+# These only choose how the provider is reached, so they are passed on.
 GATEWAY_VARIABLES = ("CONTROL_PLANE_BASE_URL", "CONTROL_PLANE_URL_PATH", "TUNNEL_TRANSPORT_PROTOCOL")
-_PROBE_PATIENCE_S = 0.5
+_PROBE_TIMEOUT_S = 0.5
+_MAX_PROBE_BYTES = 4096
 
 
 @dataclass(frozen=True)
 class Address:
-    """`url` is /mcp as the tunnel's clients know it. A private tunnel has no origin that a browser could reach."""
+    """Where a tunnel's clients reach this server."""
 
+    # The URL of the MCP endpoint.
     url: str = ""
+    # Empty for a private tunnel, which a browser can't reach.
     origin: str = ""
 
 
 class TunnelProgram(ABC):
+    """An external program that forwards requests to the tunnel listener."""
+
+    # The name of its executable.
     name: ClassVar[str]
+    # A sentence on how to install it.
     installing: ClassVar[str]
-    # Known before the program starts, if at all.
+    # Its address, if that is known before it starts.
     address = Address()
 
     @abstractmethod
-    def arguments(self, listener: str) -> list[str]:
-        """For one start, given the tunnel listener's origin."""
+    def arguments(self, listener_origin: str) -> list[str]:
+        """Prepares one start of the program, and returns its command-line arguments."""
 
     @abstractmethod
     def working_address(self) -> Address | None:
-        """Asks the running program."""
+        """Asks the running program for its address. Returns None while it is not connected."""
 
     @abstractmethod
-    def welcome(self, address: Address) -> str:
-        """What the owner does next."""
+    def instructions(self, address: Address) -> str:
+        """Returns what the owner must do to connect ChatGPT to this address."""
 
     def secrets(self) -> Mapping[str, str]:
-        """For its environment."""
+        """Returns the secret variables to add to the program's environment and to mask in its log."""
         return {}
 
     def environment(self) -> dict[str, str]:
-        withheld = (*_OPTION_PREFIXES, "REPOMCP_")
-        kept = {
+        """Returns this process's environment plus the secrets, minus the program's options and repomcp's settings."""
+        withheld_prefixes = (*_OPTION_PREFIXES, "REPOMCP_")
+        inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(withheld) or name in GATEWAY_VARIABLES
+            if not name.startswith(withheld_prefixes) or name in GATEWAY_VARIABLES
         }
-        return {**kept, **self.secrets()}
+        return {**inherited, **self.secrets()}
 
     @classmethod
     def path(cls) -> str:
-        if (found := shutil.which(cls.name)) is None:
+        """Returns the executable's absolute path. Raises a Refusal if it is not installed."""
+        path = shutil.which(cls.name)
+        if path is None:
             raise Refusal(Code.UNAVAILABLE, f"{cls.name} is not on the PATH. {cls.installing}")
-        return os.path.abspath(found)
+        return os.path.abspath(path)
 
 
 def tunnel_file(name: str) -> Path:
+    """Returns the path of a file in the tunnel's state folder."""
     return Path(settings.STATE_DIR) / "tunnel" / name
 
 
 def probe(origin: str, path: str) -> bytes | None:
-    """The body, if the answer is 200."""
+    """Sends a GET to a tunnel program's health server. Returns the body if the status is 200, and otherwise None."""
     try:
-        with closing(http.client.HTTPConnection(urlsplit(origin).netloc, timeout=_PROBE_PATIENCE_S)) as connection:
+        with closing(http.client.HTTPConnection(urlsplit(origin).netloc, timeout=_PROBE_TIMEOUT_S)) as connection:
             connection.request("GET", path)
             response = connection.getresponse()
-            return response.read(4096) if response.status == 200 else None
+            return response.read(_MAX_PROBE_BYTES) if response.status == HTTPStatus.OK else None
     except (OSError, ValueError, http.client.HTTPException):
         return None

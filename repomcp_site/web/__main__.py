@@ -7,8 +7,8 @@ import sys
 
 import django
 
-from repomcp_site.processes.lifeline import exit_with_parent
 from repomcp_site.processes.loading import loading
+from repomcp_site.processes.parent_pipe import exit_with_parent
 
 # A fifth of Python's default, so that a long scan on one thread delays the other calls less.
 _THREAD_SWITCH_INTERVAL_S = 0.001

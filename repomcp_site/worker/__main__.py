@@ -1,17 +1,17 @@
-"""The worker that `up` supervises."""
+"""The entry point of the worker that `up` supervises."""
 
 import django
 
-from repomcp_site.processes.lifeline import exit_with_parent
 from repomcp_site.processes.loading import loading
+from repomcp_site.processes.parent_pipe import exit_with_parent
 
 
 def main() -> None:
     with loading():
         django.setup()
-        from repomcp_site.worker.running import end_jobs, work
+        from repomcp_site.worker.running import cancel_jobs, work
 
-    exit_with_parent(end_jobs)
+    exit_with_parent(before_exit=cancel_jobs)
     work()
 
 

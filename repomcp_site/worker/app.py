@@ -7,11 +7,11 @@ from django.conf import settings
 
 from repomcp_site.config.backends import redis_prefix
 
-# No more jobs than MAX_JOBS are accepted, so these threads are always free for short work.
+# At most MAX_JOBS jobs are accepted, so these threads are always free for short tasks such as forge polls.
 _SPARE_THREADS = 16
 
 
-def _broker() -> dict[str, Any]:
+def _broker_settings() -> dict[str, Any]:
     if settings.REDIS_URL:
         options = {"global_keyprefix": redis_prefix(settings.SECRET_KEY), "socket_connect_timeout": 2, "max_retries": 0}
         return {"broker_url": settings.REDIS_URL, "broker_transport_options": options}
@@ -26,7 +26,7 @@ def _broker() -> dict[str, Any]:
 
 app = Celery("repomcp", fixups=[])
 app.conf.update(
-    **_broker(),
+    **_broker_settings(),
     broker_connection_max_retries=None,
     broker_connection_retry_on_startup=True,
     task_ignore_result=True,

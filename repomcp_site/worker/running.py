@@ -1,7 +1,8 @@
-"""Runs the worker in this process, and says whether one is running."""
+"""Runs a worker in this process, and reports whether one is running."""
 
 import fcntl
 import os
+import threading
 import time
 import warnings
 from pathlib import Path
@@ -12,10 +13,12 @@ from repomcp_site.processes.loading import loading
 from repos.system.locking import wait_for_lock
 from sessions.jobs.execution import running_here, service_stopping
 
-_STOP_PATIENCE_S = 1.8
+_CANCEL_TIMEOUT_S = 1.8
+_SHUTDOWN_POLL_INTERVAL_S = 0.2
 
 
 def work() -> None:
+    """Runs a Celery worker until a signal stops it."""
     with loading():
         from celery import signals
 
@@ -23,27 +26,51 @@ def work() -> None:
         from repomcp_site.worker.tasks import register_tasks
 
     register_tasks()
-    # With a receiver here, Celery leaves our logging as it is.
+    # With a receiver connected, Celery leaves our logging configuration as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    signals.worker_shutting_down.connect(lambda **_: service_stopping.set(), weak=False)
     # The worker runs as the owner, whoever that is, and Celery's advice names an option that we lack.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
     with _lock_path().open("a") as lock:
+        # Every worker holds this shared lock, which `worker_is_running` tests.
         fcntl.flock(lock, fcntl.LOCK_SH)
-        quiet = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
-        app.Worker(hostname=f"repomcp-{os.getpid()}@%h", redirect_stdouts=False, **quiet).start()
+        worker = app.Worker(
+            hostname=f"repomcp-{os.getpid()}@%h",
+            redirect_stdouts=False,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+            quiet=True,
+        )
+        threading.Thread(target=_cancel_jobs_at_shutdown, name="shutdown-monitor", daemon=True).start()
+        worker.start()
 
 
-def end_jobs() -> None:
+def cancel_jobs() -> None:
+    """Cancels the jobs that run in this process, and waits briefly for them to end."""
     service_stopping.set()
-    deadline = time.monotonic() + _STOP_PATIENCE_S
+    deadline = time.monotonic() + _CANCEL_TIMEOUT_S
     while running_here and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
 def worker_is_running() -> bool:
+    """Returns whether any worker is running on this state folder."""
     with _lock_path().open("a") as lock:
         return not wait_for_lock(lock.fileno())
+
+
+def _cancel_jobs_at_shutdown() -> None:
+    """Waits for Celery to receive a stop signal, then cancels the jobs, which Celery would otherwise wait for.
+
+    It polls the flags that Celery's signal handlers set. A worker_shutting_down receiver would run inside the
+    handler, where no lock may be taken, and Celery takes one itself to call a receiver.
+    """
+    from celery.worker import state
+
+    # Each flag is None until it is set to an exit status, which may be 0.
+    while state.should_stop is None and state.should_terminate is None:
+        time.sleep(_SHUTDOWN_POLL_INTERVAL_S)
+    service_stopping.set()
 
 
 def _lock_path() -> Path:

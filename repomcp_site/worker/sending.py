@@ -9,6 +9,7 @@ logger = logging.getLogger(__name__)
 
 
 def send_to_worker(*, task: str, ids: tuple[str | int, ...], **_: Any) -> None:
+    """Sends a task's message to the broker. A failure is only logged, because housekeeping sends it again."""
     try:
         # Imported here because loading Celery is slow, and most commands never queue a task.
         from repomcp_site.worker.app import app

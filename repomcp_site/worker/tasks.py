@@ -1,4 +1,4 @@
-"""What the worker does. Each task takes ids and calls one function."""
+"""The Celery tasks. Each task takes ids and calls one function."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,17 +10,20 @@ from repos.forge.polling import poll_forge, poll_repository
 from sessions.jobs.execution import run_job
 
 
-def _register(function: Callable[..., Any]) -> None:
+def register_tasks() -> None:
+    """Registers the tasks. Their names are stored in queued messages, so they must not change."""
+    _register("run_job", run_job)
+    _register("poll_forge", poll_forge)
+    _register("poll_repository", poll_repository)
+
+
+def _register(name: str, function: Callable[..., Any]) -> None:
     def task(*ids: Any) -> None:
         try:
             function(*ids)
         except (DatabaseError, InterfaceError):
+            # The thread's next task then opens a new connection.
             connection.close()
             raise
 
-    app.task(name=function.__name__, typing=False)(task)
-
-
-def register_tasks() -> None:
-    for function in (run_job, poll_forge, poll_repository):
-        _register(function)
+    app.task(name=name, typing=False)(task)

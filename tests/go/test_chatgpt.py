@@ -1,4 +1,4 @@
-"""In a real Chromium, against a stand-in for ChatGPT's page."""
+"""Tests the chatgpt driver in a real Chromium, against a stand-in for ChatGPT's page."""
 
 import html
 import json
@@ -29,12 +29,13 @@ PAGE = Path(__file__).with_name("chatgpt.html").read_text()
 
 @pytest.fixture(scope="module")
 def chrome(tmp_path_factory):
-    home, port = tmp_path_factory.mktemp("chrome"), free_port()
+    """The debugging URL of a headless Chromium."""
+    home = tmp_path_factory.mktemp("chrome")
+    port = free_port()
     options = ["--headless", "--no-sandbox", f"--remote-debugging-port={port}", f"--user-data-dir={home}", *QUIET]
-    command, quiet = [chromium_path(), *options, LOOPBACK_ONLY, "about:blank"], subprocess.DEVNULL
-    with subprocess.Popen(
-        command, env={"HOME": str(home), "PATH": "/usr/bin:/bin"}, stdout=quiet, stderr=quiet
-    ) as process:
+    command = [chromium_path(), *options, LOOPBACK_ONLY, "about:blank"]
+    environment = {"HOME": str(home), "PATH": "/usr/bin:/bin"}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             eventually(lambda: accepts(port), 60)
             yield f"http://127.0.0.1:{port}"
@@ -44,20 +45,23 @@ def chrome(tmp_path_factory):
 
 @pytest.fixture
 def site(server, state, chrome, monkeypatch):
+    """The stand-in's server. `actions` has what was done on the page, and `tabs()` the URLs of its open tabs."""
+
     def respond(http):
         if http.command == "POST":
-            site.told[http.path[1:]].append(json.loads(http.body))
-            return 200, {"path": f"/c/{len(site.told['send'])}"}
-        chats = {f"/c/{number}": each["prompt"] for number, each in enumerate(site.told["send"], 1)}
+            site.actions[http.path.removeprefix("/")].append(json.loads(http.body))
+            return 200, {"path": f"/c/{len(site.actions['send'])}"}
+        if "/c/" not in http.path:
+            return 200, site.page
+        chats = {f"/c/{number}": sent["prompt"] for number, sent in enumerate(site.actions["send"], 1)}
         chat = html.escape(chats.get(http.path, "One of the owner's own"))
-        return 200, site.page.replace(
-            "<!-- chat -->", f'<p data-message-author-role="user">{chat}</p>' * ("/c/" in http.path)
-        )
+        return 200, site.page.replace("<!-- chat -->", f'<p data-message-author-role="user">{chat}</p>')
 
     with http_stand_in(respond) as site:
-        site.page, site.told = PAGE, defaultdict(list)
-        listed = lambda: httpx2.get(f"{chrome}/json", **CLIENT_OPTIONS).json()
-        site.tabs = lambda: [each["url"] for each in listed() if each["url"].startswith(site.url)]
+        site.page = PAGE
+        site.actions = defaultdict(list)
+        all_tabs = lambda: httpx2.get(f"{chrome}/json", **CLIENT_OPTIONS).json()
+        site.tabs = lambda: [tab["url"] for tab in all_tabs() if tab["url"].startswith(site.url)]
         monkeypatch.setenv("REPOMCP_CHROME_URL", chrome)
         monkeypatch.setenv("REPOMCP_CHATGPT_URL", site.url)
         yield site
@@ -66,6 +70,7 @@ def site(server, state, chrome, monkeypatch):
 
 @pytest.fixture
 def go(project, tmp_path, monkeypatch):
+    """Runs `go` in this process without waiting for a report, and returns its exit status and failure code."""
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     repo = project()
 
@@ -78,16 +83,19 @@ def go(project, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("moment", [None, "before sending", "before waiting"])
-def test_a_job_is_sent_once_and_its_chat_is_put_away(site, server, project, tmp_path, moment):
+def test_a_job_is_sent_once_and_its_chat_is_archived(site, server, project, tmp_path, moment):
     repo = project(policy="coding")
     arguments = [*request("chat", repo, "code", tmp_path, "One\n\ntwo"), "--driver", "chatgpt", "--effort", "thinking"]
-    assert not moment or Go(*arguments, killed_at=moment).end()[0] == -9
+    if moment:
+        assert Go(*arguments, killed_at=moment).end().status == -signal.SIGKILL
     running = Go(*arguments, "--resume").wait_until_waiting()
-    [sent] = site.told["send"]
-    assert (sent["connector"], sent["effort"]) == ("repomcp", "Thinking") and "two" in sent["prompt"]
+    [sent] = site.actions["send"]
+    assert (sent["connector"], sent["effort"]) == ("repomcp", "Thinking")
+    assert "two" in sent["prompt"]
     do_the_job(server.agent("developer"), opening_in(sent["prompt"]))
-    assert running.end()[0] == 0 and not live_access(repo)
-    assert (len(site.told["send"]), site.told["archive"], site.told["delete"]) == (1, [{"path": "/c/1"}], [])
+    assert running.end().status == 0
+    assert not live_access(repo)
+    assert (len(site.actions["send"]), site.actions["archive"], site.actions["delete"]) == (1, [{"path": "/c/1"}], [])
     eventually(lambda: not site.tabs())
 
 
@@ -103,40 +111,44 @@ def test_a_job_is_sent_once_and_its_chat_is_put_away(site, server, project, tmp_
     ],
 )
 def test_a_page_that_does_not_match_fails_before_sending(site, go, monkeypatch, code, old, new):
-    real = page_module.Page.require
+    real_wait_for = page_module.Page.wait_for
 
-    def impatient(page, look, expected, problem):
-        """Only the step that is meant to fail is cut short."""
-        monkeypatch.setattr(page_module, "PATIENCE_S", 1.5 if expected == code else 30)
-        return real(page, look, expected, problem)
+    def wait_for(page, condition, failure_code, problem):
+        """Shortens the timeout of only the step that is meant to fail."""
+        monkeypatch.setattr(page_module, "TIMEOUT_S", 1.5 if failure_code == code else 30)
+        return real_wait_for(page, condition, failure_code, problem)
 
-    monkeypatch.setattr(page_module.Page, "require", impatient)
+    monkeypatch.setattr(page_module.Page, "wait_for", wait_for)
     site.page = PAGE.replace(old, new)
-    assert go("odd", "--effort", "Thinking") == (1, code) and site.told["send"] == []
-    assert code not in ("UI_LOGIN", "UI_CHALLENGE") or site.told["click"] == []
+    assert go("odd", "--effort", "Thinking") == (1, code)
+    assert site.actions["send"] == []
+    if code in ("UI_LOGIN", "UI_CHALLENGE"):
+        assert site.actions["click"] == []
     eventually(lambda: not site.tabs())
 
 
 def test_one_run_at_a_time_and_few_an_hour(site, go, settings):
     settings.CHATGPT_SENDS_AN_HOUR = 1
-    assert (go("first"), go("second")) == ((3, "TIMEOUT"), (1, "BUSY"))
+    assert go("first") == (3, "TIMEOUT")
+    assert go("second") == (1, "BUSY")
     with running_chrome() as chrome:
-        chrome.call(
-            "Page.navigate", chrome.attach(Run.objects.get(request_id="first").handle["tab"]), url=f"{site.url}/c/mine"
-        )
+        session = chrome.attach(Run.objects.get(request_id="first").handle["tab"])
+        chrome.call("Page.navigate", session, url=f"{site.url}/c/mine")
     cli("go", "cancel", "first")
     eventually(lambda: site.tabs() == [f"{site.url}/c/mine"])
-    assert site.told["archive"] == [{"path": "/c/1"}]
-    assert go("second") == (1, "RATE_LIMITED") and len(site.told["send"]) == 1
+    assert site.actions["archive"] == [{"path": "/c/1"}]
+    assert go("second") == (1, "RATE_LIMITED")
+    assert len(site.actions["send"]) == 1
 
 
-def test_the_probe_looks_and_touches_nothing(site, monkeypatch, tmp_path):
+def test_the_probe_finds_elements_without_clicking(site, monkeypatch, tmp_path):
     assert cli("go", "probe")["ok"]
     site.page = PAGE.replace("composer-plus-btn", "renamed")
     assert cli("go", "probe", exit_code=1)["failure_code"] == "UI_CONNECTOR"
     (tmp_path / "own.toml").write_text('tools_menu = "[data-testid=renamed]"')
     monkeypatch.setenv("REPOMCP_CHATGPT_SELECTORS", str(tmp_path / "own.toml"))
-    assert cli("go", "probe")["ok"] and not any(site.told.values())
+    assert cli("go", "probe")["ok"]
+    assert not any(site.actions.values())
     eventually(lambda: not site.tabs())
     monkeypatch.setenv("REPOMCP_CHROME_URL", site.url)
     assert cli("go", "probe", exit_code=1)["failure_code"] == "CHROME_UNREACHABLE"

@@ -3,6 +3,7 @@ import pty
 import signal
 import stat
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -25,9 +26,9 @@ from tests.support.tunnels import API_KEY, TUNNEL_ID, StandInProgram, as_cloudfl
 
 pytestmark = pytest.mark.slow
 
-CHATGPT = "https://chatgpt.com/connector_platform_oauth_redirect"
+CHATGPT_REDIRECT = "https://chatgpt.com/connector_platform_oauth_redirect"
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
-OPENAI = {"CONTROL_PLANE_API_KEY": API_KEY, "CONTROL_PLANE_TUNNEL_ID": TUNNEL_ID}
+OPENAI_SETTINGS = {"CONTROL_PLANE_API_KEY": API_KEY, "CONTROL_PLANE_TUNNEL_ID": TUNNEL_ID}
 OPENAI_URL = f"https://api.openai.com/v1/mcp/{TUNNEL_ID}"
 
 
@@ -38,70 +39,84 @@ def stand_in(tmp_path, monkeypatch):
     return lambda name: StandInProgram(tmp_path / "bin", name)
 
 
-def through(client, url, token=None):
+def agent_via(client, url, token=None):
+    """Returns an agent that sends its requests with this HTTP client."""
     agent = RemoteAgent(url, token=token or "unused")
     agent.http = client
-    client.headers = {**HEADERS, **({"authorization": f"Bearer {token}"} if token else {})}
+    client.headers = HEADERS
+    if token:
+        client.headers["authorization"] = f"Bearer {token}"
     return agent
 
 
 def read_and_edit(agent, repo):
     assert agent.open(repo.name).read_file(path="a.py").lines[1] == "1\tone"
-    ask = lambda: agent.call("workspace_open", repository=repo.name, mode="code", reason="Fix").json
-    cli("approval", "approve", ask()["approval_code"], "--bind-task")
-    assert Space(agent, ask()).edit("a.py", "one", "two").ok and (repo / "a.py").read_text() == "two\n"
+    open_for_coding = lambda: agent.call("workspace_open", repository=repo.name, mode="code", reason="Fix").json
+    cli("approval", "approve", open_for_coding()["approval_code"], "--bind-task")
+    assert Space(agent, open_for_coding()).edit("a.py", "one", "two").ok
+    assert (repo / "a.py").read_text() == "two\n"
 
 
 def assert_no_admin(client, origin, server):
     admin = settings.ADMIN_PATH
     link = cli("open", "--print")["url"].removeprefix(server.admin_origin)
     paths = ["/", "/admin/", link, f"/{admin}/", f"//{admin}/", f"/%2e/{admin}/", f"/{admin}/static/repomcp/admin.css"]
-    paths += [
-        f"/{start}/{up}/{admin}/" for start in ("oauth", ".well-known", "mcp") for up in ("%2e%2e", "..%2f.", "..;")
+    for prefix, parent in product(("oauth", ".well-known", "mcp"), ("%2e%2e", "..%2f.", "..;")):
+        paths.append(f"/{prefix}/{parent}/{admin}/")
+    header_sets = [
+        {},
+        {"daphne-root-path": "/oauth"},
+        {"x-forwarded-host": server.admin_origin.removeprefix("http://"), "x-original-url": link},
     ]
-    tricks = [{}, {"daphne-root-path": "/oauth"}, {"x-forwarded-host": server.admin_origin[7:], "x-original-url": link}]
-    for number, (path, headers) in enumerate((path, headers) for path in paths for headers in tricks):
+    # Each request comes from its own address, to stay under the rate limit.
+    for number, (path, headers) in enumerate(product(paths, header_sets)):
         response = client.get(origin + path, headers={**headers, "x-test-address": f"198.51.100.{number}"})
         assert (response.status_code, response.json()["error"]) == (404, "not_found"), path
     assert server.http.get(server.admin_origin + link).status_code == 302
 
 
 def test_chatgpt_works_through_cloudflare_and_the_tunnel_is_kept_up(project, stand_in):
-    repo, program, origin = project(policy="coding"), stand_in("cloudflared"), "https://first-name.trycloudflare.com"
+    repo = project(policy="coding")
+    program = stand_in("cloudflared")
+    host = "first-name.trycloudflare.com"
+    origin = f"https://{host}"
     (program.folder / "disconnected").touch()
     with serving("--tunnel", "cloudflare", TUNNEL_LOGLEVEL="debug") as server:
-        eventually(lambda: len(program.lines("asked")) > 1)
-        assert cli("status")["tunnel_url"] is None and origin not in server.output
+        eventually(lambda: len(program.lines("requests")) > 1)
+        assert cli("status")["tunnel_url"] is None
+        assert origin not in server.output
         (program.folder / "disconnected").unlink()
         eventually(lambda: f"{origin}/mcp" in server.output)
         assert cli("status")["tunnel_url"] == f"{origin}/mcp"
         assert "ingress" not in Path(program.option("--config")).read_text()
         assert "TUNNEL_LOGLEVEL" not in program.starts[0]["environment"]
 
-        with tls_proxy(origin[8:], program.option("--url"), as_cloudflare) as internet:
+        with tls_proxy(host, program.option("--url"), as_cloudflare) as internet:
             challenge = internet.post(f"{origin}/mcp", json=PING).headers["www-authenticate"]
-            assert internet.get(challenge.split('"')[1]).json()["resource"] == f"{origin}/mcp"
-            client = OAuthClient(origin, CHATGPT, internet, client_name="ChatGPT")
+            metadata_url = challenge.split('"')[1]
+            assert internet.get(metadata_url).json()["resource"] == f"{origin}/mcp"
+            client = OAuthClient(origin, CHATGPT_REDIRECT, internet, client_name="ChatGPT")
             assert client.endpoints["issuer"] == origin
             token = client.sign_in("--role", "developer", resource=origin, scope="offline_access")
             assert_no_admin(internet, origin, server)
             link = cli("session", "link", "--role", "code-reader")
             assert link["url"] == f"{origin}/t/{link['token']}/mcp"
-            assert through(internet, link["url"]).open(repo.name).read_file(path="a.py").ok
+            assert agent_via(internet, link["url"]).open(repo.name).read_file(path="a.py").ok
             wrong = internet.post(link["url"].replace("rmcp_l_", "rmcp_l_x"), json=PING)
-            assert wrong.status_code == 404 and "www-authenticate" not in wrong.headers
-            assert (
-                through(internet, f"{origin}/mcp", OAuthClient(server.origin).sign_in()).post("ping").status_code == 401
-            )
-            read_and_edit(through(internet, f"{origin}/mcp", token), repo)
+            assert wrong.status_code == 404
+            assert "www-authenticate" not in wrong.headers
+            local_token = OAuthClient(server.origin).sign_in()
+            assert agent_via(internet, f"{origin}/mcp", local_token).post("ping").status_code == 401
+            read_and_edit(agent_via(internet, f"{origin}/mcp", token), repo)
             assert server.agent(token=token).post("ping").status_code == 401
 
         (program.folder / "hostname").write_text("second-name.trycloudflare.com")
         os.kill(program.starts[0]["pid"], signal.SIGKILL)
         eventually(lambda: "https://second-name.trycloudflare.com/mcp" in server.output)
-        assert "address has changed" in server.output and "\x1b" not in server.output
-        health = lambda host: server.http.get(f"{program.option('--url')}/health", headers={"host": host}).status_code
-        assert (health("second-name.trycloudflare.com"), health(origin[8:])) == (200, 403)
+        assert "address has changed" in server.output
+        assert "\x1b" not in server.output
+        health = lambda name: server.http.get(f"{program.option('--url')}/health", headers={"host": name}).status_code
+        assert (health("second-name.trycloudflare.com"), health(host)) == (200, 403)
         assert link["token"] not in server.output
 
         tunnel = psutil.Process(program.starts[-1]["pid"])
@@ -110,38 +125,43 @@ def test_chatgpt_works_through_cloudflare_and_the_tunnel_is_kept_up(project, sta
 
 
 def test_openais_tunnel_carries_a_lasting_link_session_and_keeps_its_key_secret(project, stand_in, state):
-    repo, program = project(policy="coding"), stand_in("tunnel-client")
-    with serving("--tunnel", "openai", **OPENAI) as server:
+    repo = project(policy="coding")
+    program = stand_in("tunnel-client")
+    with serving("--tunnel", "openai", **OPENAI_SETTINGS) as server:
         eventually(lambda: OPENAI_URL in server.output)
-        [session], [start] = cli("session", "list"), program.starts
+        [session] = cli("session", "list")
+        [start] = program.starts
         assert (session["role"], session["expires_at"], cli("status")["tunnel_url"]) == ("developer", None, OPENAI_URL)
-        assert start["environment"]["CONTROL_PLANE_API_KEY"] == API_KEY and "rmcp_" not in str(start)
-        family = psutil.Process(server.runtime.pid).children(recursive=True)
-        assert not any(API_KEY in str(each.cmdline()) for each in family)
+        assert start["environment"]["CONTROL_PLANE_API_KEY"] == API_KEY
+        assert "rmcp_" not in str(start)
+        descendants = psutil.Process(server.runtime.pid).children(recursive=True)
+        assert not any(API_KEY in str(process.cmdline()) for process in descendants)
         assert API_KEY not in str(server.child("repomcp_site.worker").environ())
         with tls_proxy("api.openai.com", program.option("--mcp.server-url"), as_openai(program)) as internet:
             assert "error" in internet.post(OPENAI_URL, headers={**HEADERS, "content-type": "application/json"}).json()
             assert_no_admin(internet, "https://api.openai.com", server)
-            read_and_edit(agent := through(internet, OPENAI_URL), repo)
+            agent = agent_via(internet, OPENAI_URL)
+            read_and_edit(agent, repo)
             cli("session", "revoke", session["id"])
             assert agent.post("ping").status_code == 401
-    holders = [path for path in state.rglob("*") if path.is_file() and API_KEY.encode() in path.read_bytes()]
-    assert [(path.name, stat.S_IMODE(path.stat().st_mode)) for path in holders] == [("key", 0o600)]
+    files_with_key = [path for path in state.rglob("*") if path.is_file() and API_KEY.encode() in path.read_bytes()]
+    assert [(path.name, stat.S_IMODE(path.stat().st_mode)) for path in files_with_key] == [("key", 0o600)]
     assert "connecting with [secret masked]" in (state / "tunnel/tunnel.log").read_text()
     assert API_KEY not in server.output
 
 
 def test_openais_tunnel_can_use_oauth(project, stand_in):
-    repo, program = project(policy="coding"), stand_in("tunnel-client")
-    with serving("--tunnel", "openai", "--tunnel-auth", "oauth", **OPENAI) as server:
+    repo = project(policy="coding")
+    program = stand_in("tunnel-client")
+    with serving("--tunnel", "openai", "--tunnel-auth", "oauth", **OPENAI_SETTINGS) as server:
         eventually(lambda: OPENAI_URL in server.output)
         assert cli("session", "list") == []
-        client = OAuthClient(cli("status")["tunnel_listener"], CHATGPT)
+        client = OAuthClient(cli("status")["tunnel_listener"], CHATGPT_REDIRECT)
         other = client.authorization_url(resource="https://tunnels.example/v1/mcp/tunnel_" + "f" * 32)
         assert client.answer(other)["error"] == "invalid_target"
         token = client.sign_in("--role", "developer", resource=f"https://tunnels.example/v1/mcp/{TUNNEL_ID}")
         with tls_proxy("api.openai.com", program.option("--mcp.server-url"), as_openai(program)) as internet:
-            read_and_edit(through(internet, OPENAI_URL, token), repo)
+            read_and_edit(agent_via(internet, OPENAI_URL, token), repo)
 
 
 def test_the_tunnels_session_stays_until_revoked_and_a_service_does_not_replace_it(state, monkeypatch):
@@ -149,22 +169,26 @@ def test_the_tunnels_session_stays_until_revoked_and_a_service_does_not_replace_
 
     def start(unattended=False, **options):
         OpenAI(TunnelOptions(Kind.OPENAI, tunnel_id=TUNNEL_ID, **options), unattended=unattended)
-        return [(each.pk, each.role.name) for each in Session.objects.active()]
+        return [(session.pk, session.role.name) for session in Session.objects.active()]
 
     assert start() == start() == start(unattended=True)
     [(narrower, role)] = start(role="code-reader")
-    assert role == "code-reader" and start() == [(narrower, role)]
+    assert role == "code-reader"
+    assert start() == [(narrower, role)]
     cli("session", "revoke", narrower)
     assert start(unattended=True, role="code-reader") == []
-    assert len(start()) == 1 and start(auth=Auth.OAUTH) == []
+    assert len(start()) == 1
+    assert start(auth=Auth.OAUTH) == []
 
 
-def test_the_key_is_typed_unseen(state, stand_in):
-    program, (terminal, seat), shown = stand_in("tunnel-client"), pty.openpty(), b""
+def test_the_key_is_not_echoed_when_it_is_typed(state, stand_in):
+    program = stand_in("tunnel-client")
+    terminal, follower = pty.openpty()
+    shown = b""
     command = [*command_line(), "up", *FREE_PORTS, "--tunnel", "openai", "--tunnel-id", TUNNEL_ID]
-    streams = {"stdin": seat, "stdout": seat, "stderr": seat}
+    streams = {"stdin": follower, "stdout": follower, "stderr": follower}
     with subprocess.Popen(command, env=user_environment(), start_new_session=True, **streams) as process:
-        os.close(seat)
+        os.close(follower)
         try:
             for awaited, typed in ((b"not shown", API_KEY.encode() + b"\n"), (OPENAI_URL.encode(), b"")):
                 while awaited not in shown:
@@ -173,46 +197,62 @@ def test_the_key_is_typed_unseen(state, stand_in):
         finally:
             process.terminate()
     os.close(terminal)
-    assert API_KEY.encode() not in shown and program.starts[0]["environment"]["CONTROL_PLANE_API_KEY"] == API_KEY
+    assert API_KEY.encode() not in shown
+    assert program.starts[0]["environment"]["CONTROL_PLANE_API_KEY"] == API_KEY
 
 
-def test_the_owners_own_tunnel_limits_strangers_and_not_sessions(state):
-    origin = "https://mcp.example.com"
+def test_the_owners_own_tunnel_limits_anonymous_requests_and_not_sessions(state):
+    host = "mcp.example.com"
+    origin = f"https://{host}"
     with serving("--public-url", "HTTPS://mcp.example.com:443/mcp/") as server:
         status = cli("status")
-        assert status["tunnel_url"] == f"{origin}/mcp" and status["tunnel_listener"] in server.output
-        with tls_proxy(origin[8:], status["tunnel_listener"], as_cloudflare) as internet:
-            token = OAuthClient(origin, CHATGPT, internet).sign_in()
+        assert status["tunnel_url"] == f"{origin}/mcp"
+        assert status["tunnel_listener"] in server.output
+        with tls_proxy(host, status["tunnel_listener"], as_cloudflare) as internet:
+            token = OAuthClient(origin, CHATGPT_REDIRECT, internet).sign_in()
             assert internet.get(f"{origin}/health", headers={"origin": "https://other.example"}).status_code == 403
 
-        def ask(path, address, spoofed=0, **headers):
-            headers |= {**HEADERS, "host": origin[8:], "x-forwarded-for": f"10.0.0.{spoofed}, {address}"}
+        def post(path, address, spoofed=0, **headers):
+            headers |= {**HEADERS, "host": host, "x-forwarded-for": f"10.0.0.{spoofed}, {address}"}
             return server.http.post(status["tunnel_listener"] + path, json=PING, headers=headers).status_code
 
         for number, path in enumerate(["/oauth/register", "/mcp", "/t/rmcp_l_guess/mcp"]):
-            assert 429 in (ask(path, f"192.0.2.{number}", spoofed) for spoofed in range(250))
-        assert ask("/mcp", "192.0.2.2", authorization=f"Bearer {token}") == 200
-        assert ask("/oauth/register", "192.0.2.99") == 400
+            assert 429 in (post(path, f"192.0.2.{number}", spoofed) for spoofed in range(250))
+        assert post("/mcp", "192.0.2.2", authorization=f"Bearer {token}") == 200
+        assert post("/oauth/register", "192.0.2.99") == 400
 
 
 def test_a_tunnel_that_stays_disconnected_is_started_again(state, stand_in, monkeypatch):
-    program, supervisor, said = stand_in("cloudflared"), Supervisor(), []
-    minder = monitor.TunnelMinder(supervisor, Cloudflare(), said.append)
+    program = stand_in("cloudflared")
+    supervisor = Supervisor()
+    messages = []
+    tunnel_monitor = monitor.TunnelMonitor(supervisor, Cloudflare(), messages.append)
     [child] = supervisor.children
-    tick = lambda: child.keep_running() or minder()
+
+    def supervise_once():
+        child.keep_running()
+        tunnel_monitor.poll()
+        return supervisor.runtime
+
+    def monitor_stopped_child():
+        tunnel_monitor.poll()
+        return not child.alive
+
     try:
-        eventually(lambda: tick() or supervisor.runtime.working_tunnel_url)
+        eventually(lambda: supervise_once().working_tunnel_url)
         (program.folder / "disconnected").touch()
-        eventually(lambda: tick() or supervisor.runtime.tunnel_state == "down")
-        assert len(program.starts) == 1 and supervisor.runtime.working_tunnel_url is None
+        eventually(lambda: supervise_once().tunnel_state == "down")
+        assert len(program.starts) == 1
+        assert supervisor.runtime.working_tunnel_url is None
         with monkeypatch.context() as patch:
-            patch.setattr("repomcp_site.tunnels.monitor.PATIENCE_S", 0)
-            eventually(lambda: minder() or not child.alive)
+            patch.setattr("repomcp_site.tunnels.monitor.RESTART_AFTER_S", 0)
+            eventually(monitor_stopped_child)
         (program.folder / "disconnected").unlink()
-        eventually(lambda: tick() or supervisor.runtime.working_tunnel_url)
-        assert len(program.starts) == 2 and "last said: connecting" in said[-1]
+        eventually(lambda: supervise_once().working_tunnel_url)
+        assert len(program.starts) == 2
+        assert "last said: connecting" in messages[-1]
     finally:
-        child.wait(1)
+        child.stop(grace_s=1)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +266,8 @@ def test_a_tunnel_that_stays_disconnected_is_started_again(state, stand_in, monk
 )
 def test_what_is_missing_is_named(state, stand_in, options, status, words):
     done = run("up", *FREE_PORTS, *options.split(), PATH=str(stand_in("tunnel-client").folder), COLUMNS="200")
-    assert (done.returncode, done.stdout) == (status, "") and words in done.stderr
+    assert (done.returncode, done.stdout) == (status, "")
+    assert words in done.stderr
 
 
 @pytest.mark.parametrize("url", ["http://a.example", "https://a.example/path", "https://u:p@a.example", 'https://a"b'])

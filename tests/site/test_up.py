@@ -16,6 +16,7 @@ from tests.support.servers import FREE_PORTS, cli, is_alive, run, serving, user_
 
 
 def one_line_failure(finished):
+    """Asserts that a command failed with one line on standard error, and returns that line."""
     assert (finished.returncode, finished.stdout, finished.stderr.count("\n")) == (1, "", 1), finished.stderr
     return finished.stderr
 
@@ -42,7 +43,7 @@ def test_the_first_command_sets_up_an_owner_only_folder(tmp_path):
 
 @pytest.mark.slow
 def test_up_serves_restarts_its_children_and_leaves_nothing_when_killed(state, tmp_path):
-    # Our own packages' names, which a child that imported from here would run.
+    # These have the names of our own packages. A child that imported from the working directory would crash.
     repo = Repo.create(tmp_path / "app", {"a.py": "one\n", "repos/__init__.py": "1/0", "sessions/__init__.py": "1/0"})
     edit = {"expected_sha256": sha("one\n"), "request_id": "1", "path": "a.py", "old_text": "one", "new_text": "two"}
     with serving(".", cwd=repo.path) as server:
@@ -52,20 +53,20 @@ def test_up_serves_restarts_its_children_and_leaves_nothing_when_killed(state, t
         assert (cli("status")["mcp_url"], cli("repo", "list")[0]["policy"]) == (server.url, "read-only")
         cli("policy", "set", "app", "coding")
         cli("task", "bind", "app", "work")
-        space = server.agent("developer").open(
-            "app", mode="code", write_grant=cli("grant", "issue", "app", "work")["grant"]
-        )
+        grant = cli("grant", "issue", "app", "work")["grant"]
+        space = server.agent("developer").open("app", mode="code", write_grant=grant)
         assert space.edit_file(**edit).ok
-        (web := server.child("repomcp_site.web")).kill()
+        web = server.child("repomcp_site.web")
+        web.kill()
         eventually(lambda: not is_alive(web))
         assert server.agent().call("service_info").ok
-        family = psutil.Process(server.process.pid).children(recursive=True)
+        descendants = psutil.Process(server.process.pid).children(recursive=True)
         server.process.kill()
-        eventually(lambda: not any(map(is_alive, family)))
+        eventually(lambda: not any(map(is_alive, descendants)))
     assert cli("status")["running"] is False
     with serving(repo.path) as server:
         assert Space(server.agent(token=space.agent.token), space.opened).edit_file(**edit).json["already_applied"]
-        assert [each["policy"] for each in cli("repo", "list")] == ["coding"]
+        assert [repository["policy"] for repository in cli("repo", "list")] == ["coding"]
 
 
 def test_a_terminal_gets_the_admin_link(state):
@@ -79,4 +80,5 @@ def test_a_terminal_gets_the_admin_link(state):
         finally:
             process.terminate()
     os.close(leader)
-    assert f"/{settings.ADMIN_PATH}/sign-in/" in shown.decode() and process.returncode == 0
+    assert f"/{settings.ADMIN_PATH}/sign-in/" in shown.decode()
+    assert process.returncode == 0

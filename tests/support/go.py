@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from repomcp_site.install.runtime import command_line
 from sessions.models import Grant, Session, Workspace
@@ -15,7 +16,7 @@ from tests.support.agents import Space
 from tests.support.programs import eventually
 from tests.support.servers import user_environment
 
-# The real command, killed at the instant when a phase has been saved, or is about to be.
+# The real command, which kills itself just before or after it saves a phase. Its first argument is like "after waiting".
 _KILLED_AT = """
 import os, signal, sys, django
 os.environ["DJANGO_SETTINGS_MODULE"] = "repomcp_site.settings"
@@ -25,12 +26,15 @@ from repomcp_site.cli.main import main
 from sessions.models import Run
 
 moment, _, phase = sys.argv.pop(1).partition(" ")
-die, real = lambda: os.kill(os.getpid(), signal.SIGKILL), Run.update
+real_update = Run.update
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
 
 def update(run, **values):
     if values.get("phase") == phase and moment == "before":
         die()
-    real(run, **values)
+    real_update(run, **values)
     if values.get("phase") == phase:
         transaction.on_commit(die)
 
@@ -39,15 +43,22 @@ main()
 """
 
 
+class Ended(NamedTuple):
+    status: int
+    result: dict | None
+
+
 class Go:
+    """A `repomcp go` process."""
+
     def __init__(self, *arguments, killed_at=None, environment=None):
-        self._said = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self._stderr = tempfile.NamedTemporaryFile()  # noqa: SIM115
         start = [sys.executable, "-P", "-c", _KILLED_AT, killed_at] if killed_at else command_line()
         self.process = subprocess.Popen(
             [*start, "go", *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=self._said,
+            stderr=self._stderr,
             env={**(environment or user_environment()), "REPOMCP_HOME": os.environ["REPOMCP_HOME"]},
         )
         # A test that fails must not leave it waiting.
@@ -55,7 +66,8 @@ class Go:
 
     @property
     def said(self):
-        return Path(self._said.name).read_text()
+        """Its standard error so far."""
+        return Path(self._stderr.name).read_text()
 
     def wait_until_waiting(self):
         eventually(lambda: "Waiting up to" in self.said or self.process.poll() is not None, 60)
@@ -63,13 +75,15 @@ class Go:
         return self
 
     def end(self):
-        """The exit status, and the one line of output."""
+        """Waits for the process, and returns its exit status and JSON result."""
         output, _ = self.process.communicate(timeout=120)
-        assert "Traceback" not in self.said and output.count(b"\n") <= 1, self.said
-        return self.process.returncode, output and json.loads(output)
+        assert "Traceback" not in self.said, self.said
+        assert output.count(b"\n") <= 1, self.said
+        return Ended(self.process.returncode, json.loads(output) if output else None)
 
 
 def request(request_id, repo, kind, folder, text="Look at it."):
+    """Writes a prompt file, and returns the arguments of `go` for a new run."""
     (folder / "prompt.md").write_text(text)
     return [
         "--request-id",
@@ -84,11 +98,13 @@ def request(request_id, repo, kind, folder, text="Look at it."):
 
 
 def opening_in(prompt):
+    """Returns the arguments of workspace_open that a run's prompt gives."""
     [line] = re.findall(r'^\{"repository".*\}$', prompt, re.MULTILINE)
     return json.loads(line)
 
 
 def do_the_job(agent, opening, summary="All is well."):
+    """Acts as the model: opens the workspace, edits a.py in a code run, and calls finish."""
     space = Space(agent, agent.call("workspace_open", **opening).json)
     if opening["mode"] == "code":
         assert space.edit("a.py", "one", "two").ok
@@ -97,11 +113,13 @@ def do_the_job(agent, opening, summary="All is well."):
 
 
 def live_access(repo):
+    """Returns the grants, link sessions and code workspaces that still reach this repository."""
     links = Session.objects.active().filter(only_repository=repo.record)
     writers = Workspace.objects.live().filter(repository=repo.record, mode="code")
     return [*Grant.objects.usable().filter(task__repository=repo.record), *links, *writers]
 
 
 def on_a_branch(repo):
+    """Makes a commit to review on a new branch, and returns its id."""
     repo.git("switch", "-qc", "feature")
     return repo.commit({"b.py": "added = True\n"})

@@ -16,14 +16,16 @@ from tests.support.stand_ins import http_stand_in
 TUNNEL_ID = "tunnel_" + "0123456789abcdef" * 2
 API_KEY = "runtime-" + "key-for-tests"
 
-# It answers as the real programs' health servers do. A test steers it through files beside it.
+# It answers as the real programs' health servers do. A test controls it with the files "hostname" and "disconnected"
+# in its folder, and it records to "starts" and "requests" there.
 _PROGRAM = """\
 import json, os, sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-folder, arguments = Path(__file__).parent, sys.argv[1:]
-after = lambda flag: arguments[arguments.index(flag) + 1]
+folder = Path(__file__).parent
+arguments = sys.argv[1:]
+option = lambda flag: arguments[arguments.index(flag) + 1]
 hostname = (folder / "hostname").read_text()
 print("connecting with", os.environ.get("CONTROL_PLANE_API_KEY"), "\\x1b[31m", flush=True)
 
@@ -35,13 +37,13 @@ class Health(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps({"hostname": hostname}, separators=(",", ":")).encode())
 
     def log_message(self, *_):
-        with (folder / "asked").open("a") as asked:
-            asked.write(self.path + "\\n")
+        with (folder / "requests").open("a") as requests:
+            requests.write(self.path + "\\n")
 
-host, port = after("--metrics" if "--metrics" in arguments else "--health.listen-addr").split(":")
+host, port = option("--metrics" if "--metrics" in arguments else "--health.listen-addr").split(":")
 server = HTTPServer((host, int(port)), Health)
 if "--health.url-file" in arguments:
-    Path(after("--health.url-file")).write_text(f"http://{host}:{server.server_port}")
+    Path(option("--health.url-file")).write_text(f"http://{host}:{server.server_port}")
 with (folder / "starts").open("a") as starts:
     starts.write(json.dumps({"pid": os.getpid(), "arguments": arguments, "environment": dict(os.environ)}) + "\\n")
 server.serve_forever()
@@ -49,6 +51,8 @@ server.serve_forever()
 
 
 class StandInProgram:
+    """Installs an executable in `folder` that stands in for cloudflared or tunnel-client."""
+
     def __init__(self, folder, name, hostname="first-name.trycloudflare.com"):
         self.folder = Path(folder)
         self.folder.mkdir(exist_ok=True)
@@ -61,15 +65,17 @@ class StandInProgram:
 
     @property
     def starts(self):
+        """The pid, arguments and environment of each start so far."""
         return list(map(json.loads, self.lines("starts")))
 
     def option(self, flag):
+        """Returns a flag's value at the latest start."""
         arguments = self.starts[-1]["arguments"]
         return arguments[arguments.index(flag) + 1]
 
 
 class _ToProxy(httpx2.HTTPTransport):
-    """As if the public name resolved to the proxy. The certificate is checked against that name."""
+    """Sends every request to the proxy, and checks the certificate against the URL's public name."""
 
     def __init__(self, port, authority):
         super().__init__(verify=ssl.create_default_context(cadata=authority.cert_pem.bytes().decode()))
@@ -86,8 +92,12 @@ class _ToProxy(httpx2.HTTPTransport):
 
 @contextmanager
 def tls_proxy(name, listener, rewrite):
-    """Gives a client of https://name. `rewrite(path, headers)` makes them what the tunnel would. It never streams."""
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    """Yields a client whose requests to https://name reach the listener through a proxy that does not stream.
+
+    `rewrite(path, headers)` returns the path and headers as the tunnel would forward them.
+    """
+    authority = trustme.CA()
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert(name).configure_cert(tls)
 
     def forward(request):
@@ -96,15 +106,10 @@ def tls_proxy(name, listener, rewrite):
             origin.request(request.command, path, request.body, headers)
             answer = origin.getresponse()
             assert "event-stream" not in answer.getheader("content-type", "")
-            return (
-                answer.status,
-                answer.read(),
-                {
-                    name.lower(): value
-                    for name, value in answer.getheaders()
-                    if name.lower() not in ("transfer-encoding", "connection")
-                },
-            )
+            answer_headers = {name.lower(): value for name, value in answer.getheaders()}
+            for hop_by_hop in ("transfer-encoding", "connection"):
+                answer_headers.pop(hop_by_hop, None)
+            return answer.status, answer.read(), answer_headers
 
     with (
         http_stand_in(forward, tls) as proxy,
@@ -114,6 +119,7 @@ def tls_proxy(name, listener, rewrite):
 
 
 def as_cloudflare(path, headers):
+    """Adds Cloudflare's headers. A test chooses the client's address with the header x-test-address."""
     address = headers.pop("x-test-address", "203.0.113.7")
     forwarded = ", ".join(filter(None, (headers.get("x-forwarded-for"), address)))
     edge = {"cf-connecting-ip": address, "cf-ray": "1-AMS", "cdn-loop": "cloudflare", "x-forwarded-proto": "https"}
@@ -121,7 +127,7 @@ def as_cloudflare(path, headers):
 
 
 def as_openai(program):
-    """Its requests look local, and carry the static header unless the connector sent its own."""
+    """Returns a rewrite that makes requests look local, and adds the static header unless the client sent its own."""
 
     def rewrite(path, headers):
         static = {}

@@ -1,4 +1,4 @@
-"""One tab of a running Chrome, over the DevTools protocol."""
+"""A minimal client of the DevTools protocol, for the Chrome that the owner runs."""
 
 import itertools
 import json
@@ -15,53 +15,69 @@ from websockets.sync.client import ClientConnection, connect
 
 from repomcp_site.go.driver import Failure
 
-_PATIENCE_S = 20
+_TIMEOUT_S = 20
 
 
 class ProtocolError(Failure):
+    """Chrome answered a command with an error."""
+
     def __init__(self, reason: str) -> None:
         super().__init__("UI_TAB_LOST", f"The tab does not respond ({reason[:200]}).")
 
 
 class Chrome:
+    """A connection to the browser. A tab is named by its target id."""
+
     def __init__(self, connection: ClientConnection) -> None:
-        self._connection, self._numbers = connection, itertools.count(1)
+        self._connection = connection
+        self._message_ids = itertools.count(1)
 
     def call(self, method: str, session: str = "", /, **params: Any) -> Any:
-        number = next(self._numbers)
-        message = {"id": number, "method": method, "params": params, **({"sessionId": session} if session else {})}
+        """Sends a command and returns its result. It goes to a tab if `session` is given, or else to the browser."""
+        message_id = next(self._message_ids)
+        message = {"id": message_id, "method": method, "params": params}
+        if session:
+            message["sessionId"] = session
         try:
             self._connection.send(json.dumps(message))
-            while (answer := json.loads(self._connection.recv(_PATIENCE_S))).get("id") != number:
-                pass
+            reply = self._receive_reply(message_id)
         except (OSError, WebSocketException):
             raise Failure("CHROME_UNREACHABLE", "Chrome stopped answering.") from None
-        if "error" in answer:
-            raise ProtocolError(answer["error"]["message"])
-        return answer["result"]
+        if "error" in reply:
+            raise ProtocolError(reply["error"]["message"])
+        return reply["result"]
 
     def open_tab(self, url: str) -> str:
         return str(self.call("Target.createTarget", url=url)["targetId"])
 
     def has_tab(self, tab: str) -> bool:
-        return any(each["targetId"] == tab for each in self.call("Target.getTargets")["targetInfos"])
+        return any(target["targetId"] == tab for target in self.call("Target.getTargets")["targetInfos"])
 
     def attach(self, tab: str) -> str:
+        """Returns a session id with which `call` reaches this tab."""
         return str(self.call("Target.attachToTarget", targetId=tab, flatten=True)["sessionId"])
 
     def close_tab(self, tab: str) -> None:
         if self.has_tab(tab):
             self.call("Target.closeTarget", targetId=tab)
 
+    def _receive_reply(self, message_id: int) -> Any:
+        # Chrome also sends events, which are skipped.
+        while True:
+            message = json.loads(self._connection.recv(_TIMEOUT_S))
+            if message.get("id") == message_id:
+                return message
+
 
 @contextmanager
 def running_chrome() -> Iterator[Chrome]:
+    """Connects to Chrome's debugging port on loopback. Raises a Failure if no Chrome answers there."""
     url = os.environ.get("REPOMCP_CHROME_URL", "").rstrip("/") or "http://127.0.0.1:9222"
     if not re.fullmatch(r"http://(127\.0\.0\.1|localhost):\d{1,5}", url):
         raise Failure("INVALID_ARGUMENT", "REPOMCP_CHROME_URL must look like http://127.0.0.1:9222.")
     try:
-        about = httpx2.get(f"{url}/json/version", trust_env=False, verify=False, timeout=_PATIENCE_S).json()
-        address = f"ws://{urlsplit(url).netloc}{urlsplit(about['webSocketDebuggerUrl']).path}"
+        version = httpx2.get(f"{url}/json/version", trust_env=False, verify=False, timeout=_TIMEOUT_S).json()
+        address = f"ws://{urlsplit(url).netloc}{urlsplit(version['webSocketDebuggerUrl']).path}"
         connection = connect(address, proxy=None, max_size=None, ping_interval=None)
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, KeyError, TypeError, WebSocketException):
         remedy = "Start it yourself with --remote-debugging-port and a --user-data-dir of its own, and sign in."

@@ -1,4 +1,4 @@
-"""ChatGPT's page, as far as the selectors describe it. Only yes, no, a place and the address ever leave the page."""
+"""Operates ChatGPT's page. It reads only the URL and the positions of elements, never the text of a chat."""
 
 import json
 import os
@@ -13,17 +13,24 @@ from urllib.parse import urlsplit
 from repomcp_site.go.chatgpt.devtools import Chrome, ProtocolError
 from repomcp_site.go.driver import Failure
 
-PATIENCE_S = 20
+TIMEOUT_S = 20
+_POLL_INTERVAL_S = 0.1
 
-# The middle of the first visible, enabled match whose first line is the label, or whose text holds the part.
-_FIND = """(selector, label, part) => {
-  const text = each => (each.value && each.tagName === "TEXTAREA" ? each.value : each.innerText).trim();
-  const found = [...document.querySelectorAll(selector)].find(each => each.getClientRects().length && !each.disabled
-    && (!label || text(each).split("\\n")[0].trim().toLowerCase() === label.toLowerCase())
-    && text(each).toLowerCase().includes(part.toLowerCase()));
-  found?.scrollIntoView({block: "nearest"});
-  const box = found?.getBoundingClientRect();
-  return box && {x: box.x + box.width / 2, y: box.y + box.height / 2};
+# Returns the centre of the first visible, enabled element that matches, after scrolling it into view.
+_LOCATE_SCRIPT = """(selector, label, containing) => {
+  const textOf = element => {
+    const text = element.value && element.tagName === "TEXTAREA" ? element.value : element.innerText;
+    return text.trim().toLowerCase();
+  };
+  const isUsable = element => element.getClientRects().length && !element.disabled;
+  const hasLabel = element => !label || textOf(element).split("\\n")[0].trim() === label.toLowerCase();
+  const hasText = element => textOf(element).includes(containing.toLowerCase());
+  const candidates = [...document.querySelectorAll(selector)];
+  const match = candidates.find(element => isUsable(element) && hasLabel(element) && hasText(element));
+  if (!match) return null;
+  match.scrollIntoView({block: "nearest"});
+  const box = match.getBoundingClientRect();
+  return {x: box.x + box.width / 2, y: box.y + box.height / 2};
 }"""
 
 
@@ -32,91 +39,125 @@ def site_url() -> str:
 
 
 def load_selectors() -> dict[str, str]:
+    """Returns the built-in selectors, with any overrides from the file that REPOMCP_CHATGPT_SELECTORS names."""
     selectors: dict[str, str] = tomllib.loads(Path(__file__).with_name("selectors.toml").read_text())
-    if named := os.environ.get("REPOMCP_CHATGPT_SELECTORS"):
-        try:
-            own = tomllib.loads(Path(named).read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise Failure("INVALID_ARGUMENT", f"REPOMCP_CHATGPT_SELECTORS can't be read ({error}).") from None
-        if wrong := [name for name, value in own.items() if name not in selectors or not isinstance(value, str)]:
-            raise Failure("INVALID_ARGUMENT", f"{wrong[0]} is no selector. They are: {', '.join(selectors)}.")
-        selectors |= own
-    return selectors
+    overrides_path = os.environ.get("REPOMCP_CHATGPT_SELECTORS")
+    if not overrides_path:
+        return selectors
+    try:
+        overrides = tomllib.loads(Path(overrides_path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise Failure("INVALID_ARGUMENT", f"REPOMCP_CHATGPT_SELECTORS can't be read ({error}).") from None
+    for name, value in overrides.items():
+        if name not in selectors or not isinstance(value, str):
+            problem = f"{name} in REPOMCP_CHATGPT_SELECTORS is unknown, or its value is not a string."
+            raise Failure("INVALID_ARGUMENT", f"{problem} The selectors are: {', '.join(selectors)}.")
+    return selectors | overrides
 
 
 class Page:
-    def __init__(self, chrome: Chrome, tab: str) -> None:
-        self.selectors, self._chrome, self._session = load_selectors(), chrome, chrome.attach(tab)
+    """ChatGPT in one tab. An element is named by its key in selectors.toml.
 
-    def await_composer(self) -> None:
-        self.require(lambda: self._is_usable() and self.has("composer"), "UI_COMPOSER", "has no composer")
+    A step that the page does not complete in time raises a Failure whose code starts with UI_.
+    """
+
+    def __init__(self, chrome: Chrome, tab: str) -> None:
+        self.selectors = load_selectors()
+        self._chrome = chrome
+        self._session = chrome.attach(tab)
+
+    def wait_for_composer(self) -> None:
+        """Waits for the box in which a prompt is typed."""
+        self.wait_for(lambda: self._is_ready() and self.locate("composer"), "UI_COMPOSER", "has no composer")
 
     def attach_connector(self, name: str) -> None:
+        """Picks a connector from the tools menu, or from its More submenu."""
         self.click("tools_menu", "UI_CONNECTOR")
         more = self.selectors["more_label"]
-        self.require(
-            lambda: self.has("menu_item", name) or self.has("menu_item", more), "UI_CONNECTOR", f"has no {name}"
+        self.wait_for(
+            lambda: self.locate("menu_item", name) or self.locate("menu_item", more), "UI_CONNECTOR", f"has no {name}"
         )
-        if not self.has("menu_item", name):
+        if not self.locate("menu_item", name):
             self.click("menu_item", "UI_CONNECTOR", more)
         self.click("menu_item", "UI_CONNECTOR", name)
-        self.require(lambda: self.has("attached_connector", name), "UI_CONNECTOR", f"does not show {name} as attached")
+        problem = f"does not show {name} as attached"
+        self.wait_for(lambda: self.locate("attached_connector", name), "UI_CONNECTOR", problem)
 
     def pick_effort(self, label: str) -> None:
         self.click("effort_menu", "UI_EFFORT")
         self.click("menu_item", "UI_EFFORT", label)
-        self.require(lambda: self.has("effort_menu", part=label), "UI_EFFORT", f"does not show the effort {label}")
+        problem = f"does not show the effort {label}"
+        self.wait_for(lambda: self.locate("effort_menu", containing=label), "UI_EFFORT", problem)
 
-    def type(self, text: str, mark: str) -> None:
+    def type_prompt(self, prompt: str, marker: str) -> None:
+        """Types the prompt without sending it. `marker` is a part of it that shows that it has arrived."""
         self.click("composer", "UI_COMPOSER")
-        self._chrome.call("Input.insertText", self._session, text=text)
-        self.require(lambda: self.has("composer", part=mark), "UI_COMPOSER", "did not take the prompt")
-        self.require(lambda: self.has("send"), "UI_SEND", "has no send button")
+        self._chrome.call("Input.insertText", self._session, text=prompt)
+        self.wait_for(lambda: self.locate("composer", containing=marker), "UI_COMPOSER", "did not take the prompt")
+        self.wait_for(lambda: self.locate("send"), "UI_SEND", "has no send button")
 
-    def chat_with(self, mark: str) -> str | None:
-        """The address of the chat that is showing, if it began with our prompt."""
-        ours = self.selectors["chat_path"] in urlsplit(address := self.address()).path
-        return address if ours and self.has("own_message", part=mark) else None
+    def chat_url(self, marker: str) -> str | None:
+        """Returns the page's URL if it shows a chat in which a user's message contains the marker."""
+        url = self.url()
+        is_chat = self.selectors["chat_path"] in urlsplit(url).path
+        return url if is_chat and self.locate("own_message", containing=marker) else None
 
     def archive(self) -> None:
-        address = self.address()
+        """Archives the chat that is showing."""
+        chat_url = self.url()
         self.click("chat_menu", "UI_ARCHIVE")
         self.click("menu_item", "UI_ARCHIVE", self.selectors["archive_label"])
-        self.require(lambda: self.address() not in ("", address), "UI_ARCHIVE", "did not archive the chat")
+        self.wait_for(lambda: self.url() not in ("", chat_url), "UI_ARCHIVE", "did not archive the chat")
 
-    def address(self) -> str:
+    def url(self) -> str:
+        """Returns the page's URL, or an empty string during a navigation."""
         return str(self._evaluate("location.href") or "")
 
-    def has(self, name: str, label: str = "", part: str = "") -> Any:
-        return self._evaluate(f"({_FIND})(...{json.dumps([self.selectors[name], label, part])})")
+    def locate(self, element: str, label: str = "", containing: str = "") -> dict[str, float] | None:
+        """Returns the x and y of an element's centre, or None if it is not showing.
 
-    def click(self, name: str, code: str, label: str = "") -> None:
-        place = self.require(lambda: self._is_usable() and self.has(name, label), code, f"has no {label or name}")
-        for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
-            button = {} if kind == "mouseMoved" else {"button": "left", "clickCount": 1}
-            self._chrome.call("Input.dispatchMouseEvent", self._session, type=kind, **place, **button)
+        The first line of its text must equal `label`, if given, and its text must include `containing`. Case is
+        ignored.
+        """
+        arguments = json.dumps([self.selectors[element], label, containing])
+        position: dict[str, float] | None = self._evaluate(f"({_LOCATE_SCRIPT})(...{arguments})")
+        return position
 
-    def require(self, look: Callable[[], Any], code: str, problem: str) -> Any:
-        deadline = time.monotonic() + PATIENCE_S
-        while not (found := look()):
+    def click(self, element: str, failure_code: str, label: str = "") -> None:
+        """Waits for an element, and clicks it with the mouse."""
+        problem = f"has no {label or element}"
+        position = self.wait_for(lambda: self._is_ready() and self.locate(element, label), failure_code, problem)
+        self._mouse_event("mouseMoved", **position)
+        self._mouse_event("mousePressed", **position, button="left", clickCount=1)
+        self._mouse_event("mouseReleased", **position, button="left", clickCount=1)
+
+    def wait_for(self, condition: Callable[[], Any], failure_code: str, problem: str) -> Any:
+        """Polls until the condition gives a true value, and returns it. `problem` completes "ChatGPT's page ..."."""
+        deadline = time.monotonic() + TIMEOUT_S
+        while not (value := condition()):
             if time.monotonic() > deadline:
-                raise Failure(code, f"ChatGPT's page {problem}. Check that name, or the selectors with go probe.")
-            time.sleep(0.1)
-        return found
+                remedy = "Check that name, or the selectors with go probe."
+                raise Failure(failure_code, f"ChatGPT's page {problem}. {remedy}")
+            time.sleep(_POLL_INTERVAL_S)
+        return value
 
-    def _is_usable(self) -> bool:
-        """False while it loads. Where a person is needed, it stops."""
-        if not (address := self.address()).startswith("http"):
+    def _is_ready(self) -> bool:
+        """Returns False while the page loads. Raises a Failure if it needs a person, for a challenge or a sign-in."""
+        url = self.url()
+        if not url.startswith("http"):
             return False
-        if self.has("challenge"):
+        if self.locate("challenge"):
             raise Failure("UI_CHALLENGE", "ChatGPT shows a challenge. Answer it yourself in that Chrome.")
-        if self.has("login") or urlsplit(address).netloc != urlsplit(site_url()).netloc:
+        if self.locate("login") or urlsplit(url).netloc != urlsplit(site_url()).netloc:
             raise Failure("UI_LOGIN", "ChatGPT asks for a sign-in. Sign in yourself in that Chrome.")
         return True
 
+    def _mouse_event(self, event_type: str, **params: Any) -> None:
+        self._chrome.call("Input.dispatchMouseEvent", self._session, type=event_type, **params)
+
     def _evaluate(self, expression: str) -> Any:
-        # It fails while the page is between two documents.
+        """Returns the value of a JavaScript expression, or None if it throws or the page is navigating."""
         with suppress(ProtocolError):
-            answer = self._chrome.call("Runtime.evaluate", self._session, expression=expression, returnByValue=True)
-            return None if "exceptionDetails" in answer else answer["result"].get("value")
+            reply = self._chrome.call("Runtime.evaluate", self._session, expression=expression, returnByValue=True)
+            return None if "exceptionDetails" in reply else reply["result"].get("value")
         return None
