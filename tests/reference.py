@@ -6,74 +6,108 @@ from pathlib import Path
 import django
 
 DOCS = Path(__file__).parents[1] / "docs"
-MARK = "<!-- Generated from here on. -->\n"
+GENERATED_MARKER = "<!-- Generated from here on. -->\n"
 
 
 def leaf_commands():
+    """Returns every command that can be run, by its full name, such as "repo add"."""
     import typer.main
 
     from repomcp_site.cli.app import app
 
-    def walk(name, command):
-        children = getattr(command, "commands", {})
-        yield from [(name, command)] if name and (not children or command.invoke_without_command) else []
-        for child_name, child in children.items():
-            yield from walk(f"{name} {child_name}".strip(), child)
+    return dict(_walk_commands("", typer.main.get_command(app)))
 
-    return dict(walk("", typer.main.get_command(app)))
+
+def _walk_commands(name, command):
+    subcommands = getattr(command, "commands", {})
+    if name and (not subcommands or command.invoke_without_command):
+        yield name, command
+    for subcommand_name, subcommand in subcommands.items():
+        yield from _walk_commands(f"{name} {subcommand_name}".strip(), subcommand)
 
 
 def commands_page():
     rows = ["", "| Command | Does |", "|---|---|"]
     for name, command in leaf_commands().items():
-        shown = [each for each in command.params if each.name != "as_json" and not getattr(each, "hidden", False)]
-        words = [_usage(each) for each in shown]
-        words = [
-            word if each.required or word.startswith("[") else f"[{word}]"
-            for word, each in zip(words, shown, strict=True)
-        ]
+        words = [_usage(parameter) for parameter in command.params if _is_listed(parameter)]
         usage = " ".join([name, *words]).replace("|", "\\|")
         rows.append(f"| `{usage}` | {' '.join(command.help.split())} |")
     return "\n".join(rows) + "\n"
 
 
+def _is_listed(parameter):
+    # The page explains --json once, for all commands.
+    return parameter.name != "as_json" and not getattr(parameter, "hidden", False)
+
+
 def _usage(parameter):
-    value = "|".join(getattr(parameter.type, "choices", ())) or parameter.metavar or parameter.name.upper()
+    """Returns a parameter as a usage line shows it, such as "[--port PORT]"."""
     if parameter.param_type_name != "option":
-        return value
-    return parameter.opts[0] if parameter.is_flag else f"{parameter.opts[0]} {value}"
+        usage = _placeholder(parameter)
+    elif parameter.is_flag:
+        usage = parameter.opts[0]
+    else:
+        usage = f"{parameter.opts[0]} {_placeholder(parameter)}"
+    return usage if parameter.required or usage.startswith("[") else f"[{usage}]"
+
+
+def _placeholder(parameter):
+    if choices := getattr(parameter.type, "choices", ()):
+        return "|".join(choices)
+    return parameter.metavar or parameter.name.upper()
 
 
 def tools_page():
     from mcpapi.catalog import TOOLS
 
-    parts = []
-    for tool in TOOLS.values():
-        needs = [f"`{tool.permission}`"] * bool(tool.permission) + ["*workspace*"] * tool.needs_workspace
-        parts += [f"\n## {tool.name}\n\n{tool.listing.description}" + f" ({', '.join(needs)})" * bool(needs) + "\n"]
-        if rows := list(_argument_rows(tool.schema)):
-            parts += ["\n| Argument | Type | |\n|---|---|---|\n", *rows]
-    return "".join(parts)
+    return "".join(_tool_section(tool) for tool in TOOLS.values())
 
 
-def _argument_rows(schema, prefix=""):
-    for name, each in schema["properties"].items():
-        if name != "workspace_token":
-            kind = ", ".join(f"`{value}`" for value in each["enum"]) if "enum" in each else each["type"]
-            most = each.get("maximum", each.get("maxItems"))
-            notes = [
-                each.get("description"),
-                each.get("minimum", 0) > 1 and f"At least {each['minimum']}.",
-                most and f"At most {most:,.0f}.",
-                "default" in each and f"Default {str(each['default']).lower()}.",
-            ]
-            yield f"| `{prefix}{name}{'' if name in schema.get('required', ()) else '?'}` | {kind} | {' '.join(filter(None, notes))} |\n"
-            yield from _argument_rows(each["items"], f"{name}[].") if "properties" in each.get("items", ()) else ()
+def _tool_section(tool):
+    requirements = []
+    if tool.permission:
+        requirements.append(f"`{tool.permission}`")
+    if tool.needs_workspace:
+        requirements.append("*workspace*")
+    description = tool.listing.description
+    if requirements:
+        description += f" ({', '.join(requirements)})"
+
+    section = f"\n## {tool.name}\n\n{description}\n"
+    if rows := "".join(_argument_rows(tool.schema)):
+        section += f"\n| Argument | Type | |\n|---|---|---|\n{rows}"
+    return section
+
+
+def _argument_rows(parent_schema, prefix=""):
+    for name, schema in parent_schema["properties"].items():
+        if name == "workspace_token":
+            continue
+        optional_mark = "" if name in parent_schema.get("required", ()) else "?"
+        type_text = ", ".join(f"`{choice}`" for choice in schema["enum"]) if "enum" in schema else schema["type"]
+        yield f"| `{prefix}{name}{optional_mark}` | {type_text} | {' '.join(_argument_notes(schema))} |\n"
+        if "properties" in schema.get("items", ()):
+            yield from _argument_rows(schema["items"], f"{name}[].")
+
+
+def _argument_notes(schema):
+    if description := schema.get("description"):
+        yield description
+    if schema.get("minimum", 0) > 1:
+        yield f"At least {schema['minimum']}."
+    if maximum := schema.get("maximum", schema.get("maxItems")):
+        yield f"At most {maximum:,.0f}."
+    if "default" in schema:
+        yield f"Default {str(schema['default']).lower()}."
 
 
 def current_pages():
-    pages = {DOCS / "commands.md": commands_page(), DOCS / "tools.md": tools_page()}
-    return {path: path.read_text().partition(MARK)[0] + MARK + generated for path, generated in pages.items()}
+    """Returns the text that each generated page should have, by its path."""
+    pages = {}
+    for path, generated in ((DOCS / "commands.md", commands_page()), (DOCS / "tools.md", tools_page())):
+        introduction, _, _ = path.read_text().partition(GENERATED_MARKER)
+        pages[path] = introduction + GENERATED_MARKER + generated
+    return pages
 
 
 if __name__ == "__main__":

@@ -1,1 +1,4 @@
-"""What each release promised and stored. `python -m tests.releases` adds today's; never change an earlier one."""
+"""Snapshots of each release: its public interface, and a state folder that it wrote.
+
+`python -m tests.releases` saves the snapshot of the current version. Never edit a saved one.
+"""

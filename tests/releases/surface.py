@@ -1,67 +1,126 @@
-"""The names that programs are written against, as a flat set of promises."""
+"""A release's public interface, as a flat dictionary of promises.
+
+A key names one thing that programs rely on, such as "tool grep limit maximum". Its value is a limit, a default,
+a hash, "required", "optional", or "offered" for something that only has to exist.
+"""
 
 import hashlib
-import re
+import json
 from pathlib import Path
 
 from mcpapi.catalog import TOOLS
 from mcpapi.transport.prompts import PROMPTS
 from tests.reference import leaf_commands
+from tests.releases.environment import setting_promises
+from tests.releases.names import name_promises
+from tests.releases.routes import route_promises
 
-_LIMITS = ("minimum", "maximum", "minItems", "maxItems", "maxLength")
 CLONE = Path(__file__).parents[2]
+_UPPER_LIMITS = ("maximum", "maxItems", "maxLength")
+_LOWER_LIMITS = ("minimum", "minItems")
+_LIMITS = (*_UPPER_LIMITS, *_LOWER_LIMITS)
 
 
 def surface():
-    promises = {f"prompt {name}": "offered" for name in PROMPTS}
-    promises |= {f"prompt {name} {each}": "optional" for name in PROMPTS for each in PROMPTS[name].argument_names}
-    for name, tool in TOOLS.items():
-        promises |= {f"tool {name}": str(tool.permission), **dict(_arguments(f"tool {name}", tool.schema))}
-        for key, each in tool.arguments.model_json_schema()["properties"].items():
-            if length := each.get("anyOf", [each])[0].get("maxLength"):
-                promises[f"tool {name} {key} maxLength"] = length
-    for name, command in leaf_commands().items():
-        promises |= {f"command {name}": "offered", **dict(_options(f"command {name}", command.params))}
-    # test_docs holds this list equal to what the code reads.
-    settings = re.findall(r"^\| `(REPOMCP_\w+)`", (CLONE / "docs/commands.md").read_text(), re.MULTILINE)
-    promises |= {f"setting {name}": "offered" for name in settings}
-    migrations = sorted(CLONE.glob("*/migrations/0*.py"))
-    return promises | {
-        f"migration {path.relative_to(CLONE)}": hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-        for path in migrations
+    """Returns the promises of the current code. It starts a server and a worker on the current state folder."""
+    return {
+        **dict(_prompt_promises()),
+        **dict(_tool_promises()),
+        **dict(_command_promises()),
+        **dict(_migration_promises()),
+        **dict(setting_promises()),
+        **dict(name_promises()),
+        **dict(route_promises()),
     }
 
 
-def broken(then, now):
-    """Adding, making optional and widening a range break nothing. A new limit or required argument does."""
-
-    def kept(name, old):
-        if name.endswith(("maximum", "maxItems", "maxLength")):
-            return now.get(name, old) >= old
-        if name.endswith(("minimum", "minItems")):
-            return now.get(name, old) <= old
-        return now.get(name) == old or (old, now.get(name)) == ("required", "optional")
-
-    def is_demand(name):
-        return (now[name] == "required" or name.endswith(_LIMITS)) and name.rpartition(" ")[0] in then
-
-    return [*(name for name, old in then.items() if not kept(name, old)), *filter(is_demand, now.keys() - then.keys())]
+def saved_surface(release):
+    """Returns the promises in a release's folder. A saved file is never edited, so additions have their own file."""
+    promises = {}
+    for path in sorted(release.glob("surface*.json")):
+        promises |= json.loads(path.read_text())
+    return promises
 
 
-def _arguments(owner, schema):
-    for key, each in schema.get("properties", {}).items():
-        yield (name := f"{owner} {key}"), "required" if key in schema.get("required", ()) else "optional"
-        facts = ("type", "default", *_LIMITS)
-        yield from ((f"{name} {fact}", each[fact]) for fact in facts if fact in each)
-        yield from ((f"{name} ={value}", "offered") for value in each.get("enum", ()))
-        yield from _arguments(name, each.get("items", {}))
+def broken_promises(released, current):
+    """Returns the keys of the changes that would break a program written against `released`.
+
+    Adding something, making it optional and widening a range break nothing. A new limit or required argument does.
+    """
+    changed = [key for key, value in released.items() if not _is_kept(key, value, current)]
+    added = sorted(current.keys() - released.keys())
+    return changed + [key for key in added if _is_new_restriction(key, current[key], released)]
 
 
-def _options(owner, parameters):
-    places = iter(range(1, 99))
-    for each in parameters:
-        for spelling in each.opts if each.param_type_name == "option" else [f"#{next(places)}"]:
-            yield (name := f"{owner} {spelling}"), "required" if each.required else "optional"
-            yield f"{name} takes", "nothing" if getattr(each, "is_flag", False) else "a value"
-            yield from [(f"{name} default", str(each.default))] * bool(each.default)
-            yield from ((f"{name} ={value}", "offered") for value in getattr(each.type, "choices", ()))
+def _is_kept(key, released_value, current):
+    if key.endswith(_UPPER_LIMITS):
+        return key not in current or current[key] >= released_value
+    if key.endswith(_LOWER_LIMITS):
+        return key not in current or current[key] <= released_value
+    if released_value == "required":
+        return current.get(key) in ("required", "optional")
+    return current.get(key) == released_value
+
+
+def _is_new_restriction(key, value, released):
+    parent_key, _, _ = key.rpartition(" ")
+    return parent_key in released and (value == "required" or key.endswith(_LIMITS))
+
+
+def _prompt_promises():
+    for name, prompt in PROMPTS.items():
+        yield f"prompt {name}", "offered"
+        for argument in prompt.argument_names:
+            yield f"prompt {name} {argument}", "optional"
+
+
+def _tool_promises():
+    for name, tool in TOOLS.items():
+        yield f"tool {name}", str(tool.permission)
+        yield from _argument_promises(f"tool {name}", tool.schema)
+        # The published schema leaves length limits out, so these come from the model that validates the arguments.
+        for argument, schema in tool.arguments.model_json_schema()["properties"].items():
+            non_null_schema = schema.get("anyOf", [schema])[0]
+            if max_length := non_null_schema.get("maxLength"):
+                yield f"tool {name} {argument} maxLength", max_length
+
+
+def _argument_promises(parent_key, parent_schema):
+    required = parent_schema.get("required", ())
+    for argument, schema in parent_schema.get("properties", {}).items():
+        key = f"{parent_key} {argument}"
+        yield key, "required" if argument in required else "optional"
+        for keyword in ("type", "default", *_LIMITS):
+            if keyword in schema:
+                yield f"{key} {keyword}", schema[keyword]
+        for choice in schema.get("enum", ()):
+            yield f"{key} ={choice}", "offered"
+        yield from _argument_promises(key, schema.get("items", {}))
+
+
+def _command_promises():
+    for name, command in leaf_commands().items():
+        yield f"command {name}", "offered"
+        position = 0
+        for parameter in command.params:
+            if parameter.param_type_name == "option":
+                labels = parameter.opts
+            else:
+                position += 1
+                labels = [f"#{position}"]
+            for label in labels:
+                yield from _parameter_promises(f"command {name} {label}", parameter)
+
+
+def _parameter_promises(key, parameter):
+    yield key, "required" if parameter.required else "optional"
+    yield f"{key} takes", "nothing" if getattr(parameter, "is_flag", False) else "a value"
+    if parameter.default:
+        yield f"{key} default", str(parameter.default)
+    for choice in getattr(parameter.type, "choices", ()):
+        yield f"{key} ={choice}", "offered"
+
+
+def _migration_promises():
+    for path in CLONE.glob("*/migrations/0*.py"):
+        yield f"migration {path.relative_to(CLONE)}", hashlib.sha256(path.read_bytes()).hexdigest()[:16]

@@ -1,75 +1,156 @@
 import json
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from repomcp_site.client.connection import Connection
+from repomcp_site.web import agent_urls, routing
 from sessions.jobs.logs import read_ending
-from tests.releases.stored import bring_back
-from tests.releases.surface import broken, surface
+from tests.releases import routes
+from tests.releases.names import name_promises
+from tests.releases.stored import restore_state, saved_facts
+from tests.releases.surface import broken_promises, saved_surface, surface
+from tests.support.agents import RemoteAgent
 from tests.support.postgres import ON_POSTGRES
 from tests.support.servers import FREE_PORTS, cli, run, serving
-from tests.support.state import using_state
+from tests.support.state import new_state, using_state
 
 RELEASES = sorted(path.parent for path in (Path(__file__).parents[1] / "releases").glob("*/surface.json"))
-each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+for_each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
-@each_release
-def test_every_promise_of_a_release_is_kept(release):
-    assert broken(json.loads((release / "surface.json").read_text()), surface()) == []
+@pytest.fixture(scope="module")
+def current_surface(tmp_path_factory):
+    with using_state(new_state(tmp_path_factory.mktemp("surface") / "state")):
+        return surface()
+
+
+@for_each_release
+def test_every_promise_of_a_release_is_kept(release, current_surface):
+    assert broken_promises(saved_surface(release), current_surface) == []
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("key", "new_value"),
     [
-        {"tool grep pattern": None},
-        {"tool grep glob": "required"},
-        {"tool grep new": "required"},
-        {"tool grep limit maximum": 10},
-        {"tool read_file start_line maximum": 1},
-        {"tool grep pattern maxLength": 1},
-        {"command up --port default": "1"},
-        {"command up --tunnel =openai": None},
-        {"migration repos/migrations/0001_initial.py": "edited"},
+        ("tool grep pattern", None),
+        ("tool grep glob", "required"),
+        ("tool grep new", "required"),
+        ("tool grep limit maximum", 10),
+        ("tool read_file start_line maximum", 1),
+        ("tool grep pattern maxLength", 1),
+        ("command up --port default", "1"),
+        ("command up --tunnel =openai", None),
+        ("migration repos/migrations/0001_initial.py", "edited"),
+        ("route agent POST /mcp", None),
+        ("route agent WebSocket /events", None),
+        ("route tunnel POST /t/{token}/mcp", None),
+        ("route admin /audit/", None),
+        ("route admin WebSocket /live/", None),
+        ("action approval-approve", None),
+        ("setting REPOMCP_MAX_JOBS", None),
+        ("setting REPOMCP_MAX_JOBS default", 16),
+        ("setting REPOMCP_MAX_JOBS minimum", 2),
+        ("setting REPOMCP_MAX_JOBS maximum", 999),
+        ("setting REPOMCP_WATCH =off", None),
+        ("task run_job", None),
+        ("app agent_sessions", None),
+        ("table repos_repository", None),
+        ("python sessions.opening", None),
+        ("python repos.checkout:Checkout", None),
     ],
 )
-def test_a_broken_promise_is_noticed(change):
-    assert RELEASES and broken(surface(), {**surface(), **change, "tool new x": "required"}) == list(change)
+def test_a_broken_promise_is_noticed(current_surface, key, new_value):
+    """A new value of None removes the promise. The new tool is there to show that an addition breaks nothing."""
+    changed = {**current_surface, "tool new x": "required", key: new_value}
+    if new_value is None:
+        del changed[key]
+    assert broken_promises(saved_surface(RELEASES[0]), changed) == [key]
 
 
-@each_release
+def test_a_public_name_that_no_longer_imports_is_not_promised(state, monkeypatch, current_surface):
+    monkeypatch.setitem(sys.modules, "sessions.opening", None)
+    monkeypatch.delattr("repos.checkout.Checkout")
+    python_names = {key for key in current_surface if key.startswith("python ")}
+    assert python_names - dict(name_promises()).keys() == {"python sessions.opening", "python repos.checkout:Checkout"}
+
+
+def test_every_route_of_the_listeners_is_probed():
+    with mock.patch.object(routing, "URLRouter", wraps=routing.URLRouter) as router:
+        routing.build_listeners()
+    patterns = [route.pattern for call in router.call_args_list for route in call.args[0]]
+    patterns += [route.pattern for route in agent_urls.urlpatterns]
+    probed = [path.format(token="x") for _, path in routes.HTTP_ROUTES]
+    probed += routes.WEBSOCKET_ROUTES
+    probed += [f"/{settings.ADMIN_PATH}{path}" for path in routes.ADMIN_WEBSOCKET_ROUTES]
+    for pattern in patterns:
+        assert any(pattern.match(path.removeprefix("/")) for path in probed), f"Add {pattern} to {routes.__name__}"
+
+
+@for_each_release
 @pytest.mark.skipif(ON_POSTGRES, reason="The stored state is SQLite's.")
-def test_what_a_release_stored_opens_whole(release, tmp_path):
-    facts, (state, repo) = json.loads((release / "facts.json").read_text()), bring_back(release, tmp_path)
+def test_a_state_folder_saved_by_a_release_still_works(release, tmp_path):
+    facts = saved_facts(release)
+    state, repo = restore_state(release, tmp_path)
     with using_state(state), serving() as server:
-        rows = cli("audit", "list", "--limit", 1000)[-len(facts["audit"]) :]
-        assert all(old.items() <= new.items() for old, new in zip(facts["audit"], rows, strict=True))
-        assert facts["policy"].items() <= cli("policy", "show", "project").items()
-        sessions = {each["name"]: (each["role"], each["state"]) for each in cli("session", "list")}
-        assert sessions == {
-            "Desktop": ("held", "active"),
-            "Coder": ("developer", "revoked"),
-            "Reader": ("code-reader", "active"),
-        }
-        space = server.agent(token="rmcp_l_" + facts["link"]).open("project")
-        assert space.glob(pattern="**").lines == ["a.py", "made.txt"]
-        desktop = Connection(lambda: server.origin, "Desktop", state / "bridges/desktop.json")
-        assert "two" in str(desktop.request("tools/call", {"name": "fetch", "arguments": {"id": "project:a.py"}}))
-        assert read_ending(facts["job"], 100) == "made\n" and "Made two." in str(
-            cli("task", "report", "project", "work")
-        )
-        assert cli("root", "list")[0]["profile"] == "work"
-        design = json.loads(run("go", "--request-id", "design", "--resume").stdout)
-        assert Path(design["output_file"]).read_text() == "A design."
+        check_stored_records(facts)
+        check_link_token(server, "rmcp_l_" + facts["link"])
+        check_refresh_token(server, state / "bridges/desktop.json")
+        check_stored_results(facts)
         cli("task", "undo", "project", "work")
-        assert repo.git("status", "--short") == "" and run("audit", "verify").returncode == 0
+        assert repo.git("status", "--short") == ""
+        assert run("audit", "verify").returncode == 0
+
+
+def check_stored_records(facts):
+    latest_rows = cli("audit", "list", "--limit", 1000)[-len(facts["audit"]) :]
+    for saved_row, row in zip(facts["audit"], latest_rows, strict=True):
+        assert saved_row.items() <= row.items()
+    assert facts["policy"].items() <= cli("policy", "show", "project").items()
+    assert cli("root", "list")[0]["profile"] == "work"
+    sessions = {session["name"]: (session["role"], session["state"]) for session in cli("session", "list")}
+    assert sessions == {
+        "Desktop": ("held", "active"),
+        "Coder": ("developer", "revoked"),
+        "Reader": ("code-reader", "active"),
+    }
+
+
+def check_link_token(server, token):
+    as_bearer = server.agent(token=token)
+    in_url = RemoteAgent(f"{server.origin}/t/{token}/mcp", token=token)
+    del in_url.http.headers["authorization"]
+    for agent in (as_bearer, in_url):
+        assert agent.open("project").glob(pattern="**").lines == ["a.py", "made.txt"]
+
+
+def check_refresh_token(server, bridge_file):
+    saved = json.loads(bridge_file.read_text())
+    bridge = Connection(lambda: server.origin, "Desktop", bridge_file)
+    assert "two" in str(bridge.request("tools/call", {"name": "fetch", "arguments": {"id": "project:a.py"}}))
+
+    # Any other OAuth client refreshes its token itself, and keeps the limits of its custom role.
+    form = {"grant_type": "refresh_token", "client_id": saved["client_id"], "refresh_token": saved["refresh_token"]}
+    tokens = server.http.post(f"{server.origin}/oauth/token", data=form).raise_for_status().json()
+    agent = server.agent(token=tokens["access_token"])
+    assert "two" in agent.call("fetch", id="project:a.py").ok
+    assert agent.call("repository_list").code == "FORBIDDEN"
+
+
+def check_stored_results(facts):
+    assert read_ending(facts["job"], 100) == "made\n"
+    assert "Made two." in str(cli("task", "report", "project", "work"))
+    finished_run = json.loads(run("go", "--request-id", "design", "--resume").stdout)
+    assert Path(finished_run["output_file"]).read_text() == "A design."
 
 
 @pytest.mark.slow
@@ -78,16 +159,20 @@ def test_up_backs_an_older_database_up_before_it_migrates(project, state):
     call_command("migrate", "repomcp_site", "zero", verbosity=0, skip_checks=True)
     with serving() as server:
         [backup] = (state / "backups").iterdir()
-        assert str(backup) in server.output and cli("open", "--print")["url"]
+        assert str(backup) in server.output
+        assert cli("open", "--print")["url"]
     if ON_POSTGRES:
-        saved = subprocess.run(["pg_restore", "--file=-", backup], capture_output=True, text=True, check=True).stdout
+        dump = subprocess.run(["pg_restore", "--file=-", backup], capture_output=True, text=True, check=True).stdout
     else:
-        with closing(sqlite3.connect(backup)) as copy:
-            saved = "".join(copy.iterdump())
-    assert repo.name in saved and "repomcp_site_signinlink" not in saved
+        with closing(sqlite3.connect(backup)) as database:
+            dump = "".join(database.iterdump())
+    assert repo.name in dump
+    assert "repomcp_site_signinlink" not in dump
 
 
 def test_state_from_a_newer_release_is_refused_and_left_alone(state):
     MigrationRecorder(connection).record_applied("repos", "9999_from_the_future")
-    done = run("up", *FREE_PORTS)
-    assert done.returncode == 1 and "newer release" in done.stderr and not (state / "backups").exists()
+    result = run("up", *FREE_PORTS)
+    assert result.returncode == 1
+    assert "newer release" in result.stderr
+    assert not (state / "backups").exists()
