@@ -14,18 +14,22 @@ settings.register_profile("quick", deadline=None, derandomize=True, suppress_hea
 settings.register_profile("soak", settings.get_profile("quick"), derandomize=False, max_examples=5000, database=None)
 settings.load_profile(os.environ.get("REPOMCP_TEST_PROFILE", "quick"))
 
-_numbers = itertools.count(1)
+_project_numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def database(django_db_blocker):
-    """Tests commit for real, each to its own copy of a blank state, because threads and other processes must see it."""
+    """Prepares the blank state that each test copies.
+
+    Tests commit instead of rolling back, because other threads and processes must see their rows.
+    """
     with django_db_blocker.unblock(), blank_state():
         yield
 
 
 @pytest.fixture
 def state(request, tmp_path):
+    """The test's state folder: a new one, or the module's if the test uses `server`."""
     if "server" in request.fixturenames:
         request.getfixturevalue("server")
         yield request.getfixturevalue("module_state")
@@ -42,18 +46,21 @@ def module_state(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(module_state):
-    """One for a whole file, whose tests share its state."""
+    """A running server that all tests of a module share, along with its state folder."""
     with serving_with("embedded", REPOMCP_APPROVAL_WAIT_S="2") as running:
         yield running
 
 
 @pytest.fixture
 def project(state, tmp_path):
-    """Makes and registers a repository. `policy` is a template's name, or keys to lay over the coding template."""
+    """A function that creates and registers a repository. For `policy`, see `registered`."""
 
     def make(files=None, policy="read-only", repo=None):
-        name = f"project{next(_numbers)}"
-        repo = repo or Repo.create(tmp_path / name, {"a.py": "one\n"} if files is None else files)
+        name = f"project{next(_project_numbers)}"
+        if files is None:
+            files = {"a.py": "one\n"}
+        if repo is None:
+            repo = Repo.create(tmp_path / name, files)
         return registered(repo, policy, name)
 
     return make
@@ -61,6 +68,8 @@ def project(state, tmp_path):
 
 @pytest.fixture
 def reading(project):
+    """Like `project`, but returns the repository and an inspect workspace on it."""
+
     def make(*arguments, **options):
         repo = project(*arguments, **options)
         return repo, Agent().open(repo.name)
@@ -70,6 +79,8 @@ def reading(project):
 
 @pytest.fixture
 def coding(project):
+    """Like `project`, but returns the repository and a code workspace on it."""
+
     def make(files=None, policy="coding", **options):
         repo = project(files, policy, **options)
         return repo, Agent("developer").code(repo.record)
@@ -85,5 +96,6 @@ def browser():
 
 @pytest.fixture
 def page(browser, server, state):
+    """A browser page that is signed in to the admin."""
     with owner_page(browser) as opened:
         yield opened

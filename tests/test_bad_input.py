@@ -1,4 +1,4 @@
-"""`make soak` sends a hundred times as much."""
+"""The product must survive bad input. `make soak` sends a hundred times as much as these tests."""
 
 import pytest
 from hypothesis import given
@@ -8,7 +8,9 @@ from mcpapi.catalog import TOOLS
 from policies.refusal import Refusal
 from repos.git.remotes import parse_remote, parse_wanted
 from sessions.jobs.results import parse_cursor
-from tests.support.bad_input import FILES, ODD_TEXTS, BadInput
+from tests.support.bad_arguments import FILES
+from tests.support.bad_input import BadInput
+from tests.support.bad_values import ODD_TEXTS
 from tests.support.servers import require_sandbox, serving
 
 texts = st.lists(st.sampled_from(ODD_TEXTS) | st.text(max_size=5), max_size=4).map("".join)
@@ -17,15 +19,21 @@ texts = st.lists(st.sampled_from(ODD_TEXTS) | st.text(max_size=5), max_size=4).m
 def test_no_input_gives_a_500_a_traceback_or_a_hang(project):
     require_sandbox()
     with serving(REPOMCP_APPROVAL_WAIT_S="0") as server:
-        (sender := BadInput(server, project(FILES, "coding"), seed=1)).send(1000)
-    assert len({name for name, code in sender.seen if name in TOOLS and code == "ok"}) > len(TOOLS) * 0.7
-    assert {("/mcp", 400), ("/oauth/token", 400), ("/oauth/authorize", 200), ("websocket", "error")} <= set(sender.seen)
+        sender = BadInput(server, project(FILES, "coding"), seed=1)
+        sender.send(1000)
+    # The input must reach the handlers, and not all be rejected by the first check.
+    tools_that_succeeded = {name for name, code in sender.outcomes if name in TOOLS and code == "ok"}
+    assert len(tools_that_succeeded) > len(TOOLS) * 0.7
+    for outcome in (("/mcp", 400), ("/oauth/token", 400), ("/oauth/authorize", 200), ("websocket", "error")):
+        assert outcome in sender.outcomes
 
 
 @given(st.sampled_from(["", "https://", "ssh://git@", "git@", "https://u:p@h/"]), texts)
 def test_any_remote_is_an_identity_or_none(start, rest):
     for identity in filter(None, (parse_remote(start + rest), parse_wanted(start + rest))):
-        assert identity.path and (identity.host + identity.path).isprintable() and "@" not in identity.host
+        assert identity.path
+        assert (identity.host + identity.path).isprintable()
+        assert "@" not in identity.host
 
 
 @given(texts)
@@ -49,11 +57,14 @@ def test_any_job_cursor_is_an_offset_or_refused(text):
     ],
 )
 def test_an_argument_past_its_limit_is_refused_by_name(coding, tool, arguments):
-    reply = getattr(coding()[1], tool)(**arguments)
-    assert reply.code in ("INVALID_ARGUMENT", "TOO_LARGE") and [*arguments][-1] in reply.text
+    _, workspace = coding()
+    reply = getattr(workspace, tool)(**arguments)
+    *_, argument_past_its_limit = arguments
+    assert reply.code in ("INVALID_ARGUMENT", "TOO_LARGE")
+    assert argument_past_its_limit in reply.text
 
 
 def test_a_checkout_with_too_many_paths_is_refused(coding):
-    repo, space = coding(policy={"limits": {"inventory_paths": 3}})
+    repo, workspace = coding(policy={"limits": {"inventory_paths": 3}})
     repo.write(dict.fromkeys("bcde", ""))
-    assert space.glob(pattern="*").code == "TOO_LARGE"
+    assert workspace.glob(pattern="*").code == "TOO_LARGE"

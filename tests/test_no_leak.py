@@ -1,9 +1,13 @@
-"""Walks the catalog and the URLs themselves, so that a new tool or page is covered without being listed here."""
+"""No tool may reveal hidden content, and no URL may reveal the admin.
+
+The tests iterate over the tool catalog and the URL patterns, so a new tool or page is covered without being listed.
+"""
 
 import itertools
 import json
 import os
 import re
+from functools import partial
 
 import pytest
 from django.conf import settings
@@ -25,7 +29,8 @@ from tests.support.scene import set_scene
 from tests.support.servers import cli, require_sandbox, serving
 
 MARKER = "LEAKED"
-HIDDEN = [
+# Each of these but a.py is hidden in a different way, or has a masked secret.
+TARGET_PATHS = [
     ".env",
     "keys/a.pem",
     "private/a.py",
@@ -57,6 +62,7 @@ def served(state):
 
 @pytest.fixture
 def seeded(project, tmp_path):
+    """A repository with the marker in denied, excluded, ignored, linked, historical and masked places."""
     code = f"def {MARKER}(): return 'value'\n"
     Repo(tmp_path).write({"outside/file": code, f"outside/{MARKER}": code})
     files = dict.fromkeys([".env", "keys/a.pem", f"{MARKER}.pem", "private/a.py", "removed.key"], code)
@@ -78,158 +84,167 @@ def seeded(project, tmp_path):
     return repo
 
 
-def calls_of(tool, repo):
-    """Arguments for a tool, made from its schema: each path, with each operation, with and without refs."""
+def argument_sets(tool, repo):
+    """Yields arguments made from the tool's schema: each target path, with each operation, with and without refs."""
     properties = tool.schema["properties"]
-    aimed = {"id", "path", "paths", "changes", "glob"} & set(properties)
-    for path, operation, refs in itertools.product(
-        HIDDEN if aimed else ["a.py"], properties.get("operation", {}).get("enum", [None]), (False, True)
-    ):
-        digest = sha((repo / path).read_bytes() if (repo / path).exists() else "")
-        values = {
-            "path": path,
-            "paths": [path],
-            "glob": path,
-            "operation": operation,
-            "repository": repo.name,
-            "symbol": "value",
-            "id": f"{repo.name}:{path}",
-            "wait_s": 0,
-        }
-        values |= {
-            "pattern": "." if "literal" in properties else "**",
-            "prompt": "return value",
-            "query": "value" if tool.name == "search" else "",
-            "old_text": "value = 'https://u:L",
-            "new_text": "x",
-        }
-        values |= {
-            "expected_sha256": digest,
-            "changes": [{"op": "move", "path": path, "to": "moved.txt", "expected_sha256": digest}],
-        }
-        values |= {"outcome": "completed", "request_id": os.urandom(4).hex(), "cmd": "cat .env private/* link"}
-        values |= {"ref": "HEAD~2", "base_ref": "HEAD~2"} if refs else {}
-        if not refs or {"ref", "base_ref"} & set(properties):
-            yield {
-                name: values.get(name, "x")
-                for name in properties
-                if name in values or name in tool.schema.get("required", ())
-            }
+    required = tool.schema.get("required", ())
+    takes_a_path = properties.keys() & {"id", "path", "paths", "changes", "glob"}
+    paths = TARGET_PATHS if takes_a_path else ["a.py"]
+    operations = properties.get("operation", {}).get("enum", [None])
+    ref_choices = [{}]
+    if properties.keys() & {"ref", "base_ref"}:
+        ref_choices.append({"ref": "HEAD~2", "base_ref": "HEAD~2"})
+    for path, operation, refs in itertools.product(paths, operations, ref_choices):
+        values = {**argument_values(tool, repo, path), "operation": operation, **refs}
+        yield {name: values.get(name, "x") for name in properties if name in values or name in required}
 
 
-def everything_said(repo, agent, token):
-    said = []
+def argument_values(tool, repo, path):
+    """Returns, by argument name, the value that is most likely to make a tool reveal the file at `path`."""
+    file_hash = sha((repo / path).read_bytes() if (repo / path).exists() else "")
+    return {
+        "path": path,
+        "paths": [path],
+        "glob": path,
+        "repository": repo.name,
+        "symbol": "value",
+        "id": f"{repo.name}:{path}",
+        "wait_s": 0,
+        "pattern": "." if "literal" in tool.schema["properties"] else "**",
+        "prompt": "return value",
+        "query": "value" if tool.name == "search" else "",
+        "old_text": "value = 'https://u:L",
+        "new_text": "x",
+        "expected_sha256": file_hash,
+        "changes": [{"op": "move", "path": path, "to": "moved.txt", "expected_sha256": file_hash}],
+        "outcome": "completed",
+        "request_id": os.urandom(4).hex(),
+        "cmd": "cat .env private/* link",
+    }
+
+
+def output_of_every_tool(repo, agent, token):
+    """Calls every tool but workspace_close, and returns the text of all the replies and their second pages."""
+    replies = []
     for name, tool in TOOLS.items():
-        for arguments in calls_of(tool, repo) if name != "workspace_close" else ():
-            said.append(
-                reply := agent.call(
-                    name, **{**arguments, **({"workspace_token": token} if tool.needs_workspace else {})}
-                )
-            )
+        if name == "workspace_close":
+            continue
+        for arguments in argument_sets(tool, repo):
+            token_argument = {"workspace_token": token} if tool.needs_workspace else {}
+            reply = agent.call(name, **(arguments | token_argument))
             assert reply.code != "INTERNAL", (name, arguments)
+            replies.append(reply)
             if not reply.refused and reply.cursor:
-                said.append(agent.call("read_more", workspace_token=token, cursor=reply.cursor))
-    return "\n".join(reply.text for reply in said)
+                replies.append(agent.call("read_more", workspace_token=token, cursor=reply.cursor))
+    return "\n".join(reply.text for reply in replies)
 
 
-MODES = {
+READ_ONLY_MODES = {
     "inspect": {},
     "pinned": {"mode": "review", "base_ref": "HEAD~2", "head_ref": "HEAD"},
     "review": {"mode": "review"},
-    "code": None,
 }
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", [*READ_ONLY_MODES, "code"])
 def test_no_tool_leaks_in_any_role_and_only_a_code_workspace_writes(seeded, no_worker, mode, caplog):
-    agent, before = Agent("developer"), seeded.snapshot(with_git=True)
+    agent = Agent("developer")
+    before = seeded.snapshot(with_git=True)
     cli("task", "bind", seeded.name, "work", "--phase", "review" if mode == "review" else "coding")
-    space = agent.code(seeded.record) if mode == "code" else agent.open(seeded.name, **MODES[mode])
-    said = str(space.opened)
+    workspace = agent.code(seeded.record) if mode == "code" else agent.open(seeded.name, **READ_ONLY_MODES[mode])
+    output = str(workspace.opened)
     for role in BUILT_IN_ROLES:
         cli("session", "role", agent.session.pk, role)
-        said += everything_said(seeded, agent, space.token)
-    said += str([cli("audit", "list", "--limit", 100_000), list(Cursor.objects.values()), caplog.text])
-    assert "[secret masked]" in said and MARKER not in said
-    assert mode == "code" or seeded.snapshot(with_git=True) == before
+        output += output_of_every_tool(seeded, agent, workspace.token)
+    output += str([cli("audit", "list", "--limit", 100_000), list(Cursor.objects.values()), caplog.text])
+    assert "[secret masked]" in output
+    assert MARKER not in output
+    if mode != "code":
+        assert seeded.snapshot(with_git=True) == before
 
 
 @pytest.mark.parametrize("check", ["denial", "ignores", "masking"])
-def test_that_walk_fails_with_a_check_switched_off(seeded, no_worker, monkeypatch, check):
-    switches = {
+def test_the_tool_test_fails_with_a_check_switched_off(seeded, no_worker, monkeypatch, check):
+    patches = {
         "denial": ("policies.rules.denylist.is_secret_file", lambda path: False),
         "ignores": ("repos.checkout.worktree.WorkingTree.is_ignored", lambda *_: False),
         "masking": ("repos.checkout.document.secret_spans", lambda text: []),
     }
-    monkeypatch.setattr(*switches[check])
-    # Compiled rules remember their verdicts.
+    monkeypatch.setattr(*patches[check])
+    # Compiled rules cache their verdicts, so bypass the compiled ones.
     monkeypatch.setattr("repos.checkout.registry._compiled", lambda policy, protected: Rules(policy))
     agent = Agent()
-    assert MARKER in everything_said(seeded, agent, agent.open(seeded.name).token)
+    assert MARKER in output_of_every_tool(seeded, agent, agent.open(seeded.name).token)
 
 
 @pytest.mark.slow
 def test_nothing_leaks_from_a_real_server_in_a_job_an_event_or_a_log(served, seeded, state):
     require_sandbox()
     agent = served.agent("developer")
-    space = agent.code(seeded.record)
+    workspace = agent.code(seeded.record)
     with socket_for(served, agent) as socket:
         socket.send(json.dumps({"type": "subscribe", "repository": seeded.name}))
-        said = str(next_of(socket, type="event")) + everything_said(seeded, agent, space.token)
+        output = str(next_of(socket, type="event")) + output_of_every_tool(seeded, agent, workspace.token)
     eventually(lambda: not Job.objects.active().exists())
-    said += space.verify_project().ok + space.workspace_close().ok
-    # The owner who allows commands shows them ignored files and history.
-    others = [path for path in HIDDEN if path != "ignored.log"]
-    said += agent.code(seeded.record, exec=True).exec(cmd=f"cat {' '.join(others)}").ok
-    said += str(agent.request("resources/read", {"uri": agent.request("resources/list")["resources"][0]["uri"]}))
-    said += str(cli("audit", "list", "--limit", 100_000)) + served.output
+    output += workspace.verify_project().ok + workspace.workspace_close().ok
+    # By design, a command that the owner allows can read ignored files and history.
+    unreadable = [path for path in TARGET_PATHS if path != "ignored.log"]
+    output += agent.code(seeded.record, exec=True).exec(cmd=f"cat {' '.join(unreadable)}").ok
+    resource = agent.request("resources/list")["resources"][0]
+    output += str(agent.request("resources/read", {"uri": resource["uri"]}))
+    output += str(cli("audit", "list", "--limit", 100_000)) + served.output
     logs = "".join(path.read_text() for path in state.rglob("*.log"))
-    assert "[secret masked]" in logs and MARKER not in said + logs
+    assert "[secret masked]" in logs
+    assert MARKER not in output + logs
 
 
 def admin_paths():
-    """Each route, with the id of a row that exists where there is one."""
-    [prefix], models = (
-        get_resolver().url_patterns,
-        {f"{m._meta.app_label}_{m._meta.model_name}_change": m for m in site._registry},
-    )
-    for each in prefix.url_patterns:
-        row = models.get(each.name, Repository).objects.first()
-        yield f"/{settings.ADMIN_PATH}/" + re.sub(r"<\w+:\w+>", str(row.pk if row else 1), str(each.pattern))
-    yield from (f"/{settings.ADMIN_PATH}/do/{name}/" for name in site.operations)
+    """Returns the path of each admin page and action, with the id of an existing row where there is one."""
+    [admin] = get_resolver().url_patterns
+    models_by_page = {f"{model._meta.app_label}_{model._meta.model_name}_change": model for model in site._registry}
+    paths = []
+    for page in admin.url_patterns:
+        row = models_by_page.get(page.name, Repository).objects.first()
+        paths.append(re.sub(r"<\w+:\w+>", str(row.pk if row else 1), str(page.pattern)))
+    paths += [f"do/{name}/" for name in site.operations]
+    return [f"/{settings.ADMIN_PATH}/{path}" for path in paths]
 
 
-def reached_by_a_stranger(ask, name):
-    """The addresses that do more than turn away. Anyone can make up a CSRF token, so each request has one."""
-    forged = {"cookie": f"{settings.CSRF_COOKIE_NAME}={'a' * 32}", "x-csrftoken": "a" * 32}
-    answers = ((method, path, ask(method, path, forged)) for path in list(admin_paths()) for method in ("GET", "POST"))
-    return {
-        path
-        for method, path, answer in answers
-        if name in getattr(answer, "text", "")
-        or not (
-            answer.status_code in (403, 404, 405)
-            or "/signed-out/" in answer.headers.get("location", "")
-            or "/sign-out/" in path
-        )
-    }
+def paths_open_without_sign_in(send, repository_name):
+    """Returns the admin paths that don't reject the request, or whose response contains the repository's name."""
+    # Anyone can make up a CSRF token, so each request has one.
+    headers = {"cookie": f"{settings.CSRF_COOKIE_NAME}={'a' * 32}", "x-csrftoken": "a" * 32}
+    open_paths = set()
+    for path, method in itertools.product(admin_paths(), ("GET", "POST")):
+        response = send(method, path, headers=headers)
+        rejected = response.status_code in (403, 404, 405) or "/signed-out/" in response.headers.get("location", "")
+        harmless = rejected or "/sign-out/" in path
+        if not harmless or repository_name in getattr(response, "text", ""):
+            open_paths.add(path)
+    return open_paths
 
 
-def test_no_url_on_any_listener_shows_the_admin_to_a_stranger(served, tmp_path):
+def send_to(server, origin, method, path, headers=None):
+    return server.http.request(method, origin + path, headers=headers)
+
+
+def test_no_url_on_any_listener_shows_the_admin_without_sign_in(served, tmp_path):
     set_scene(served, tmp_path)
     for origin in (served.origin, served.admin_origin, cli("status")["tunnel_listener"]):
-        ask = lambda method, path, headers=None, at=origin: served.http.request(method, at + path, headers=headers)
-        assert reached_by_a_stranger(ask, "shop") == set()
-        for path in (re.sub(r"\(.*|[\\^$]", "", str(each.pattern)) for each in agent_urls.urlpatterns):
-            said = ask("GET", f"/{path}").text + ask("POST", f"/{path}").text
-            assert "shop" not in said and settings.ADMIN_PATH not in said
+        send = partial(send_to, served, origin)
+        assert paths_open_without_sign_in(send, "shop") == set()
+        for route in agent_urls.urlpatterns:
+            # The literal start of the route's regular expression.
+            path = "/" + re.sub(r"\(.*|[\\^$]", "", str(route.pattern))
+            output = send("GET", path).text + send("POST", path).text
+            assert "shop" not in output
+            assert settings.ADMIN_PATH not in output
 
 
-def test_that_walk_fails_with_the_sign_in_switched_off(project, no_worker, monkeypatch):
-    repo, client = project(), Client(enforce_csrf_checks=True, raise_request_exception=False)
+def test_the_url_test_fails_with_the_sign_in_switched_off(project, no_worker, monkeypatch):
+    repo = project()
+    client = Client(enforce_csrf_checks=True, raise_request_exception=False)
     monkeypatch.setattr(site, "has_permission", lambda request: True)
-    reached = reached_by_a_stranger(
-        lambda method, path, headers: client.generic(method, path, headers=headers), repo.name
-    )
-    wanted = ["", f"repositories/{repo.record.pk}/", "audit/", *(f"do/{name}/" for name in site.operations)]
-    assert {f"/{settings.ADMIN_PATH}/{path}" for path in wanted} <= reached
+    open_paths = paths_open_without_sign_in(client.generic, repo.name)
+    expected = ["", f"repositories/{repo.record.pk}/", "audit/", *(f"do/{name}/" for name in site.operations)]
+    assert {f"/{settings.ADMIN_PATH}/{path}" for path in expected} <= open_paths

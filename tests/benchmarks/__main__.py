@@ -1,4 +1,4 @@
-"""Measures the product beside what it is compared with, in one run. docs/performance.md has the method."""
+"""Measures the product and its baselines in the same run. docs/performance.md has the method."""
 
 import argparse
 import os

@@ -1,3 +1,5 @@
+"""The overhead of running a command, and whether any of many jobs is lost."""
+
 from repos.checkout.registry import get_repository, open_checkout
 from repos.sandbox.choice import prepare_launch
 from repos.sandbox.confinement import confine
@@ -11,17 +13,25 @@ from tests.support.servers import cli, serving
 def measure(report, folder, options):
     repo = real_project(folder / "project")
     cli("repo", "add", repo.path, "--policy", "coding")
-    record = get_repository("project")
-    with serving() as server, fresh_scratch("bench", "bench") as scratch:
+    repository = get_repository("project")
+    with serving() as server:
         await_index("project")
-        space = LeanAgent(server.url).code(record, exec=True)
-        launch = prepare_launch(confine(open_checkout(record), scratch, network=False), "true", "/", sandboxed=True)
-        others = [program(*launch.command, cwd="/"), program("git", "status", cwd=repo.path)]
-        with no_op_call() as nothing:
-            [call] = medians([nothing], 300)
-            ours, sandbox, status = medians([lambda: space.exec(cmd="true"), *others], 50)
-        allowed = 40 * call + sandbox + 2 * status
-        detail = f"[{ours * 1000:.0f} ms against {allowed * 1000:.0f} ms]"
-        report.bar("exec of true, times 40 no-ops + sandbox + 2 git status", ours / allowed, at_most=1, detail=detail)
-        lost = sum(space.exec(cmd=f"echo {number}").json["output"] != f"{number}\n" for number in range(1000))
+        workspace = LeanAgent(server.url).code(repository, exec=True)
+        _measure_overhead(report, workspace, repository)
+        lost = sum(1 for number in range(1000) if workspace.exec(cmd=f"echo {number}").json["output"] != f"{number}\n")
         report.bar("jobs lost of 1,000 in a row", lost, at_most=0)
+
+
+def _measure_overhead(report, workspace, repository):
+    with fresh_scratch("bench", "bench") as scratch, no_op_call() as no_op:
+        launch = prepare_launch(confine(open_checkout(repository), scratch, network=False), "true", "/", sandboxed=True)
+        operations = [
+            lambda: workspace.exec(cmd="true"),
+            program(*launch.command, cwd="/"),
+            program("git", "status", cwd=repository.path),
+        ]
+        [no_op_s] = medians([no_op], rounds=300)
+        exec_s, sandbox_s, status_s = medians(operations, rounds=50)
+    budget_s = 40 * no_op_s + sandbox_s + 2 * status_s
+    detail = f"[{exec_s * 1000:.0f} ms against {budget_s * 1000:.0f} ms]"
+    report.bar("exec of true, times 40 no-ops + sandbox + 2 git status", exec_s / budget_s, at_most=1, detail=detail)

@@ -1,3 +1,5 @@
+"""What the benchmarks and the soak tests share: timing, reporting and a fast client."""
+
 import http.client
 import json
 import statistics
@@ -15,64 +17,92 @@ from tests.support.programs import eventually
 from tests.support.servers import cli
 from tests.support.state import blank_state, new_state, using_state
 
+_WARM_UP_ROUNDS = 2
+
 
 class Report:
+    """Prints each measurement as it is made, and remembers which targets were missed."""
+
     def __init__(self):
-        self.missed, self.left_out = [], []
+        self._missed_targets = []
+        self._skipped_parts = []
 
     def bar(self, name, value, *, at_most=None, at_least=None, detail=""):
-        holds = value <= at_most if at_least is None else value >= at_least
-        self.missed += [] if holds else [name]
-        limit = f"at most {at_most}" if at_least is None else f"at least {at_least}"
-        print(f"{'ok    ' if holds else 'MISSED'} {name}: {value:,.2f} ({limit}) {detail}", flush=True)
+        """Checks `value` against a target, which is either `at_most` or `at_least`."""
+        if at_least is None:
+            is_met = value <= at_most
+            target = f"at most {at_most}"
+        else:
+            is_met = value >= at_least
+            target = f"at least {at_least}"
+        if not is_met:
+            self._missed_targets.append(name)
+        print(f"{'ok    ' if is_met else 'MISSED'} {name}: {value:,.2f} ({target}) {detail}", flush=True)
 
-    def ratio(self, name, ours, theirs, rounds, *, at_most=None, faster=None):
-        mine, other = medians([ours, theirs], rounds)
-        detail = f"[{mine * 1000:,.1f} ms against {other * 1000:,.1f} ms]"
-        self.bar(name, other / mine if faster else mine / other, at_most=at_most, at_least=faster, detail=detail)
+    def ratio(self, name, operation, baseline, rounds, *, at_most=None, faster=None):
+        """Checks that `operation` takes `at_most` times as long as `baseline`, or is at least `faster` times faster."""
+        operation_s, baseline_s = medians([operation, baseline], rounds)
+        detail = f"[{operation_s * 1000:,.1f} ms against {baseline_s * 1000:,.1f} ms]"
+        if faster:
+            self.bar(name, baseline_s / operation_s, at_least=faster, detail=detail)
+        else:
+            self.bar(name, operation_s / baseline_s, at_most=at_most, detail=detail)
 
     def figure(self, name, text):
+        """Prints a measurement that has no target."""
         print(f"       {name}: {text}", flush=True)
 
     def leave_out(self, part, reason):
-        self.left_out.append(part)
+        """Reports that a part was skipped."""
+        self._skipped_parts.append(part)
         print(f"NOT RUN {part}: {reason}", flush=True)
 
-    def conclude(self):
-        print(f"{len(self.missed)} bars missed; {len(self.left_out)} parts not run.")
-        return bool(self.missed)
+    def print_summary(self):
+        print(f"{len(self._missed_targets)} targets missed; {len(self._skipped_parts)} parts not run.")
+
+    @property
+    def failed(self):
+        return bool(self._missed_targets)
 
 
-def timed(work):
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+def timed(operation):
+    """Returns how many seconds the call takes."""
+    started_at = time.perf_counter()
+    operation()
+    return time.perf_counter() - started_at
 
 
-def medians(works, rounds):
-    """They take turns, so that whatever else the machine does falls on all alike. The first turns only warm up."""
-    times = [[timed(work) for work in works] for _ in range(rounds + 2)][2:]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+def medians(operations, rounds):
+    """Returns each operation's median time in seconds. They alternate, so that other load affects all equally."""
+    times = [[timed(operation) for operation in operations] for _ in range(_WARM_UP_ROUNDS + rounds)]
+    return [statistics.median(column) for column in zip(*times[_WARM_UP_ROUNDS:], strict=True)]
 
 
 def program(*command, cwd):
+    """Returns a function that runs the command."""
     return lambda: subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True)
 
 
 def memory_mb(server):
-    top = psutil.Process(server.runtime.pid)
-    return sum(each.memory_info().rss for each in (top, *top.children(recursive=True))) / 1e6
+    """Returns the resident memory of all the server's processes."""
+    supervisor = psutil.Process(server.runtime.pid)
+    return sum(process.memory_info().rss for process in (supervisor, *supervisor.children(recursive=True))) / 1e6
 
 
 def await_index(name, seconds=3600):
-    eventually(
-        lambda: time.sleep(0.2) or next(r for r in cli("repo", "list") if r["name"] == name)["index"] == "ready",
-        seconds,
-    )
+    """Waits until the repository's search index is ready."""
+
+    def is_ready():
+        # Poll slowly, to leave the processors to the build.
+        time.sleep(0.2)
+        index_states = {repository["name"]: repository["index"] for repository in cli("repo", "list")}
+        return index_states[name] == "ready"
+
+    eventually(is_ready, seconds)
 
 
 class LeanAgent(Agent):
-    """On one kept connection, with as little cost of its own as a client can have."""
+    """A client with minimal overhead, on one persistent connection. A refusal fails the benchmark."""
 
     def __init__(self, url, role="developer"):
         super().__init__(role)
@@ -84,14 +114,15 @@ class LeanAgent(Agent):
         self._connection.request("POST", "/mcp", json.dumps(body).encode(), self._headers)
         result = json.loads(self._connection.getresponse().read())["result"]
         assert not result.get("isError"), result
-        return Reply(result["content"][0]["text"], False)
+        return Reply(result["content"][0]["text"], refused=False)
 
 
 def run_parts(package, parts, options):
-    """Each part gets a state folder of its own. True if a bar was missed."""
+    """Calls `measure` in each named module, with a new state folder each time. Returns whether a target was missed."""
     report = Report()
     with blank_state():
         for part in parts:
             with TemporaryDirectory(prefix="repomcp-") as folder, using_state(new_state(Path(folder, "state"))):
                 import_module(f"{package}.{part}").measure(report, Path(folder).resolve(), options)
-    return report.conclude()
+    report.print_summary()
+    return report.failed

@@ -1,4 +1,4 @@
-"""Long runs of bad input, load and faults, all against our own server on loopback."""
+"""Long runs of bad input, load and faults, all against a server that they start on loopback."""
 
 import argparse
 import os

@@ -1,25 +1,27 @@
-"""A small filesystem that really fills, holding the state folder and the checkout."""
+"""Fills a small filesystem that holds the state folder and the checkout, then frees it again."""
 
 import os
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 from tests.support.checkouts import Repo, registered
 from tests.support.servers import run, serving
 from tests.support.state import new_state, using_state
 
-_INSIDE = "REPOMCP_TEST_OWN_MOUNTS"
+# Set in the child process, which has its own mount namespace and so can mount without being root.
+_IN_NAMESPACE_VARIABLE = "REPOMCP_TEST_OWN_MOUNTS"
 
 
 def measure(report, folder, options):
-    if not os.environ.get(_INSIDE):
-        again = ["unshare", "--map-root-user", "--mount", sys.executable, "-m", __package__, "disk"]
-        report.bar(
-            "the full disk's exit status", subprocess.run(again, env={**os.environ, _INSIDE: "1"}).returncode, at_most=0
-        )
+    if not os.environ.get(_IN_NAMESPACE_VARIABLE):
+        command = ["unshare", "--map-root-user", "--mount", sys.executable, "-m", __package__, "disk"]
+        result = subprocess.run(command, env={**os.environ, _IN_NAMESPACE_VARIABLE: "1"})
+        report.bar("the full disk's exit status", result.returncode, at_most=0)
         return
-    (disk := folder / "disk").mkdir()
+    disk = folder / "disk"
+    disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "none", disk], check=True)
     try:
         with using_state(new_state(disk / "state")):
@@ -32,30 +34,44 @@ def _fill_and_free(report, disk):
     repo = registered(Repo.create(disk / "project", {"a.py": "one\n"}), "coding")
     with serving() as server:
         server.expects_errors = True
-        space = server.agent("developer").code(repo.record, exec=True)
-        change = {
-            "path": "a.py",
-            "old_text": "one",
-            "new_text": "two",
-            "expected_sha256": space.hash_of("a.py"),
-            "request_id": "1",
-        }
+        workspace = server.agent("developer").code(repo.record, exec=True)
+        change = {"path": "a.py", "old_text": "one", "new_text": "two", "expected_sha256": workspace.hash_of("a.py")}
+        edit = partial(workspace.edit_file, **change, request_id="1")
         before = repo.snapshot()
-        with suppress(OSError), (disk / "filler").open("wb", buffering=0) as filler:
-            while filler.write(b"x" * 4096):
-                pass
-        replies = [
-            space.edit_file(**change),
-            *(space.read_file(path="a.py") for _ in range(1000)),
-            space.exec(cmd="touch b"),
-        ]
-        refused = {reply.text for reply in replies if reply.refused}
-        report.figure("on a full disk", " | ".join(refused))
-        unclear = [text for text in refused if not (text.startswith("UNAVAILABLE") and "disk" in text)]
-        report.bar("unclear refusals", len(unclear) + sum(not replies[at].refused for at in (0, -2, -1)), at_most=0)
-        report.bar("files changed meanwhile", repo.snapshot() != before, at_most=0)
+
+        _write_until_full(disk / "filler")
+        _check_refusals(report, workspace, edit)
+        report.bar("files changed meanwhile", int(repo.snapshot() != before), at_most=0)
+
         (disk / "filler").unlink()
-        steps = [space.edit_file(**change), space.grep(pattern="two"), space.exec(cmd="cat a.py"), space.undo()]
-        report.bar("calls that fail once there is room", sum(each.refused for each in steps), at_most=0)
-        assert steps[2].json["output"] == "two\n" and repo.snapshot() == before
+        _check_recovery(report, workspace, edit)
+        assert repo.snapshot() == before
         report.bar("audit verify's exit status", run("audit", "verify").returncode, at_most=0)
+
+
+def _write_until_full(path):
+    with suppress(OSError), path.open("wb", buffering=0) as file:
+        while file.write(b"x" * 4096):
+            pass
+
+
+def _check_refusals(report, workspace, edit):
+    edit_reply = edit()
+    # The first reads can succeed, while the database still has allocated space for their audit rows.
+    read_replies = [workspace.read_file(path="a.py") for _ in range(1000)]
+    exec_reply = workspace.exec(cmd="touch b")
+    refusals = {reply.text for reply in (edit_reply, *read_replies, exec_reply) if reply.refused}
+    report.figure("on a full disk", " | ".join(refusals))
+    unclear = [text for text in refusals if not (text.startswith("UNAVAILABLE") and "disk" in text)]
+    not_refused = [reply for reply in (edit_reply, read_replies[-1], exec_reply) if not reply.refused]
+    report.bar("unclear or missing refusals", len(unclear) + len(not_refused), at_most=0)
+
+
+def _check_recovery(report, workspace, edit):
+    edit_reply = edit()
+    grep_reply = workspace.grep(pattern="two")
+    exec_reply = workspace.exec(cmd="cat a.py")
+    undo_reply = workspace.undo()
+    refused = [reply for reply in (edit_reply, grep_reply, exec_reply, undo_reply) if reply.refused]
+    report.bar("calls that fail once there is room", len(refused), at_most=0)
+    assert exec_reply.json["output"] == "two\n"

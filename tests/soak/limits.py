@@ -1,8 +1,7 @@
-"""Input past the limits, over and over: each is refused sooner than a real search is answered, and memory stays flat."""
+"""Repeats input that is past the limits. Each must be refused about as fast as a search, and memory must not grow."""
 
 import json
 import socket
-from contextlib import suppress
 
 from websockets.exceptions import ConnectionClosed
 
@@ -20,48 +19,60 @@ def measure(report, folder, options):
     repo = registered(real_project(folder / "project"), "coding")
     with serving() as server:
         await_index(repo.name)
-        agent = server.agent("developer")
-        space, client = agent.code(repo.record, exec=True), OAuthClient(server.origin)
+        workspace = server.agent("developer").code(repo.record, exec=True)
+        oauth_client = OAuthClient(server.origin)
+        cases = _cases(server, workspace, oauth_client)
 
-        def refused(tool, **arguments):
-            return lambda: getattr(space, tool)(**arguments).code in ("INVALID_ARGUMENT", "TOO_LARGE")
+        def search_every_file():
+            workspace.grep(pattern=r"[g-z]{9}\d{5}[A-Z]{3}")
 
-        cases = {
-            "a body of 200 MiB": lambda: _large_body(server, "Content-Length: 209715200"),
-            "a chunked body without end": lambda: _large_body(server, "Transfer-Encoding: chunked"),
-            "a WebSocket message of 1 MiB": lambda: _large_message(server, agent),
-            "max_lines of a billion": refused("read_file", path="django/shortcuts.py", max_lines=10**9),
-            "limit of a billion": refused("grep", pattern=".", limit=10**9),
-            "20,000 paths": refused("read_many", paths=["a"] * 20_000),
-            "10,000 changes": refused("apply_changes", changes=[{"op": "delete", "path": "a"}] * 10_000),
-            "a pattern that expands a millionfold": refused("grep", pattern="(a{1000}){1000}"),
-            "a glob that expands a billionfold": refused("glob", pattern="{a,b}" * 30),
-            "a job of a year": refused("exec", cmd="true", timeout_s=365 * 86400),
-            "one more sign-in than may wait": lambda: client.ask(),
-        }
-        scan = lambda: space.grep(pattern=r"[g-z]{9}\d{5}[A-Z]{3}")
-        medians([scan, *cases.values()], 3)
-        before = memory_mb(server)
+        # Warm up first, so that caches that fill once don't count as growth.
+        medians([search_every_file, *cases.values()], rounds=3)
+        memory_before = memory_mb(server)
         for name, case in cases.items():
             assert case(), name
-            report.ratio(f"{name}, times a search of every file", case, scan, _ROUNDS, at_most=2)
-        report.bar("memory after all that, times before", memory_mb(server) / before, at_most=1.1)
+            report.ratio(f"{name}, times a search of every file", case, search_every_file, _ROUNDS, at_most=2)
+        report.bar("memory after all that, times before", memory_mb(server) / memory_before, at_most=1.1)
         for _ in range(70):
-            client.ask()
+            oauth_client.ask()
         report.bar("sign-ins left waiting", len(cli("approval", "list")), at_most=64)
 
 
-def _large_body(server, framing):
-    with socket.create_connection(("127.0.0.1", server.runtime.port), timeout=30) as connection:
-        connection.sendall(f"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{server.runtime.port}\r\n{framing}\r\n\r\n".encode())
-        connection.sendall((b"100000\r\n" + _MEGABYTE + b"\r\n") * 3)
+def _cases(server, workspace, oauth_client):
+    """Returns functions by name. Each sends one input, and returns a true value if the server handled it properly."""
+
+    def refused_call(tool, **arguments):
+        return lambda: getattr(workspace, tool)(**arguments).code in ("INVALID_ARGUMENT", "TOO_LARGE")
+
+    return {
+        "a body of 200 MiB": lambda: _refuses_large_body(server, "Content-Length: 209715200"),
+        "a chunked body without end": lambda: _refuses_large_body(server, "Transfer-Encoding: chunked"),
+        "a WebSocket message of 1 MiB": lambda: _refuses_large_message(server, workspace.agent),
+        "max_lines of a billion": refused_call("read_file", path="django/shortcuts.py", max_lines=10**9),
+        "limit of a billion": refused_call("grep", pattern=".", limit=10**9),
+        "20,000 paths": refused_call("read_many", paths=["a"] * 20_000),
+        "10,000 changes": refused_call("apply_changes", changes=[{"op": "delete", "path": "a"}] * 10_000),
+        "a pattern that expands a millionfold": refused_call("grep", pattern="(a{1000}){1000}"),
+        "a glob that expands a billionfold": refused_call("glob", pattern="{a,b}" * 30),
+        "a job of a year": refused_call("exec", cmd="true", timeout_s=365 * 86400),
+        "one more sign-in than may wait": oauth_client.ask,
+    }
+
+
+def _refuses_large_body(server, length_header):
+    port = server.runtime.port
+    chunk = b"%x\r\n%b\r\n" % (len(_MEGABYTE), _MEGABYTE)
+    with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+        connection.sendall(f"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n{length_header}\r\n\r\n".encode())
+        connection.sendall(chunk * 3)
         return b" 413 " in connection.recv(100)
 
 
-def _large_message(server, agent):
+def _refuses_large_message(server, agent):
     with socket_for(server, agent) as events:
-        events.recv(30)
-        with suppress(ConnectionClosed):
+        events.recv(timeout=30)  # The server's hello.
+        try:
             events.send(json.dumps({"type": "ping", "repository": _MEGABYTE.decode()}))
-            return not events.recv(30)
-    return True
+            return not events.recv(timeout=30)
+        except ConnectionClosed:
+            return True

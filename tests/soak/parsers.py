@@ -6,16 +6,7 @@ import sys
 
 
 def measure(report, folder, options):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-m",
-        "hypothesis",
-        "-n",
-        "auto",
-        f"--hypothesis-seed={options.seed}",
-    ]
-    failed = subprocess.run(command, env={**os.environ, "REPOMCP_TEST_PROFILE": "soak"}).returncode
-    report.bar("the property tests' exit status", failed, at_most=0)
+    pytest_options = ["-q", "-m", "hypothesis", "-n", "auto", f"--hypothesis-seed={options.seed}"]
+    environment = {**os.environ, "REPOMCP_TEST_PROFILE": "soak"}
+    result = subprocess.run([sys.executable, "-m", "pytest", *pytest_options], env=environment)
+    report.bar("the property tests' exit status", result.returncode, at_most=0)

@@ -1,4 +1,4 @@
-"""Outside programs that tests drive, and waiting for them."""
+"""Finds the external programs that tests run, and waits for them."""
 
 import os
 import shutil
@@ -9,20 +9,25 @@ import pytest
 
 
 def require(name):
-    """The program's path. Without it a test is left out on a developer's machine, and fails in CI."""
-    found = shutil.which(name, path=os.environ.get("REPOMCP_TEST_TOOLS", "")) or shutil.which(name)
-    return found or lacking(f"{name} is not installed")
+    """Returns the program's path. If it is not installed, skips the test, or fails it in CI."""
+    path = shutil.which(name, path=os.environ.get("REPOMCP_TEST_TOOLS", "")) or shutil.which(name)
+    if not path:
+        lacking(f"{name} is not installed")
+    return path
 
 
 def lacking(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    """Skips a test that this machine can't run. In CI, where every test must run, fails it instead."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
 
 
-def eventually(look, seconds=30):
-    """Waits for a true value. The limit only keeps a failure from hanging."""
+def eventually(condition, seconds=30):
+    """Polls `condition` until it returns a true value, and returns that. The timeout only prevents a hang."""
     deadline = time.monotonic() + seconds
-    while not (value := look()):
-        assert time.monotonic() < deadline, "It never came true."
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"The condition was still false after {seconds} s."
         time.sleep(0.02)
     return value
 
@@ -33,5 +38,6 @@ def free_port():
 
 
 def accepts(port):
+    """Returns whether something listens on this loopback port."""
     with socket.socket() as client:
         return client.connect_ex(("127.0.0.1", port)) == 0

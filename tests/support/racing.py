@@ -5,11 +5,11 @@ from django.db import connection
 
 
 def race(count, work):
-    """Runs `work(number)` on this many threads, all let go at once."""
-    start = threading.Barrier(count)
+    """Runs `work(number)` on `count` threads that start at the same moment, and returns their results in order."""
+    barrier = threading.Barrier(count)
 
     def run(number):
-        start.wait()
+        barrier.wait()
         try:
             return work(number)
         finally:

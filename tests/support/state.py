@@ -16,36 +16,38 @@ from repomcp_site.install.database import prepare_database
 from repomcp_site.processes.loading import loading
 from tests.support.postgres import ON_POSTGRES, Postgres
 
-BLANK = Path(settings.STATE_DIR)
+_BLANK_STATE = Path(settings.STATE_DIR)
 
-
-# Set while the blank state is on PostgreSQL.
+# The PostgreSQL server, if the tests run on one.
 postgres = None
 
 
 @contextmanager
 def blank_state():
-    """What `new_state` copies."""
+    """Prepares the migrated, empty state folder that `new_state` copies."""
     global postgres
     with Postgres() if ON_POSTGRES else nullcontext() as postgres:
         if postgres:
-            postgres.create(BLANK)
-        with using_state(BLANK), loading():
+            postgres.create(_BLANK_STATE)
+        with using_state(_BLANK_STATE), loading():
             prepare_database()
         yield
 
 
 def new_state(folder):
-    shutil.copytree(BLANK, folder)
+    """Copies the blank state to `folder`, and returns its resolved path."""
+    shutil.copytree(_BLANK_STATE, folder)
     if postgres:
-        postgres.create(Path(folder).resolve(), like=BLANK)
+        postgres.create(Path(folder).resolve(), copy_of=_BLANK_STATE)
     return Path(folder).resolve()
 
 
 @contextmanager
 def using_state(folder):
-    before, url = dict(connections.settings["default"]), postgres.url_of(folder) if postgres else ""
-    _connect_to({**before, **database(url, folder)})
+    """Points Django's settings, its database connection and the environment at this state folder."""
+    previous_config = dict(connections.settings["default"])
+    url = postgres.url_of(folder) if postgres else ""
+    _connect_to({**previous_config, **database(url, folder)})
     try:
         with (
             mock.patch.dict(os.environ, REPOMCP_HOME=str(folder), REPOMCP_DATABASE_URL=url),
@@ -53,10 +55,11 @@ def using_state(folder):
         ):
             yield folder
     finally:
-        _connect_to(before)
+        _connect_to(previous_config)
 
 
 def forget_connection():
+    """Closes and discards this thread's database connection, so that the next query opens a new one."""
     connections["default"].close()
     del connections["default"]
 
