@@ -27,6 +27,11 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/djlint templates --check
+	$(BIN)/djlint templates --lint
+	@# djLint wraps what it can, but does not report a long line that it can't wrap.
+	! grep -rnE --include='*.html' '.{121}' templates
+	$(BIN)/python -m tests.style
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -1,1 +1,1 @@
-"""The owner's admin. Pages only read; every change is a POST that calls an operation."""
+"""The owner's admin site. Pages only read; every change is a POST to an action, which calls one operation."""

@@ -1,4 +1,4 @@
-"""Unfold's list of a model, with a page of our own for each row and no stock form."""
+"""The base class of the admin's lists."""
 
 from typing import Any
 
@@ -10,18 +10,26 @@ from unfold.admin import ModelAdmin
 
 
 class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
+    """Unfold's list of a model, without the stock forms that add, change or delete rows.
+
+    A method named in `list_display` renders one column, and its name is the column's heading.
+    """
+
+    # The list is at `<route>/`, and each row's page at `<route>/<id>/`.
     route = ""
-    # What the list says while it is empty.
-    hint = ""
+    # What the list says while it has no rows.
+    empty_message = ""
     change_list_template = "owner/list.html"
     list_per_page = 50
     actions = None
 
     def get_urls(self) -> list[URLPattern]:
-        stem, guarded = f"{self.opts.app_label}_{self.opts.model_name}", self.admin_site.admin_view
+        prefix = f"{self.opts.app_label}_{self.opts.model_name}"
+        list_view = self.admin_site.admin_view(require_GET(self.changelist_view))
+        detail_view = self.admin_site.admin_view(require_GET(self._detail_view))
         return [
-            path(f"{self.route}/", guarded(require_GET(self.changelist_view)), name=f"{stem}_changelist"),
-            path(f"{self.route}/<str:object_id>/", guarded(require_GET(self._open)), name=f"{stem}_change"),
+            path(f"{self.route}/", list_view, name=f"{prefix}_changelist"),
+            path(f"{self.route}/<str:object_id>/", detail_view, name=f"{prefix}_change"),
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
@@ -29,12 +37,15 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
         return super().changelist_view(request, {"title": title, **self.list_context(request)})
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Allows only the list's own filters in the query string."""
         return lookup.removesuffix("__exact") in self.list_filter
 
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
+        """Returns extra context for the list's template."""
         return {}
 
     def detail(self, request: HttpRequest, row: Any) -> HttpResponse:
+        """Renders one row's page. By default rows have no page."""
         raise Http404
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -46,7 +57,7 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
-    def _open(self, request: HttpRequest, object_id: str) -> HttpResponse:
+    def _detail_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         try:
             row = self.get_object(request, object_id)
         except (ValidationError, ValueError):

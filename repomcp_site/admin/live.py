@@ -1,4 +1,4 @@
-"""Tells an open admin tab what has changed."""
+"""The WebSocket that tells an open admin tab when something has changed."""
 
 import asyncio
 from typing import Any
@@ -12,15 +12,20 @@ from django.utils import timezone
 from mcpapi.calls.threads import run_in_auth_thread
 from mcpapi.calls.wakeup_listener import wakeup_listener
 from policies.audit.search import last_row_id
-from repomcp_site.admin.tags import address
+from repomcp_site.admin.tags import admin_url
 from repos.models import CheckoutStatus, Repository
 from sessions.models import Approval
 
+# A burst of wake-ups causes at most one round of queries in this time.
+_MIN_INTERVAL_S = 0.1
+
 
 class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
-    # Wake-ups come through the pulse, so that a socket outlives a Redis that is away.
+    """Sends the tab a summary of the server's state whenever that summary changes."""
+
+    # Wake-ups come from the wake-up listener, not from the channel layer, so that a socket survives a Redis outage.
     channel_layer_alias = None
-    _following: asyncio.Task[None] | None = None
+    _sender: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
         if not self.scope["user"].is_superuser:
@@ -28,42 +33,56 @@ class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
             return
         self._opened_at = timezone.now()
         await self.accept()
-        self._following = asyncio.create_task(self._follow())
+        self._sender = asyncio.create_task(self._send_updates())
 
     async def receive(self, *args: Any, **kwargs: Any) -> None:
-        """The tab has nothing to say."""
+        """Ignores messages from the tab."""
 
     async def disconnect(self, code: int) -> None:
-        if self._following:
-            self._following.cancel()
+        if self._sender:
+            self._sender.cancel()
 
-    async def _follow(self) -> None:
-        told = None
+    async def _send_updates(self) -> None:
+        last_sent = None
         try:
             while True:
-                mark = wakeup_listener().mark()
-                if (news := await run_in_auth_thread(self._news)) is None:
+                # Get this before querying, so that a wake-up during the query isn't lost.
+                next_wakeup = wakeup_listener().mark()
+                summary = await run_in_auth_thread(self._summary)
+                if summary is None:
                     return
-                if news != told:
-                    await self.send_json(told := news)
-                await asyncio.sleep(0.1)
-                await wakeup_listener().sleep(mark)
+                if summary != last_sent:
+                    await self.send_json(summary)
+                    last_sent = summary
+                await asyncio.sleep(_MIN_INTERVAL_S)
+                await wakeup_listener().sleep(next_wakeup)
         finally:
             await self.close()
 
-    def _news(self) -> dict[str, Any] | None:
-        """None once the owner has signed out."""
-        if not BrowserSession.objects.filter(
-            pk=self.scope["session"].session_key, expire_date__gt=timezone.now()
-        ).exists():
+    def _summary(self) -> dict[str, Any] | None:
+        """Returns the message for the tab, or None once the owner has signed out."""
+        if not self._is_signed_in():
             return None
         waiting = [
-            {"code": each.code, "text": each.headline, "url": address(each)} for each in Approval.objects.waiting()
+            {"code": approval.code, "text": approval.headline, "url": admin_url(approval)}
+            for approval in Approval.objects.waiting()
         ]
-        shown = Repository.objects.filter(shown_at__gt=self._opened_at).order_by("-shown_at").first()
-        polled = CheckoutStatus.objects.aggregate(last=Max("polled_at"))["last"]
-        return {"waiting": waiting, "audit": last_row_id(), "polled": str(polled), "go": shown and address(shown)}
+        last_polled = CheckoutStatus.objects.aggregate(last=Max("polled_at"))["last"]
+        # The app_open tool sets `shown_at` to bring a repository's page up.
+        to_open = Repository.objects.filter(shown_at__gt=self._opened_at).order_by("-shown_at").first()
+        return {
+            "waiting": waiting,
+            # The tab does not read these two. A change in either causes a message, which makes the tab refresh.
+            "audit": last_row_id(),
+            "polled": str(last_polled),
+            "go": admin_url(to_open) if to_open else None,
+        }
+
+    def _is_signed_in(self) -> bool:
+        session_key = self.scope["session"].session_key
+        return BrowserSession.objects.filter(pk=session_key, expire_date__gt=timezone.now()).exists()
 
 
 def owner_socket() -> Any:
+    """Returns the socket's ASGI application, which authenticates by the owner's cookie."""
     return AuthMiddlewareStack(OwnerSocket.as_asgi())

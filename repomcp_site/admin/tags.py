@@ -1,4 +1,4 @@
-"""Small pieces of pages, for templates and list columns alike. Each escapes what it is given."""
+"""Template tags and filters, which list columns also call. Those that return HTML escape their arguments."""
 
 from datetime import datetime
 from typing import Any
@@ -17,59 +17,75 @@ from sessions.models import Job
 
 register = template.Library()
 
-_TONES = {
-    "good": "ok active open ready approved on ship completed success running coding enabled healthy writable"
-    " passed done",
+# A pill's CSS class, and the states that get it.
+_STATES_BY_CLASS = {
+    "good": (
+        "ok active open ready approved on ship completed success running coding enabled healthy writable passed done"
+    ),
     "bad": "denied revoked off no-ship failed lost timed_out terminal_failure failure_with_running conflict down",
     "warn": "pending queued building review cli changes_requested starting waiting",
 }
-_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
-_LINE_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
+_CLASS_BY_STATE = {state: css_class for css_class, states in _STATES_BY_CLASS.items() for state in states.split()}
+_CI_LABELS = {"success": "passed", "terminal_failure": "failed", "failure_with_running": "failing"}
+_DIFF_LINE_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
 # No raw HTML, and no images: fetching one would tell its host that the owner is reading.
 _markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
 
 @register.simple_tag
-def act(name: str, label: str, *, tone: str = "", confirm: str = "", **values: Any) -> SafeString:
-    """A button that posts the page's one action form, so it can stand anywhere."""
-    target = f"{reverse('admin:do', args=[name])}?{urlencode(values)}"
-    button = '<button class="btn small {}" form="act" formaction="{}" data-confirm="{}">{}</button>'
-    return format_html(button, tone, target, confirm, label)
+def action_button(name: str, label: str, *, style: str = "", confirm: str = "", **values: Any) -> SafeString:
+    """Renders a button that posts to an action, with `values` in the query string.
+
+    It submits the hidden form in the page's header, so it can be placed anywhere, even inside another form.
+    """
+    url = f"{reverse('admin:do', args=[name])}?{urlencode(values)}"
+    button = '<button class="btn small {}" form="action-form" formaction="{}" data-confirm="{}">{}</button>'
+    return format_html(button, style, url, confirm, label)
 
 
 @register.filter
-def pill(word: Any, label: str = "") -> SafeString:
-    tone = _TONE_OF.get(str(word), "bad" if str(word).isupper() else "")
-    return format_html('<span class="pill {}">{}</span>', tone, label or word)
+def pill(state: Any, label: str = "") -> SafeString:
+    """Renders a badge that is coloured by the state. Its text is `label`, or else the state itself."""
+    is_refusal_code = str(state).isupper()
+    css_class = "bad" if is_refusal_code else _CLASS_BY_STATE.get(str(state), "")
+    return format_html('<span class="pill {}">{}</span>', css_class, label or state)
 
 
 @register.filter
-def job_state(job: Job) -> SafeString:
+def job_pill(job: Job) -> SafeString:
+    """Renders a job's state, with its exit code if it has exited."""
     if job.state == Job.State.EXITED:
         return pill("failed" if job.exit_code else "ok", f"exited with {job.exit_code}")
     return pill(job.state, job.state.replace("_", " "))
 
 
 @register.filter
-def ci_state(ci: dict[str, Any]) -> SafeString:
-    words = {"success": "passed", "terminal_failure": "failed", "failure_with_running": "failing"}
-    return pill("pending" if ci["state"] == "running" else ci["state"], f"CI {words.get(ci['state'], ci['state'])}")
+def ci_pill(ci: dict[str, Any]) -> SafeString:
+    """Renders the state of a forge's CI."""
+    state = ci["state"]
+    label = f"CI {_CI_LABELS.get(state, state)}"
+    # A running job is shown as good, but running CI has not passed yet.
+    return pill("pending" if state == "running" else state, label)
 
 
 @register.filter
-def address(row: Model) -> str:
+def admin_url(row: Model) -> str:
+    """Returns the URL of a row's page."""
     return reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])
 
 
 @register.filter
-def linked(row: Model | None) -> SafeString | str:
-    return format_html('<a class="link" href="{}">{}</a>', address(row), one_line(str(row))) if row else "-"
+def admin_link(row: Model | None) -> SafeString | str:
+    """Renders a link to a row's page, or a dash for None."""
+    if not row:
+        return "-"
+    return format_html('<a class="link" href="{}">{}</a>', admin_url(row), one_line(str(row)))
 
 
 @register.filter
-def when(time: datetime | None) -> SafeString | str:
-    """The page's script rewrites it as "3 min ago" or "in 4:59"."""
+def timestamp(time: datetime | None) -> SafeString | str:
+    """Renders a <time> element, or a dash for None. The page's script rewrites it as "3 min ago" or "in 4:59"."""
     if time is None:
         return "-"
     local = f"{timezone.localtime(time):%Y-%m-%d %H:%M:%S}"
@@ -78,26 +94,29 @@ def when(time: datetime | None) -> SafeString | str:
 
 @register.filter
 def count_of(number: int, noun: str) -> str:
-    """The noun may be followed by a comma and its plural."""
+    """Returns a count such as "3 files". An irregular plural follows the noun after a comma: "entry,entries"."""
     return counted(number, *noun.split(","))
 
 
 @register.filter
-def inert(text: str) -> str:
-    """Controls and direction overrides become visible escapes."""
+def escape_controls(text: str) -> str:
+    """Returns the text with control characters and direction overrides written as visible escapes."""
     return many_lines(text)
 
 
 @register.filter
 def markdown(text: str) -> SafeString:
+    """Renders untrusted Markdown."""
     return SafeString(_markdown.render(many_lines(text)))
 
 
 @register.filter
-def line_kind(line: str) -> str:
-    return _LINE_KINDS.get(line[:1], "")
+def diff_class(line: str) -> str:
+    """Returns the CSS class for a line of a unified diff."""
+    return _DIFF_LINE_CLASSES.get(line[:1], "")
 
 
 @register.filter
-def one_a_line(texts: list[str]) -> str:
+def join_lines(texts: list[str]) -> str:
+    """Returns the texts, one on each line. A line break inside a text is written as an escape."""
     return "\n".join(map(one_line, texts))

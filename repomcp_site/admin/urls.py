@@ -1,3 +1,5 @@
+"""The URL configuration of the admin listener."""
+
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
@@ -10,22 +12,40 @@ from repomcp_site.admin.pages import (
     home,
     jobs,
     policy,
+    reports,
     repositories,
     roles,
     runs,
     sessions,
     tasks,
+    workspaces,
 )
-from repomcp_site.admin.site import show, signed_out, site
+from repomcp_site.admin.site import render_page, signed_out, site
 
-# Importing a module registers its pages.
-PAGES = (home, approvals, repositories, discovery, policy, tasks, jobs, runs, graph, sessions, roles, audit)
+# Importing a module registers its pages and actions.
+PAGES = (
+    home,
+    approvals,
+    repositories,
+    discovery,
+    policy,
+    tasks,
+    jobs,
+    runs,
+    reports,
+    graph,
+    sessions,
+    roles,
+    workspaces,
+    audit,
+)
 
 urlpatterns = [path(f"{settings.ADMIN_PATH}/", site.urls)]
 
 
 def handler404(request: HttpRequest, exception: Exception) -> HttpResponse:
-    """To anyone but the owner it says the same everywhere, and never names the admin's path."""
-    response = show(request, "not_found", "Not found") if site.has_permission(request) else signed_out(request)
+    """Renders the 404 page. Anyone but the owner gets the sign-in page, which never reveals the admin's path."""
+    is_owner = site.has_permission(request)
+    response = render_page(request, "not_found", "Not found") if is_owner else signed_out(request)
     response.status_code = 404
     return response

@@ -1,4 +1,4 @@
-"""The owner's jobs, in a real browser. Each test also fails on a console error or a request to another host."""
+"""The admin, in a real browser. Each test also fails on a console error or a request to another host."""
 
 import re
 
@@ -23,14 +23,19 @@ from tests.support.servers import cli, require_sandbox
 
 pytestmark = pytest.mark.slow
 
-HOSTILE = "<img src=x onerror=alert(1)>{{7*7}}"
+MARKUP = "<img src=x onerror=alert(1)>{{7*7}}"
+FAKE_NOTIFICATIONS = """
+window.Notification = class {
+  static permission = "granted";
+  constructor(title, options) { window.notificationBody = options.body; }
+};
+"""
 
 
 @pytest.fixture
 def scene(server, state, tmp_path):
     require_sandbox()
-    made = set_scene(server, tmp_path, f"shop{Repository.objects.count()}", HOSTILE)
-    yield made
+    yield set_scene(server, tmp_path, f"shop{Repository.objects.count()}", MARKUP)
     cli("approval", "deny", "--all")
     for session in cli("session", "list"):
         cli("session", "revoke", session["id"])
@@ -42,9 +47,7 @@ def press(scope, name):
 
 def test_first_steps_and_a_request_that_appears_by_itself(browser, server, state, tmp_path):
     with owner_page(browser, permissions=["clipboard-read", "clipboard-write"]) as page:
-        page.add_init_script(
-            "window.Notification = class { static permission = 'granted'; constructor(_, o) { window.told = o.body } }"
-        )
+        page.add_init_script(FAKE_NOTIFICATIONS)
         page.get_by_label("Checkout's folder").fill(str(Repo.create(tmp_path / "first").path))
         press(page, "Register")
         expect(page.get_by_text("Registered first")).to_be_visible()
@@ -52,7 +55,7 @@ def test_first_steps_and_a_request_that_appears_by_itself(browser, server, state
         assert page.evaluate("navigator.clipboard.readText()") == f"codex mcp add repomcp --url {server.url}"
         client = OAuthClient(server.origin)
         expect(page.locator("#home-waiting")).to_contain_text(client.ask())
-        assert "Test client" in page.evaluate("window.told")
+        assert "Test client" in page.evaluate("window.notificationBody")
         page.get_by_role("link", name="Review").press("Enter")
         expect(page.locator(".sentence")).to_contain_text("unverified")
         expect(page.locator("#approval-state")).to_contain_text(re.compile(r"in [34]:\d\d"))
@@ -69,13 +72,15 @@ def test_first_steps_and_a_request_that_appears_by_itself(browser, server, state
 
 def test_other_peoples_text_stays_text_on_every_page_even_a_narrow_one(browser, scene):
     with owner_page(browser, viewport={"width": 420, "height": 800}, color_scheme="dark") as page:
-        shown = 0
+        pages_with_markup = 0
         for path in scene.pages:
             headers = page.goto(page.home + path).headers
-            assert (headers["x-frame-options"], page.locator("img").count()) == ("DENY", 0), path
+            assert headers["x-frame-options"] == "DENY", path
+            assert page.locator("img").count() == 0, path
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
-            shown += HOSTILE in page.locator("body").text_content()
-        assert shown >= 15
+            if MARKUP in page.locator("body").text_content():
+                pages_with_markup += 1
+        assert pages_with_markup >= 15
 
 
 def test_the_policy_editor_previews_before_it_saves(page, scene):
@@ -127,20 +132,28 @@ def test_a_tasks_page_undoes_and_a_jobs_page_cancels(page, scene):
             press(page, button)
         assert ((scene.repo / "src/prices.py").read_text() == PRICES) == restored
     scene.repo.git("checkout", "-q", "-b", "other")
-    for button, said in (("Rebind to the current branch", "bound to branch other"), ("Move to review", "is in review")):
-        press(page, button)
-        expect(page.get_by_text(said)).to_be_visible()
+    press(page, "Rebind to the current branch")
+    expect(page.get_by_text("bound to branch other")).to_be_visible()
+    press(page, "Move to review")
+    expect(page.get_by_text("is in review")).to_be_visible()
 
 
-def test_commands_are_granted_only_when_ticked(page, scene):
+@pytest.mark.parametrize("ticked", [False, True])
+def test_commands_are_granted_only_when_ticked(page, scene, ticked):
     page.goto(page.home)
     page.locator("#home-waiting li", has_text="VS Code").get_by_role("link", name="Review").click()
     expect(page.locator("form.narrow")).to_contain_text("still has a code workspace here")
+    expect(page.locator(".sentence")).to_contain_text("wants to change files and run commands")
     expect(page.get_by_label("Run commands")).not_to_be_checked()
-    page.get_by_label("Run commands").check()
+    page.get_by_label("Run commands").set_checked(ticked)
     press(page, "Approve")
-    expect(page.get_by_text("Granted write, exec for")).to_be_visible()
-    assert Grant.objects.first().sandbox and eventually(lambda: Job.objects.get(pk=scene.job).state == "cancelled")
+    expect(page.get_by_text("Granted write")).to_be_visible()
+    grant = Grant.objects.get(task__repository=scene.record, session__name__startswith="VS Code")
+    assert grant.exec == ticked
+    assert grant.sandbox
+    assert not grant.network
+    expect(page.get_by_text("Granted write, exec for" if ticked else "Granted write for")).to_be_visible()
+    assert eventually(lambda: Job.objects.get(pk=scene.job).state == "cancelled")
 
 
 def test_the_audit_is_filtered_followed_exported_and_verified(page, scene):
@@ -155,20 +168,22 @@ def test_the_audit_is_filtered_followed_exported_and_verified(page, scene):
     expect(rows).to_have_count(1)
     with page.expect_download() as download:
         press(page, "Export CSV")
-    assert ['"\'=1+1"' in line for line in download.value.path().read_text().splitlines()] == [False, True]
+    header, row = download.value.path().read_text().splitlines()
+    escaped_formula = '"\'=1+1"'
+    assert escaped_formula not in header
+    assert escaped_formula in row
     press(page, "Verify the chain")
-    expect(page.get_by_text("The chain is whole")).to_be_visible()
+    expect(page.get_by_text("The audit chain is intact")).to_be_visible()
 
 
 def test_an_action_needs_a_post_with_its_token_and_there_is_no_stock_form(server, scene):
     with httpx2.Client(follow_redirects=True, **CLIENT_OPTIONS) as owner:
         owner.base_url = owner.get(cli("open", "--print")["url"]).url
-        token, before = (
-            {"csrfmiddlewaretoken": owner.cookies["repomcp_csrf"]},
-            AuditEvent.objects.filter(via="admin").count(),
-        )
+        token = {"csrfmiddlewaretoken": owner.cookies["repomcp_csrf"]}
+        rows_before = AuditEvent.objects.filter(via="admin").count()
         for name in site.operations:
-            assert (owner.get(f"do/{name}/").status_code, owner.post(f"do/{name}/").status_code) == (405, 403)
+            assert owner.get(f"do/{name}/").status_code == 405
+            assert owner.post(f"do/{name}/").status_code == 403
         for path in (
             "repositories/add/",
             f"repositories/{scene.record.pk}/",
@@ -176,8 +191,9 @@ def test_an_action_needs_a_post_with_its_token_and_there_is_no_stock_form(server
             "sessions/",
         ):
             assert owner.post(path, data=token).status_code in (404, 405)
-        assert AuditEvent.objects.filter(via="admin").count() == before
-        owner.post("do/session-revoke/", data=token, follow_redirects=False)
+        assert AuditEvent.objects.filter(via="admin").count() == rows_before
+        owner.post("do/session-revoke/?id=unknown", data=token, follow_redirects=False)
+        # A live refresh must leave the refusal's message for the next page.
         owner.get("", headers={"x-live": "1"})
         assert "There is no session" in owner.get("").text
         assert AuditEvent.objects.filter(via="admin").first().outcome == "NOT_FOUND"
@@ -187,15 +203,16 @@ def test_no_pages_queries_grow_with_its_rows(server, scene, client, tmp_path, mo
     monkeypatch.setattr("repos.system.task_queue._send", lambda *_: None)
     client.get(cli("open", "--print")["url"].removeprefix(server.admin_origin))
 
-    def queries(path):
+    def count_queries(path):
         with CaptureQueriesContext(connection) as captured:
             assert client.get(f"/{settings.ADMIN_PATH}/{path}").status_code == 200
         return len(captured)
 
-    before = {path: queries(path) for path in scene.pages}
+    before = {path: count_queries(path) for path in scene.pages}
     set_scene(server, tmp_path, "more")
     for number in range(3):
         scene.space.write_file(path=f"{number}.py", content="")
         scene.space.exec(cmd="true", wait_s=45)
         Agent().open(scene.record.name).finish(outcome="completed", summary_markdown="x")
-    assert {path: count for path in scene.pages if (count := queries(path)) > before[path]} == {}
+    after = {path: count_queries(path) for path in scene.pages}
+    assert {path: count for path, count in after.items() if count > before[path]} == {}

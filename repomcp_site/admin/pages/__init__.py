@@ -1,1 +1,1 @@
-"""One module for each subject: its list, its page and its actions."""
+"""The admin's pages. Each module holds one subject's list, detail page, forms and actions."""

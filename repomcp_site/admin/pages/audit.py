@@ -1,10 +1,12 @@
-"""The record: filtered, followed live, exported and checked."""
+"""The audit log: filtering, exporting and verifying it, and listing the files whose content clients received."""
 
 from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
 from itertools import islice
+from typing import Any
 
 from asgiref.sync import sync_to_async
+from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils import timezone
@@ -17,72 +19,133 @@ from policies.audit.export import FORMATS
 from policies.audit.search import ROWS_EXAMINED, AuditFilter
 from policies.base.text import counted
 from policies.refusal import Code, Refusal
-from repomcp_site.admin.site import action, given, given_number, page, show
+from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.forms import FilterForm, NoInputForm, NumberField, PageNumberFilter, TextField
+from repomcp_site.admin.site import page, render_page
 from repos.models import Repository
 from sessions.models import Session
 
-_ROWS = 50
-_FILES = 100
-_TEXT_FILTERS = ("session", "repository", "tool", "outcome", "path", "text")
+_EVENTS_PER_PAGE = 50
+_FILES_PER_PAGE = 100
+_MAX_SESSION_CHOICES = 200
+_LINES_PER_CHUNK = 2000
+_CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
+# Well inside what `datetime` holds, so that converting to another time zone can't overflow.
+_VALID_YEARS = range(1971, 9000)
+
+
+class IsoTimeField(forms.Field):
+    """A time in ISO 8601. One without an offset is in the local time zone."""
+
+    def to_python(self, value: Any) -> datetime | None:
+        if not value:
+            return None
+        try:
+            time = datetime.fromisoformat(value.strip())
+        except ValueError:
+            raise forms.ValidationError("Enter a time such as 2030-01-31T09:00.") from None
+        if time.year not in _VALID_YEARS:
+            raise forms.ValidationError("This year is out of range.")
+        return time if time.tzinfo else timezone.make_aware(time)
+
+
+class EventFilter(FilterForm):
+    """The arguments of an `AuditFilter`."""
+
+    session = TextField(required=False)
+    repository = TextField(required=False)
+    tool = TextField(required=False)
+    outcome = TextField(required=False)
+    path = TextField(required=False)
+    text = TextField(required=False)
+    since = IsoTimeField(required=False)
+    until = IsoTimeField(required=False)
+
+
+class CursorFilter(FilterForm):
+    """Starts the page below the row with this id."""
+
+    before = NumberField(required=False)
+
+
+class ExportFormatFilter(FilterForm):
+    format = forms.ChoiceField(required=False, choices=[(name, name) for name in _CONTENT_TYPES])
 
 
 @page("audit/", "audit")
 @require_GET
-def events(request: HttpRequest) -> HttpResponse:
-    wanted = _filter(request)
-    found = wanted.page(_ROWS, before=given_number(request, "before") or None)
-    partial = found.older and len(found.events) < _ROWS
-    context = {"events": found.events, "older": found.older, "examined": ROWS_EXAMINED if partial else 0}
-    return show(request, "audit", "Audit", tools=list(TOOLS), codes=list(Code), **context, **_choices(wanted))
+def audit_log(request: HttpRequest) -> HttpResponse:
+    audit_filter = AuditFilter(**EventFilter.read(request))
+    before = CursorFilter.read(request)["before"] or None
+    result = audit_filter.page(_EVENTS_PER_PAGE, before=before)
+    # A short page with older rows behind it means that the search stopped at its limit.
+    stopped_early = result.older and len(result.events) < _EVENTS_PER_PAGE
+    return render_page(
+        request,
+        "audit",
+        "Audit",
+        events=result.events,
+        before=before,
+        older=result.older,
+        rows_examined=ROWS_EXAMINED if stopped_early else 0,
+        tools=list(TOOLS),
+        outcomes=["ok", "refused", *Code],
+        **_filter_context(audit_filter),
+    )
 
 
 @page("what-left/", "files_that_left")
 @require_GET
 def files_that_left(request: HttpRequest) -> HttpResponse:
-    wanted = _filter(request)
-    files = Paginator(wanted.files_that_left(), _FILES).get_page(given_number(request, "page", 1))
-    return show(request, "files_that_left", "What left this machine", files=files, **_choices(wanted))
+    audit_filter = AuditFilter(**EventFilter.read(request))
+    page_number = PageNumberFilter.read(request)["page"]
+    files = Paginator(audit_filter.files_that_left(), _FILES_PER_PAGE).get_page(page_number)
+    context = _filter_context(audit_filter)
+    return render_page(request, "files_that_left", "What left this machine", files=files, **context)
 
 
 @page("audit/export/", "audit_export")
 @require_POST
 def export(request: HttpRequest) -> HttpResponseBase:
-    name = "csv" if given(request, "format") == "csv" else "jsonl"
-    audit.record(actor=audit.ADMIN, tool="audit export", detail=name)
-    headers = {"Content-Disposition": f'attachment; filename="repomcp-audit.{name}"'}
-    kind = "text/csv; charset=utf-8" if name == "csv" else "application/jsonl"
+    """Streams every matching row as a download. It takes a POST because the export is itself audited."""
+    file_format = ExportFormatFilter.read(request)["format"] or "jsonl"
+    audit.record(actor=audit.ADMIN, tool="audit export", detail=file_format)
+    events = AuditFilter(**EventFilter.read(request)).oldest_first()
     return StreamingHttpResponse(
-        _chunks(FORMATS[name](_filter(request).oldest_first())), content_type=kind, headers=headers
+        _in_chunks(FORMATS[file_format](events)),
+        content_type=_CONTENT_TYPES[file_format],
+        headers={"Content-Disposition": f'attachment; filename="repomcp-audit.{file_format}"'},
     )
 
 
-@action
-def audit_verify(request: HttpRequest) -> str:
-    if problem := (found := verify_chain()).problem:
-        raise Refusal(Code.CONFLICT, f"The audit chain is broken. {problem}")
+@action(NoInputForm)
+def audit_verify(request: HttpRequest, form: NoInputForm) -> Success:
+    result = verify_chain()
+    if result.problem:
+        raise Refusal(Code.CONFLICT, f"The audit chain is broken. {result.problem}")
     audit.record(actor=audit.ADMIN, tool="audit verify")
-    return f"The chain is whole: {counted(found.rows, 'row')}."
+    return Success(f"The audit chain is intact: {counted(result.rows, 'row')}.")
 
 
-async def _chunks(lines: Iterator[str]) -> AsyncIterator[str]:
-    while chunk := await sync_to_async(lambda: "".join(islice(lines, 2000)))():
+async def _in_chunks(lines: Iterator[str]) -> AsyncIterator[str]:
+    """Yields the lines in chunks. Each chunk is read in a thread, because reading queries the database."""
+
+    def next_chunk() -> str:
+        return "".join(islice(lines, _LINES_PER_CHUNK))
+
+    while chunk := await sync_to_async(next_chunk)():
         yield chunk
 
 
-def _filter(request: HttpRequest) -> AuditFilter:
-    texts = {name: given(request, name) for name in _TEXT_FILTERS}
-    return AuditFilter(**texts, since=_time(given(request, "since")), until=_time(given(request, "until")))
-
-
-def _time(text: str) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return None if not 1970 < time.year < 9000 else time if time.tzinfo else timezone.make_aware(time)
-
-
-def _choices(wanted: AuditFilter) -> dict[str, object]:
-    names = {*Repository.objects.values_list("name", flat=True), wanted.repository} - {""}
-    sessions = Session.objects.values_list("id", "name")[:200]
-    return {"wanted": wanted, "filtered": wanted != AuditFilter(), "sessions": sessions, "repositories": sorted(names)}
+def _filter_context(audit_filter: AuditFilter) -> dict[str, Any]:
+    """Returns the current filter, and the choices of its drop-downs."""
+    repository_names = set(Repository.objects.values_list("name", flat=True))
+    if audit_filter.repository:
+        # A removed repository still has audit rows.
+        repository_names.add(audit_filter.repository)
+    return {
+        "filter": audit_filter,
+        "is_filtered": audit_filter != AuditFilter(),
+        "sessions": Session.objects.values_list("id", "name")[:_MAX_SESSION_CHOICES],
+        "repositories": sorted(repository_names),
+    }

@@ -1,16 +1,20 @@
-"""What needs the owner now, and what agents are doing."""
+"""The home page: what is waiting for the owner, and what agents are doing."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import F
+from django import forms
+from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.views.decorators.http import require_GET
 
 from policies.audit import ADMIN
 from policies.audit.search import REFUSED, AuditFilter, rows_by_hour
-from repomcp_site.admin.site import action, given, page, show
+from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.forms import SwitchField
+from repomcp_site.admin.site import page, render_page
 from repomcp_site.install.runtime import last_runtime
 from repomcp_site.maintenance.health import health
 from repos.forge.polling import refresh_stale
@@ -18,53 +22,75 @@ from repos.models import Repository
 from sessions.access.switch import access_is_on, set_access
 from sessions.models import Approval, Job, Session, Workspace
 
-_ROWS = 8
-_HOURS = 24
+_ROWS_PER_CARD = 8
+_CHART_HOURS = 24
+
+
+@dataclass(frozen=True)
+class Card:
+    """The first rows of a list, and how many rows the whole list has."""
+
+    rows: list[Any]
+    total: int
+
+    @property
+    def omitted(self) -> int:
+        return max(self.total - _ROWS_PER_CARD, 0)
+
+
+class AccessForm(forms.Form):
+    state = SwitchField()
 
 
 @page("", "index")
 @require_GET
 def home(request: HttpRequest) -> HttpResponse:
-    runtime, yesterday = last_runtime(), timezone.now() - timedelta(days=1)
-    approved_by_cli = Approval.objects.filter(decision="approved", decided_via="cli", decided_at__gt=yesterday)
-    repositories = Repository.objects.select_related("policy").order_by(F("last_used_at").desc(nulls_last=True), "name")
-    return show(
+    runtime = last_runtime()
+    last_used_first = F("last_used_at").desc(nulls_last=True)
+    repositories = _card(Repository.objects.select_related("policy").order_by(last_used_first, "name"))
+    statuses = refresh_stale(repositories.rows)
+    return render_page(
         request,
         "home",
         "Home",
         runtime=runtime,
         access_on=access_is_on(),
         waiting=list(Approval.objects.waiting().select_related("repository")),
-        approved_by_cli=list(approved_by_cli.select_related("repository")[:_ROWS]),
-        sessions=_some(Session.objects.active().select_related("role")),
-        workspaces=_some(Workspace.objects.live().select_related("session", "repository", "task", "grant")),
-        repositories=_with_status(_some(repositories)),
-        jobs=_some(Job.objects.active().select_related("workspace__repository")),
+        approved_by_cli=_recent_cli_approvals(),
+        sessions=_card(Session.objects.active().select_related("role")),
+        workspaces=_card(Workspace.objects.live().select_related("session", "repository", "task", "grant")),
+        repositories=repositories,
+        repository_statuses=[(repository, statuses.get(repository.path)) for repository in repositories.rows],
+        jobs=_card(Job.objects.active().select_related("workspace__repository")),
         health=health(runtime),
-        refusals=AuditFilter(outcome=REFUSED).page(_ROWS).events,
-        activity=_activity(),
+        refusals=AuditFilter(outcome=REFUSED).page(_ROWS_PER_CARD).events,
+        activity=_activity_chart(),
     )
 
 
-@action
-def access(request: HttpRequest) -> str:
-    on = given(request, "state") == "on"
-    set_access(on=on, actor=ADMIN)
-    return "Agent access is on." if on else "Agent access is off. Every agent is refused; nothing was revoked."
+@action(AccessForm)
+def access(request: HttpRequest, form: AccessForm) -> Success:
+    turn_on = form.cleaned_data["state"]
+    set_access(on=turn_on, actor=ADMIN)
+    if turn_on:
+        return Success("Agent access is on.")
+    return Success("Agent access is off. Every agent is refused; nothing was revoked.")
 
 
-def _some(rows: Any) -> dict[str, Any]:
-    total = rows.count()
-    return {"rows": list(rows[:_ROWS]), "total": total, "more": max(total - _ROWS, 0)}
+def _card(rows: QuerySet[Any]) -> Card:
+    return Card(total=rows.count(), rows=list(rows[:_ROWS_PER_CARD]))
 
 
-def _with_status(repositories: dict[str, Any]) -> dict[str, Any]:
-    statuses = refresh_stale(repositories["rows"])
-    return {**repositories, "with_status": [(each, statuses.get(each.path)) for each in repositories["rows"]]}
+def _recent_cli_approvals() -> list[Approval]:
+    yesterday = timezone.now() - timedelta(days=1)
+    approvals = Approval.objects.filter(decision="approved", decided_via="cli", decided_at__gt=yesterday)
+    return list(approvals.select_related("repository")[:_ROWS_PER_CARD])
 
 
-def _activity() -> dict[str, Any]:
-    hours = rows_by_hour(_HOURS)
-    peak = max(count for _, count in hours) or 1
+def _activity_chart() -> dict[str, Any]:
+    """Returns one bar for each hour's audit rows. A bar's height is a percentage of the busiest hour."""
+    hours = rows_by_hour(_CHART_HOURS)
+    counts = [count for _, count in hours]
+    peak = max(*counts, 1)
     bars = [{"start": start, "count": count, "height": round(100 * count / peak)} for start, count in hours]
-    return {"bars": bars, "total": sum(count for _, count in hours)}
+    return {"bars": bars, "total": sum(counts)}

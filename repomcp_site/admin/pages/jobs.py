@@ -1,52 +1,56 @@
-"""Jobs, with their live logs."""
+"""The list of jobs, and each job's page with its log."""
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 
 from policies.audit import ADMIN
+from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.forms import IdForm
 from repomcp_site.admin.lists import ReadOnlyAdmin
-from repomcp_site.admin.site import action, given, show, site
-from repomcp_site.admin.tags import act, job_state, linked, when
+from repomcp_site.admin.site import render_page, site
+from repomcp_site.admin.tags import action_button, admin_link, job_pill, timestamp
 from sessions.jobs.logs import read_ending
 from sessions.jobs.submission import cancel
 from sessions.models import Job
 
-_LOG_BYTES = 100_000
+_LOG_TAIL_BYTES = 100_000
 
 
 @admin.register(Job, site=site)
 class JobAdmin(ReadOnlyAdmin):
     route = "jobs"
-    hint = "A job appears when a model runs a command or the project's checks."
+    empty_message = "A job appears when a model runs a command or the project's checks."
     list_display = ["command", "status", "by", "checkout", "started", "stop"]
     list_select_related = ["workspace__session", "workspace__repository"]
     search_fields = ["id", "commands", "workspace__repository__name"]
     list_filter = ["state"]
 
-    def command(self, row: Job) -> str:
-        return str(row)
+    def command(self, job: Job) -> str:
+        return str(job)
 
-    def status(self, row: Job) -> str:
-        return job_state(row)
+    def status(self, job: Job) -> str:
+        return job_pill(job)
 
-    def by(self, row: Job) -> str:
-        return linked(row.workspace.session)
+    def by(self, job: Job) -> str:
+        return admin_link(job.workspace.session)
 
-    def checkout(self, row: Job) -> str:
-        return linked(row.workspace.repository)
+    def checkout(self, job: Job) -> str:
+        return admin_link(job.workspace.repository)
 
-    def started(self, row: Job) -> str:
-        return when(row.created_at)
+    def started(self, job: Job) -> str:
+        return timestamp(job.created_at)
 
     @admin.display(description="")
-    def stop(self, row: Job) -> str:
-        return act("job-cancel", "Cancel", tone="danger", id=row.pk) if row.is_active else ""
+    def stop(self, job: Job) -> str:
+        return action_button("job-cancel", "Cancel", style="danger", id=job.pk) if job.is_active else ""
 
-    def detail(self, request: HttpRequest, row: Job) -> HttpResponse:
-        return show(request, "job", f"Job {row.pk}", job=row, log=read_ending(row.pk, _LOG_BYTES))
+    def detail(self, request: HttpRequest, job: Job) -> HttpResponse:
+        log = read_ending(job.pk, _LOG_TAIL_BYTES)
+        return render_page(request, "job", f"Job {job.pk}", job=job, log=log)
 
 
-@action
-def job_cancel(request: HttpRequest) -> str:
-    cancel(job=Job.objects.get(pk=given(request, "id")), actor=ADMIN)
-    return "The job is being stopped."
+@action(IdForm)
+def job_cancel(request: HttpRequest, form: IdForm) -> Success:
+    job = Job.objects.get(pk=form.cleaned_data["id"])
+    cancel(job=job, actor=ADMIN)
+    return Success("The job is being stopped.")

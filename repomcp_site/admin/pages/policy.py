@@ -1,10 +1,11 @@
-"""The policy editor, with a preview on the real tree."""
+"""The policy editor, which previews a policy on the checkout's real files before it is saved."""
 
 import difflib
 import json
 import re
 from typing import Any
 
+from django import forms
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -16,82 +17,138 @@ from policies.refusal import Code, Refusal
 from policies.rules.document import PolicyDocument
 from policies.rules.loading import parse_policy
 from policies.rules.presets import TEMPLATES
-from repomcp_site.admin.pages.repositories import posted_repository
-from repomcp_site.admin.site import action, given, page, show
+from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.forms import FilterForm, TextField
+from repomcp_site.admin.pages.repositories import RepositoryForm
+from repomcp_site.admin.site import page, render_page
 from repos.checkout import registry
-from repos.checkout.policy_preview import HIDDEN, READABLE, WRITABLE, preview_policy
+from repos.checkout.policy_preview import HIDDEN, READABLE, WRITABLE, Preview, preview_policy
 from repos.models import Repository
 from sessions.models import Workspace
 
-_PATHS_SHOWN = 100
-_ORDER = (WRITABLE, READABLE, HIDDEN)
+_MAX_PATHS_SHOWN = 100
+_MAX_DIFF_LINES = 400
+_DIFF_HEADER_LINES = 2
+_ACCESS_LEVELS = (WRITABLE, READABLE, HIDDEN)
+
+
+class TemplateFilter(FilterForm):
+    """The name of a policy template to start from."""
+
+    template = TextField(required=False)
+
+
+class DocumentForm(forms.Form):
+    """The editor's text exactly as it was typed, or None if none was sent."""
+
+    # Always valid. The editor shows a policy's errors beside the text, so that what was typed is not lost.
+    document = forms.Field(required=False)
+
+
+class SavePolicyForm(RepositoryForm, DocumentForm):
+    # The digest of the saved policy when the editor was rendered.
+    saved_digest = TextField(required=False)
 
 
 @page("repositories/<int:repository_id>/policy/", "policy")
 @require_http_methods(["GET", "POST"])
 def editor(request: HttpRequest, repository_id: int) -> HttpResponse:
-    """A POST here only previews."""
+    """Renders the editor. A POST previews the posted text, and saves nothing."""
     repository = get_object_or_404(Repository.objects.select_related("policy"), pk=repository_id)
-    template = TEMPLATES.get(given(request, "template"))
-    typed = request.POST.get("document") if template is None else None
-    return _editor(request, repository, _as_text(template or repository.policy.parsed) if typed is None else typed)
+    return _render_editor(request, repository, _text_to_edit(request, repository))
 
 
-@action
-def policy_set(request: HttpRequest) -> tuple[str, str] | HttpResponse:
-    text = request.POST.get("document", "")
+@action(SavePolicyForm)
+def policy_set(request: HttpRequest, form: SavePolicyForm) -> Success | HttpResponse:
+    text = form.cleaned_data["document"] or ""
     try:
         with transaction.atomic():
-            if (repository := posted_repository(request)).policy.digest != given(request, "saved_digest"):
-                raise Refusal(
-                    Code.CONFLICT, "The policy changed while you were editing. Check the preview, then save again."
-                )
+            repository = form.get_repository()
+            if repository.policy.digest != form.cleaned_data["saved_digest"]:
+                message = "The policy changed while you were editing. Check the preview, then save again."
+                raise Refusal(Code.CONFLICT, message)
             changed = registry.set_policy(repository=repository, policy=parse_policy(text), actor=ADMIN)
     except Refusal as refusal:
-        return _editor(request, posted_repository(request), text, refusal.message)
-    message = "Saved the policy. Its open workspaces have ended." if changed else "Saved. The policy means what it did."
-    return message, reverse("admin:policy", args=[repository.pk])
+        return _render_editor(request, form.get_repository(), text, refusal.message)
+    editor_url = reverse("admin:policy", args=[repository.pk])
+    if changed:
+        return Success("Saved the policy. Its open workspaces have ended.", editor_url)
+    return Success("Saved. The policy's rules are the same as before.", editor_url)
 
 
-def _editor(request: HttpRequest, repository: Repository, text: str, problem: str = "") -> HttpResponse:
-    preview = None
+def _text_to_edit(request: HttpRequest, repository: Repository) -> str:
+    """Returns the chosen template, or else the posted text, or else the saved policy."""
+    template_name = TemplateFilter.read(request)["template"]
+    if template_name in TEMPLATES:
+        return _format_policy(TEMPLATES[template_name])
+    # Only the body is read, so that a link can't put text into the editor.
+    form = DocumentForm(request.POST)
+    if form.is_valid() and form.cleaned_data["document"] is not None:
+        return str(form.cleaned_data["document"])
+    return _format_policy(repository.policy.parsed)
+
+
+def _render_editor(request: HttpRequest, repository: Repository, text: str, problem: str = "") -> HttpResponse:
     try:
-        preview = _preview(repository, parse_policy(text))
+        preview = _preview_context(repository, parse_policy(text))
     except Refusal as refusal:
+        preview = None
         problem = refusal.message
-    context = {
-        "repository": repository,
-        "text": text,
-        "problem": problem,
-        "preview": preview,
-        "presets": list(TEMPLATES),
-    }
-    return show(request, "policy", f"Policy of {repository.name}", **context)
+    return render_page(
+        request,
+        "policy",
+        f"Policy of {repository.name}",
+        repository=repository,
+        text=text,
+        problem=problem,
+        preview=preview,
+        template_names=list(TEMPLATES),
+    )
 
 
-def _preview(repository: Repository, policy: PolicyDocument) -> dict[str, Any]:
-    found, saved = preview_policy(registry.open_checkout(repository), policy), repository.policy.parsed
-    groups = sorted(found.groups.items(), key=lambda group: (_ORDER.index(group[0][0]), -len(group[1])))
-    changed = policy.digest != saved.digest
-    lines = difflib.unified_diff(_as_text(saved).split("\n"), _as_text(policy).split("\n"), lineterm="", n=2)
+def _preview_context(repository: Repository, policy: PolicyDocument) -> dict[str, Any]:
+    preview = preview_policy(registry.open_checkout(repository), policy)
+    saved = repository.policy.parsed
+    groups = _path_groups(preview)
+    differences = [
+        {"before": before, "after": after, **_sample(paths)} for (before, after), paths in preview.differences.items()
+    ]
+    totals = dict.fromkeys(_ACCESS_LEVELS, 0)
+    for group in groups:
+        totals[group["access"]] += group["count"]
     return {
-        "totals": [(access, sum(len(paths) for (each, _), paths in groups if each == access)) for access in _ORDER],
-        "groups": [{"access": access, "reason": reason, **_sample(paths)} for (access, reason), paths in groups],
-        "differences": [{"before": a, "after": b, **_sample(paths)} for (a, b), paths in found.differences.items()],
-        "secrets": _sample([f"{path} ({count})" for path, count in found.secrets]),
-        "masks": policy.mask_secrets,
-        "unscanned": found.unscanned,
-        "changed": changed,
-        "diff": list(lines)[2:400],
-        "ending": Workspace.objects.live().filter(repository=repository).select_related("session") if changed else (),
+        "totals": totals,
+        "groups": groups,
+        "differences": differences,
+        "secrets": _sample([f"{path} ({count})" for path, count in preview.secrets]),
+        "masks_secrets": policy.mask_secrets,
+        "unscanned": preview.unscanned,
+        "changed": policy.digest != saved.digest,
+        "diff": _diff(saved, policy),
+        "open_workspaces": Workspace.objects.live().filter(repository=repository).select_related("session"),
     }
+
+
+def _path_groups(preview: Preview) -> list[dict[str, Any]]:
+    """Returns the paths grouped by the rule that decides them: the widest access first, then the largest group."""
+    groups = [
+        {"access": access, "reason": reason, **_sample(paths)} for (access, reason), paths in preview.groups.items()
+    ]
+    return sorted(groups, key=lambda group: (_ACCESS_LEVELS.index(group["access"]), -group["count"]))
 
 
 def _sample(paths: list[str]) -> dict[str, Any]:
-    return {"count": len(paths), "paths": paths[:_PATHS_SHOWN], "more": max(len(paths) - _PATHS_SHOWN, 0)}
+    return {"count": len(paths), "paths": paths[:_MAX_PATHS_SHOWN], "omitted": max(len(paths) - _MAX_PATHS_SHOWN, 0)}
 
 
-def _as_text(policy: PolicyDocument) -> str:
+def _diff(saved: PolicyDocument, proposed: PolicyDocument) -> list[str]:
+    before = _format_policy(saved).split("\n")
+    after = _format_policy(proposed).split("\n")
+    lines = list(difflib.unified_diff(before, after, lineterm="", n=2))
+    return lines[_DIFF_HEADER_LINES:_MAX_DIFF_LINES]
+
+
+def _format_policy(policy: PolicyDocument) -> str:
     text = json.dumps(policy.as_json(), indent=2, ensure_ascii=False)
     # A list of one pattern stays on its key's line.
     return re.sub(r'\[\n\s*("[^\n]*")\n\s*\]', r"[\1]", text)

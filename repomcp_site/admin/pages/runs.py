@@ -1,40 +1,44 @@
-"""The jobs that `go` handed to other models."""
+"""Runs: the work that `repomcp go` handed to other models."""
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 
 from policies.base.text import one_line
 from repomcp_site.admin.lists import ReadOnlyAdmin
-from repomcp_site.admin.site import show, site
-from repomcp_site.admin.tags import linked, pill, when
+from repomcp_site.admin.site import render_page, site
+from repomcp_site.admin.tags import admin_link, pill, timestamp
 from sessions.models import Run
 from sessions.runs.prompts import prompt_of
+
+_MAX_NAME_LENGTH = 60
 
 
 @admin.register(Run, site=site)
 class RunAdmin(ReadOnlyAdmin):
     route = "runs"
-    hint = "A run appears when repomcp go hands a job to another model."
+    empty_message = "A run appears when repomcp go hands a job to another model."
     list_display = ["name", "kind", "status", "result", "driver", "checkout", "started"]
     list_select_related = ["repository"]
     search_fields = ["request_id", "repository__name"]
     list_filter = ["kind", "phase"]
 
-    def name(self, row: Run) -> str:
-        return one_line(row.request_id, 60)
+    def name(self, run: Run) -> str:
+        return one_line(run.request_id, _MAX_NAME_LENGTH)
 
-    def status(self, row: Run) -> str:
-        return pill(row.phase)
+    def status(self, run: Run) -> str:
+        return pill(run.phase)
 
-    def result(self, row: Run) -> str:
-        return pill(word) if (word := row.failure_code or row.verdict) else "-"
+    def result(self, run: Run) -> str:
+        if run.failure_code:
+            return pill(run.failure_code)
+        return pill(run.verdict) if run.verdict else "-"
 
-    def checkout(self, row: Run) -> str:
-        return linked(row.repository)
+    def checkout(self, run: Run) -> str:
+        return admin_link(run.repository)
 
-    def started(self, row: Run) -> str:
-        return when(row.created_at)
+    def started(self, run: Run) -> str:
+        return timestamp(run.created_at)
 
-    def detail(self, request: HttpRequest, row: Run) -> HttpResponse:
-        prompt = prompt_of(row) if row.sent_at else ""
-        return show(request, "run", f"Run {one_line(row.request_id, 60)}", run=row, report=row.report, prompt=prompt)
+    def detail(self, request: HttpRequest, run: Run) -> HttpResponse:
+        prompt = prompt_of(run) if run.sent_at else ""
+        return render_page(request, "run", f"Run {self.name(run)}", run=run, report=run.report, prompt=prompt)

@@ -1,135 +1,234 @@
-// Keeps an open admin page current. The server renders and escapes all markup; this only moves it about.
+// Keeps an open admin page up to date. The server renders and escapes all markup; this script only swaps it in.
+//
+// Templates opt in through attributes:
+//   data-live      The element, found again by its id, is replaced when the server renders it differently.
+//   data-switch    The id of a checkbox that pauses a live region while it is unticked.
+//   data-key       Identifies a <details>, so that it stays open or closed when its region is replaced.
+//   data-running   While such an element is on the page, the page refreshes every second.
+//   data-previews  The ids of the regions that a form updates while the owner types.
+//   data-confirm   A question that a button asks before it submits.
+//   data-copy      Text that a button copies to the clipboard.
 "use strict";
 
-const byId = (id) => document.getElementById(id);
-const parse = (html) => new DOMParser().parseFromString(html, "text/html");
-const rendered = new WeakMap();
+const MINUTE_S = 60;
+const HOUR_S = 3600;
+const DAY_S = 86400;
+const COUNTDOWN_S = 10 * MINUTE_S;
 
-function relative(time) {
+const TICK_MS = 1000;
+const IDLE_REFRESH_MS = 10000;
+const REFRESH_PAUSE_MS = 400;
+const RECONNECT_MS = 1500;
+const PREVIEW_DELAY_MS = 700;
+const COPIED_LABEL_MS = 1500;
+
+const SCROLL_END = 1e9;
+const SCROLL_TOLERANCE_PX = 4;
+
+const byId = (id) => document.getElementById(id);
+const parseHtml = (html) => new DOMParser().parseFromString(html, "text/html");
+
+// Each region's markup as the server last sent it. The element itself differs, because its times are rewritten.
+const serverMarkup = new WeakMap();
+
+// Returns text such as "in 4:59", "just now" or "3 min ago". A time a day or more away is written as a date.
+function relativeTime(time) {
   const seconds = Math.round((time - Date.now()) / 1000);
-  const size = Math.abs(seconds);
-  if (seconds > 0 && size < 600) return `in ${Math.floor(size / 60)}:${String(size % 60).padStart(2, "0")}`;
-  if (size < 60) return "just now";
-  if (size >= 86400) return time.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const amount = size < 3600 ? `${Math.floor(size / 60)} min` : `${Math.round(size / 3600)} h`;
-  return seconds > 0 ? `in ${amount}` : `${amount} ago`;
+  const isFuture = seconds > 0;
+  const distance = Math.abs(seconds);
+  const minutes = Math.floor(distance / MINUTE_S);
+  if (isFuture && distance < COUNTDOWN_S) return `in ${minutes}:${String(distance % MINUTE_S).padStart(2, "0")}`;
+  if (distance < MINUTE_S) return "just now";
+  if (distance >= DAY_S) return time.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const amount = distance < HOUR_S ? `${minutes} min` : `${Math.round(distance / HOUR_S)} h`;
+  return isFuture ? `in ${amount}` : `${amount} ago`;
 }
 
-function showTimes() {
+// Fills in what the server can't render: relative times, and whether to offer desktop notifications.
+function renderLocalState() {
   for (const element of document.querySelectorAll("time[datetime]")) {
-    const text = relative(new Date(element.dateTime));
+    const text = relativeTime(new Date(element.dateTime));
     if (element.textContent !== text) element.textContent = text;
   }
-  if (byId("notify")) byId("notify").hidden = window.Notification?.permission !== "default";
+  const notifyButton = byId("notify");
+  if (notifyButton) notifyButton.hidden = window.Notification?.permission !== "default";
 }
 
-const withoutTokens = (region) => region.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+// Returns a region's markup without CSRF tokens, which differ in every response.
+function comparableMarkup(region) {
+  return region.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+}
 
+// Returns whether replacing the region now would disturb the owner.
 function isInUse(region) {
+  const focused = document.activeElement;
   const selection = getSelection();
-  const typing = region.contains(document.activeElement) && document.activeElement.matches("input, select, textarea");
-  const paused = region.dataset.switch && !byId(region.dataset.switch).checked;
-  return typing || paused || (!selection.isCollapsed && region.contains(selection.anchorNode));
+  const isTyping = region.contains(focused) && focused.matches("input, select, textarea");
+  const isPaused = region.dataset.switch && !byId(region.dataset.switch).checked;
+  const hasSelection = !selection.isCollapsed && region.contains(selection.anchorNode);
+  return isTyping || isPaused || hasSelection;
 }
 
-// Swaps a region's content, keeping what was unfolded, focused and scrolled.
-function swap(region, fresh) {
-  if (!fresh || rendered.get(region) === withoutTokens(fresh)) return;
-  rendered.set(region, withoutTokens(fresh));
-  const folds = new Map([...region.querySelectorAll("details[data-key]")].map((each) => [each.dataset.key, each.open]));
-  const focused = region.contains(document.activeElement) && document.activeElement.outerHTML;
+// Returns what is expanded, focused and scrolled in a region.
+function saveViewState(region) {
+  const sections = [...region.querySelectorAll("details[data-key]")];
   const log = region.querySelector(".log");
-  const logTop = log && log.scrollTop + log.clientHeight < log.scrollHeight - 4 ? log.scrollTop : 1e9;
-  region.replaceChildren(...fresh.childNodes);
-  for (const each of region.querySelectorAll("details[data-key]")) each.open = folds.get(each.dataset.key) ?? each.open;
-  [...region.querySelectorAll("a, button, summary")].find((each) => each.outerHTML === focused)?.focus();
-  region.querySelector(".log")?.scrollTo(0, logTop);
-  showTimes();
+  const isScrolledUp = log && log.scrollTop + log.clientHeight < log.scrollHeight - SCROLL_TOLERANCE_PX;
+  return {
+    openByKey: new Map(sections.map((section) => [section.dataset.key, section.open])),
+    focusedHtml: region.contains(document.activeElement) ? document.activeElement.outerHTML : null,
+    // A log that is at its end follows new output.
+    logTop: isScrolledUp ? log.scrollTop : SCROLL_END,
+  };
 }
 
-let refreshing = false;
-let outdated = false;
+function restoreViewState(region, { openByKey, focusedHtml, logTop }) {
+  for (const section of region.querySelectorAll("details[data-key]")) {
+    section.open = openByKey.get(section.dataset.key) ?? section.open;
+  }
+  const focusable = [...region.querySelectorAll("a, button, summary")];
+  focusable.find((element) => element.outerHTML === focusedHtml)?.focus();
+  region.querySelector(".log")?.scrollTo(0, logTop);
+}
 
+// Replaces a region's content with that of the same region in `newPage`, if it has changed.
+function updateRegion(region, newPage) {
+  const replacement = newPage.getElementById(region.id);
+  if (!replacement) return;
+  const markup = comparableMarkup(replacement);
+  if (serverMarkup.get(region) === markup) return;
+  serverMarkup.set(region, markup);
+  const viewState = saveViewState(region);
+  region.replaceChildren(...replacement.childNodes);
+  restoreViewState(region, viewState);
+  renderLocalState();
+}
+
+let isRefreshing = false;
+let isRefreshPending = false;
+
+// Fetches the page again and updates its live regions. Calls made meanwhile cause one more refresh afterwards.
 async function refresh() {
   const regions = [...document.querySelectorAll("[data-live]")];
-  outdated = true;
-  if (refreshing || !regions.length || document.hidden || !byId("offline").hidden) return;
-  refreshing = true;
-  outdated = false;
+  const isOffline = !byId("offline").hidden;
+  if (isRefreshing || !regions.length || document.hidden || isOffline) {
+    isRefreshPending = true;
+    return;
+  }
+  isRefreshing = true;
+  isRefreshPending = false;
   try {
     const response = await fetch(location.href, { headers: { "X-Live": "1" } });
-    const fresh = parse(await response.text());
-    for (const region of regions) if (!isInUse(region)) swap(region, fresh.getElementById(region.id));
+    const newPage = parseHtml(await response.text());
+    for (const region of regions) {
+      if (!isInUse(region)) updateRegion(region, newPage);
+    }
   } catch {
-    // The socket's closing tells the owner that the server is away.
+    // The socket closes too when the server is unreachable, and its handler tells the owner.
   } finally {
-    setTimeout(() => { refreshing = false; if (outdated) refresh(); }, 400);
+    setTimeout(() => {
+      isRefreshing = false;
+      if (isRefreshPending) refresh();
+    }, REFRESH_PAUSE_MS);
   }
 }
 
-function announce(waiting) {
-  byId("waiting").hidden = !waiting.length;
-  byId("waiting").textContent = `${waiting.length} waiting`;
-  document.title = (waiting.length ? `(${waiting.length}) ` : "") + document.title.replace(/^\(\d+\) /, "");
-  const told = JSON.parse(sessionStorage.getItem("told") ?? "[]");
-  sessionStorage.setItem("told", JSON.stringify(waiting.map((each) => each.code)));
-  const newest = waiting.find((each) => !told.includes(each.code));
-  if (newest && window.Notification?.permission === "granted") {
-    // One tag, so that a flood of requests is one notification.
-    const notification = new Notification(`repomcp ${newest.code}`, { body: newest.text, tag: "repomcp", renotify: true });
-    notification.onclick = () => { window.focus(); location.href = newest.url; };
-  }
+// Shows the number of waiting requests in the header and in the tab's title.
+function showWaitingCount(count) {
+  byId("waiting").hidden = count === 0;
+  byId("waiting").textContent = `${count} waiting`;
+  const title = document.title.replace(/^\(\d+\) /, "");
+  document.title = count ? `(${count}) ${title}` : title;
 }
 
-function listen(path) {
+// Shows a desktop notification for the first request that this tab has not seen yet.
+function notifyOfNewRequest(requests) {
+  const seenCodes = JSON.parse(sessionStorage.getItem("seenCodes") ?? "[]");
+  sessionStorage.setItem("seenCodes", JSON.stringify(requests.map((request) => request.code)));
+  const unseen = requests.find((request) => !seenCodes.includes(request.code));
+  if (!unseen || window.Notification?.permission !== "granted") return;
+  // Notifications with the same tag replace each other, so a flood of requests shows as one.
+  const options = { body: unseen.text, tag: "repomcp", renotify: true };
+  const notification = new Notification(`repomcp ${unseen.code}`, options);
+  notification.onclick = () => {
+    window.focus();
+    location.href = unseen.url;
+  };
+}
+
+// Opens the socket that admin/live.py serves, and reopens it whenever it closes.
+function connect(path) {
   const socket = new WebSocket(`ws://${location.host}${path}`);
   socket.onmessage = (message) => {
-    const news = JSON.parse(message.data);
+    const summary = JSON.parse(message.data);
     byId("offline").hidden = true;
-    announce(news.waiting);
-    // Never away from something that the owner is deciding or typing.
-    if (news.go && !document.querySelector("form.narrow, [data-previews]")) location.href = news.go;
-    else refresh();
+    showWaitingCount(summary.waiting.length);
+    notifyOfNewRequest(summary.waiting);
+    // Never navigate away from a form that the owner may be filling in.
+    const hasOpenForm = document.querySelector("form.narrow, [data-previews]");
+    if (summary.go && !hasOpenForm) {
+      location.href = summary.go;
+    } else {
+      refresh();
+    }
   };
-  socket.onclose = () => setTimeout(() => { byId("offline").hidden = false; listen(path); }, 1500);
+  socket.onclose = () => {
+    setTimeout(() => {
+      byId("offline").hidden = false;
+      connect(path);
+    }, RECONNECT_MS);
+  };
 }
 
 function previewWhileTyping(form) {
   let timer;
-  let latest = 0;
+  let latestRequest = 0;
+
+  async function preview() {
+    latestRequest += 1;
+    const thisRequest = latestRequest;
+    const response = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
+    const newPage = parseHtml(await response.text());
+    // Responses can arrive out of order.
+    if (thisRequest !== latestRequest) return;
+    for (const id of form.dataset.previews.split(" ")) updateRegion(byId(id), newPage);
+  }
+
   form.addEventListener("input", () => {
     clearTimeout(timer);
-    timer = setTimeout(async () => {
-      const turn = ++latest;
-      const response = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
-      const fresh = parse(await response.text());
-      if (turn === latest) for (const id of form.dataset.previews.split(" ")) swap(byId(id), fresh.getElementById(id));
-    }, 700);
+    timer = setTimeout(preview, PREVIEW_DELAY_MS);
   });
 }
 
-document.addEventListener("click", async (event) => {
+async function copyToClipboard(button) {
+  await navigator.clipboard.writeText(button.dataset.copy);
+  button.textContent = "Copied";
+  setTimeout(() => {
+    button.textContent = "Copy";
+  }, COPIED_LABEL_MS);
+}
+
+document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
-  if (button?.dataset.confirm && !confirm(button.dataset.confirm)) event.preventDefault();
-  if (button?.id === "notify") Notification.requestPermission().then(showTimes);
-  if (button?.dataset.copy) {
-    await navigator.clipboard.writeText(button.dataset.copy);
-    button.textContent = "Copied";
-    setTimeout(() => { button.textContent = "Copy"; }, 1500);
-  }
+  if (!button) return;
+  if (button.dataset.confirm && !confirm(button.dataset.confirm)) event.preventDefault();
+  if (button.id === "notify") Notification.requestPermission().then(renderLocalState);
+  if (button.dataset.copy) copyToClipboard(button);
 });
 
 document.addEventListener("DOMContentLoaded", () => {
   const header = document.querySelector("[data-socket]");
   if (!header) return;
-  for (const region of document.querySelectorAll("[data-live]")) rendered.set(region, withoutTokens(region));
+  for (const region of document.querySelectorAll("[data-live]")) serverMarkup.set(region, comparableMarkup(region));
   document.querySelectorAll("[data-previews]").forEach(previewWhileTyping);
-  document.querySelector(".log")?.scrollTo(0, 1e9);
+  document.querySelector(".log")?.scrollTo(0, SCROLL_END);
   document.addEventListener("visibilitychange", refresh);
   byId("follow")?.addEventListener("change", refresh);
-  showTimes();
-  setInterval(showTimes, 1000);
-  setInterval(() => document.querySelector("[data-running]") && refresh(), 1000);
-  setInterval(refresh, 10000);
-  listen(header.dataset.socket);
+  renderLocalState();
+  setInterval(() => {
+    renderLocalState();
+    if (document.querySelector("[data-running]")) refresh();
+  }, TICK_MS);
+  setInterval(refresh, IDLE_REFRESH_MS);
+  connect(header.dataset.socket);
 });

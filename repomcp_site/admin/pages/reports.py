@@ -1,0 +1,41 @@
+"""The reports that models file when they finish."""
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+
+from repomcp_site.admin.lists import ReadOnlyAdmin
+from repomcp_site.admin.site import render_page, site
+from repomcp_site.admin.tags import admin_link, pill, timestamp
+from sessions.models import Report
+
+_MAX_TITLE_LENGTH = 80
+
+
+@admin.register(Report, site=site)
+class ReportAdmin(ReadOnlyAdmin):
+    route = "reports"
+    empty_message = "A model files a report when it finishes a review, a design or a piece of coding."
+    list_display = ["title", "verdict", "by", "checkout", "filed"]
+    list_select_related = ["workspace__session", "workspace__repository"]
+    search_fields = ["summary"]
+
+    @admin.display(description="Report")
+    def title(self, report: Report) -> str:
+        """Returns the summary's first line, without Markdown's heading marks."""
+        first_line, _, _ = report.summary.strip().partition("\n")
+        return first_line.lstrip("# ")[:_MAX_TITLE_LENGTH] or "(empty)"
+
+    def verdict(self, report: Report) -> str:
+        return pill(report.outcome)
+
+    def by(self, report: Report) -> str:
+        return admin_link(report.workspace.session)
+
+    def checkout(self, report: Report) -> str:
+        return admin_link(report.workspace.repository)
+
+    def filed(self, report: Report) -> str:
+        return timestamp(report.created_at)
+
+    def detail(self, request: HttpRequest, report: Report) -> HttpResponse:
+        return render_page(request, "report", f"Report on {report.workspace.repository.name}", report=report)
