@@ -1,4 +1,4 @@
-"""Takes the README's two screenshots. Given a folder, it puts one of every page there instead."""
+"""Takes the README's two screenshots. Given a folder as its argument, it saves one of every page there instead."""
 
 import os
 import sys
@@ -8,46 +8,43 @@ from pathlib import Path
 import django
 
 DOCS = Path(__file__).parents[1] / "docs"
-LOOKS = {"light": {}, "narrow-dark": {"color_scheme": "dark", "viewport": {"width": 420, "height": 800}}}
+BROWSER_OPTIONS = {"light": {}, "narrow-dark": {"color_scheme": "dark", "viewport": {"width": 420, "height": 800}}}
+# Time for a page's script to rewrite its timestamps.
+SETTLE_MS = 300
 
 
-def main(everything):
+def main(output_folder):
+    # These modules use Django's models, so they can be imported only after django.setup().
     from repomcp_site.install.database import prepare_database
     from tests.support.browser import chromium, owner_page
-    from tests.support.scene import LISTS, set_scene
+    from tests.support.scene import FIXED_PAGES, set_scene
     from tests.support.servers import serving
 
-    def take(look, paths):
-        with owner_page(browser, **LOOKS[look]) as page:
-            for path, target in paths.items():
+    def capture(appearance, files_by_path):
+        with owner_page(browser, **BROWSER_OPTIONS[appearance]) as page:
+            for path, file in files_by_path.items():
                 page.goto(page.home + path)
-                page.wait_for_timeout(300)
-                page.screenshot(path=target, full_page=bool(everything))
+                page.wait_for_timeout(SETTLE_MS)
+                page.screenshot(path=file, full_page=output_folder is not None)
 
     prepare_database()
-    with serving() as server, chromium() as browser, tempfile.TemporaryDirectory() as folder:
-        if everything:
-            take(
-                "light",
-                {
-                    path: everything / f"empty-{path.replace('/', '-')}.png"
-                    for path in ("", *(f"{each}/" for each in LISTS.split()))
-                },
-            )
-        pages = set_scene(server, Path(folder)).pages
-        for look in LOOKS if everything else ():
-            take(look, {path: everything / f"{look}-{path.replace('/', '-')}.png" for path in pages})
-        if not everything:
-            take(
-                "light",
-                {
-                    "": DOCS / "home.png",
-                    next(path for path in pages if path.startswith("tasks/") and path != "tasks/"): DOCS / "task.png",
-                },
-            )
+    with serving() as server, chromium() as browser, tempfile.TemporaryDirectory() as checkouts:
+        if output_folder is None:
+            scene = set_scene(server, Path(checkouts))
+            capture("light", {"": DOCS / "home.png", scene.task_page: DOCS / "task.png"})
+            return
+        capture("light", output_files(output_folder, "empty", FIXED_PAGES))
+        scene = set_scene(server, Path(checkouts))
+        for appearance in BROWSER_OPTIONS:
+            capture(appearance, output_files(output_folder, appearance, scene.pages))
+
+
+def output_files(folder, prefix, paths):
+    """Returns the file for each page's screenshot, by the page's path."""
+    return {path: folder / f"{prefix}-{path.replace('/', '-')}.png" for path in paths}
 
 
 if __name__ == "__main__":
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
-    main(Path(sys.argv[1]) if sys.argv[1:] else None)
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else None)

@@ -22,6 +22,7 @@ def chromium_path():
 
 @contextmanager
 def chromium():
+    """Yields a headless Chromium that can reach only loopback."""
     program = chromium_path()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[*QUIET, LOOPBACK_ONLY])
@@ -35,13 +36,10 @@ def chromium():
 
 @contextmanager
 def owner_page(browser, **options):
-    """Signed in, on the home page. `page.home` is its address."""
-    context, problems = browser.new_context(**{"viewport": {"width": 1360, "height": 900}, **options}), []
-    context.on("console", lambda message: _is_our_error(message) and problems.append((message.text, message.location)))
-    context.on("weberror", lambda error: problems.append(error.error))
-    context.on("request", lambda request: _is_foreign(request.url) and problems.append(request.url))
+    """Yields a signed-in page that shows the admin's home page, whose URL is `page.home`."""
+    context = browser.new_context(**{"viewport": {"width": 1360, "height": 900}, **options})
     page = context.new_page()
-    page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else problems.append(dialog.message))
+    problems = _collect_problems(page)
     page.goto(cli("open", "--print")["url"])
     page.home = page.url
     try:
@@ -52,6 +50,7 @@ def owner_page(browser, **options):
 
 
 def approve_in_browser(page, code, role=None):
+    """Approves the request with this code the way the owner would, starting from the home page."""
     page.goto(page.home)
     page.locator("#home-waiting li", has_text=code).get_by_role("link", name="Review").click()
     if role:
@@ -60,10 +59,35 @@ def approve_in_browser(page, code, role=None):
     expect(page.get_by_text("Approved").or_(page.get_by_text("Granted")).first).to_be_visible()
 
 
-def _is_foreign(url):
+def _collect_problems(page):
+    """Returns a list that fills with the page's errors, alerts and requests to other hosts."""
+    problems = []
+
+    def on_console(message):
+        if _is_unexpected_error(message):
+            problems.append((message.text, message.location))
+
+    def on_request(request):
+        if _is_other_host(request.url):
+            problems.append(request.url)
+
+    def on_dialog(dialog):
+        if dialog.type == "confirm":
+            dialog.accept()
+        else:
+            problems.append(dialog.message)
+
+    page.context.on("console", on_console)
+    page.context.on("weberror", lambda error: problems.append(error.error))
+    page.context.on("request", on_request)
+    page.on("dialog", on_dialog)
+    return problems
+
+
+def _is_other_host(url):
     return not url.startswith("data:") and urlsplit(url).hostname not in ("127.0.0.1", "localhost")
 
 
-def _is_our_error(message):
-    # Our pages name their icon, so only a client's callback page is asked for this one.
+def _is_unexpected_error(message):
+    # The admin's pages name their own icon, so a missing favicon.ico can only be on a client's callback page.
     return message.type == "error" and not message.location["url"].endswith("/favicon.ico")
