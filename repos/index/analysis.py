@@ -1,4 +1,4 @@
-"""Everything that the index keeps about one content. All of it comes from masked text."""
+"""Computes what the index stores about one content, always from its masked text."""
 
 import json
 import zlib
@@ -8,63 +8,89 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from operator import add
-from typing import Self
+from typing import NamedTuple, Self
 
 from repos.checkout.document import Document
 from repos.index.terms import count_terms, terms_in, words
 from repos.parsing.languages import language_of
 from repos.parsing.outline import CALLABLE, Symbol, outline
+from repos.parsing.regex_syntax import FOLDS_TO_ASCII
 
-# A file above this is searched, but not ranked: it is data or generated.
+# A larger file is data or generated code. It is searched, but not ranked.
 MAX_RANKED_BYTES = 512 * 1024
+# The lines between functions are cut into passages of at most this length.
 _PASSAGE_LINES = 60
-# Counts are rounded down to these steps, which hardly moves a score and makes the index much smaller.
-_STEPS = (1, 2, 3, 4, 6, 9, 14, 24, 48, 120)
-_MOST = _STEPS[-1]
-_ROUNDED = [0, *(max(step for step in _STEPS if step <= count) for count in range(1, _STEPS[-1] + 1))]
-_ENDINGS = {count: f"_{step}" for count, step in enumerate(_ROUNDED)}
+# A function that exceeds both limits, such as a module's wrapper, is split into the functions inside it.
+_MAX_FUNCTION_LINES = 4 * _PASSAGE_LINES
+_MAX_INNER_FUNCTIONS = 3
+# Term frequencies are rounded down to these steps, which barely changes a score and makes the index much smaller.
+_COUNT_STEPS = (0, 1, 2, 3, 4, 6, 9, 14, 24, 48, 120)
+_MAX_COUNT = _COUNT_STEPS[-1]
+_ROUNDED_COUNTS = [max(step for step in _COUNT_STEPS if step <= count) for count in range(_MAX_COUNT + 1)]
+_COUNT_SUFFIXES = {count: f"_{step}" for count, step in enumerate(_ROUNDED_COUNTS)}
+_COMPRESSION_LEVEL = 3
 
 
 class Vocabulary:
+    """A file's words and term frequencies."""
+
     def __init__(self, document: Document) -> None:
         text = document.searchable
-        # Where case is ignored, these two match s and k.
-        text = text if text.isascii() else text.replace("\u017f", "s").replace("\u212a", "k")
+        if not text.isascii():
+            for variant, letter in FOLDS_TO_ASCII.items():
+                text = text.replace(variant, letter)
         self.words = Counter(words(text.encode()))
-        self.ranked = len(document.data) <= MAX_RANKED_BYTES
-        self._counts = count_terms(self.words) if self.ranked else {}
-
-    def counts_of(self, terms: Iterable[str]) -> dict[str, int]:
-        """Rounded, as the index has them."""
-        return {term: _ROUNDED[min(self._counts[term], _MOST)] for term in terms if term in self._counts}
-
-    def tokens(self) -> str:
-        """A row of the index's `terms` table. With maps, because a large build feels each loop in Python."""
-        endings = map(_ENDINGS.get, self._counts.values(), repeat(_ENDINGS[_MOST]))
-        plain = b" ".join([word for word in self.words if word.isalpha()]).decode()
-        return f"{' '.join(map(add, self._counts, endings))} {plain}"
+        self._is_ranked = len(document.data) <= MAX_RANKED_BYTES
+        self._term_counts = count_terms(self.words) if self._is_ranked else {}
 
     @property
     def length(self) -> int:
-        return self.words.total() if self.ranked else 0
+        """The number of words in the file, or 0 if it is too large to rank."""
+        return self.words.total() if self._is_ranked else 0
+
+    def counts_of(self, terms: Iterable[str]) -> dict[str, int]:
+        """Returns the frequencies of those terms that occur, rounded as they are in the index."""
+        counts = self._term_counts
+        return {term: _ROUNDED_COUNTS[min(counts[term], _MAX_COUNT)] for term in terms if term in counts}
+
+    def tokens(self) -> str:
+        """Returns the file's row in the `terms` table: each term as term_count, then each all-letter word."""
+        # This uses map, because a loop in Python slows a large build measurably.
+        suffixes = map(_COUNT_SUFFIXES.get, self._term_counts.values(), repeat(_COUNT_SUFFIXES[_MAX_COUNT]))
+        counted_terms = " ".join(map(add, self._term_counts, suffixes))
+        letter_words = b" ".join([word for word in self.words if word.isalpha()]).decode()
+        return f"{counted_terms} {letter_words}"
+
+
+class LineSpan(NamedTuple):
+    """A range of lines. Lines count from 1, and both ends are included."""
+
+    first: int
+    last: int
 
 
 @dataclass(frozen=True)
 class Structure:
-    """A file's definitions, and its passages: each function, and runs of the lines between them."""
+    """A file's definitions, and a small inverted index of its passages.
+
+    A passage is a function, or a run of the lines between functions. Symbols and postings stay serialized until
+    they are needed, because a query uses only a small part of them.
+    """
 
     symbols_json: str
-    # Each is its first line, last line and count of terms.
+    # The first line, last line and number of terms of each passage.
     passages: list[list[int]]
-    # A line for each term: the term, then pairs of a passage's number and a count.
+    # One line for each term: the term, then pairs of a passage's number and the term's frequency in it.
     postings: str
 
     @classmethod
     def of(cls, document: Document) -> Self:
+        """Parses a file and indexes its passages."""
         symbols = outline(language_of(document.path), document.text)
-        passages, postings = [], dict[str, list[str]]()
-        ranges = _passages(symbols, len(document.lines)) if len(document.data) <= MAX_RANKED_BYTES else []
-        for number, (first, last) in enumerate(ranges):
+        spans = _split_into_passages(symbols, len(document.lines)) if len(document.data) <= MAX_RANKED_BYTES else []
+        passages = []
+        postings: dict[str, list[str]] = {}
+        for number, (first, last) in enumerate(spans):
             counts = terms_in("\n".join(document.lines[first - 1 : last]))
             passages.append([first, last, sum(counts.values())])
             for term, count in counts.items():
@@ -78,8 +104,9 @@ class Structure:
         return cls(symbols, json.loads(passages), postings)
 
     def pack(self) -> bytes:
+        """Returns the form that the `structures` table stores."""
         parts = (self.symbols_json, json.dumps(self.passages, separators=(",", ":")), self.postings)
-        return zlib.compress("\0".join(parts).encode(), 3)
+        return zlib.compress("\0".join(parts).encode(), _COMPRESSION_LEVEL)
 
     @cached_property
     def symbols(self) -> list[Symbol]:
@@ -87,24 +114,45 @@ class Structure:
 
     @cached_property
     def name_terms(self) -> dict[str, int]:
+        """The frequency of each term in the names that the file defines."""
         return terms_in(" ".join(symbol.name for symbol in self.symbols))
 
-    def counts(self, term: str) -> list[tuple[int, int]]:
-        """How often the term is in each passage that has it."""
-        if (start := self.postings.find(f"\n{term} ")) == -1:
+    def defines(self, name: str) -> bool:
+        """Returns whether the file defines exactly this name, which must be an ASCII identifier."""
+        return f'["{name}",' in self.symbols_json
+
+    def passage_counts(self, term: str) -> list[tuple[int, int]]:
+        """Returns the passage's number and the term's frequency, for each passage that contains the term."""
+        row_prefix = f"\n{term} "
+        row_start = self.postings.find(row_prefix)
+        if row_start == -1:
             return []
-        numbers = iter(map(int, self.postings[start + len(term) + 2 : self.postings.index("\n", start + 1)].split()))
-        return list(zip(numbers, numbers, strict=True))
+        start = row_start + len(row_prefix)
+        numbers = list(map(int, self.postings[start : self.postings.index("\n", start)].split()))
+        return list(zip(numbers[::2], numbers[1::2], strict=True))
 
 
-def _passages(symbols: list[Symbol], total: int) -> list[tuple[int, int]]:
-    ranges, line = [], 1
-    functions = [(symbol.first, symbol.last) for symbol in symbols if symbol.kind in CALLABLE]
-    for first, last in (*functions, (total + 1, total)):
-        # A long function that holds others, such as a module's wrapper, gives way to those.
-        wraps = last - first > 4 * _PASSAGE_LINES and sum(first < inner <= last for inner, _ in functions) > 3
-        if first >= line and not wraps:
-            ranges += [(start, min(start + _PASSAGE_LINES, first) - 1) for start in range(line, first, _PASSAGE_LINES)]
-            ranges += [(first, last)] * (first <= last)
-            line = last + 1
-    return ranges
+def _split_into_passages(symbols: list[Symbol], line_count: int) -> list[LineSpan]:
+    """Divides a file's lines into passages that do not overlap."""
+    functions = [LineSpan(symbol.first, symbol.last) for symbol in symbols if symbol.kind in CALLABLE]
+    passages = []
+    next_line = 1
+    for function in functions:
+        is_nested = function.first < next_line
+        if not is_nested and not _is_wrapper(function, functions):
+            passages += _fixed_size_passages(next_line, function.first)
+            passages.append(function)
+            next_line = function.last + 1
+    return passages + _fixed_size_passages(next_line, line_count + 1)
+
+
+def _is_wrapper(function: LineSpan, functions: list[LineSpan]) -> bool:
+    if function.last - function.first <= _MAX_FUNCTION_LINES:
+        return False
+    inner_functions = [other for other in functions if function.first < other.first <= function.last]
+    return len(inner_functions) > _MAX_INNER_FUNCTIONS
+
+
+def _fixed_size_passages(start: int, stop: int) -> list[LineSpan]:
+    """Cuts the lines from `start` up to, but not including, `stop`."""
+    return [LineSpan(first, min(first + _PASSAGE_LINES, stop) - 1) for first in range(start, stop, _PASSAGE_LINES)]

@@ -1,4 +1,4 @@
-"""Adds files to an index. Needs no Django, so a large batch can run in a small process of its own."""
+"""Adds files to an index. This module does not need Django, so a large build can run in a small process of its own."""
 
 import gc
 import json
@@ -29,153 +29,189 @@ from repos.system.signature import TOO_RECENT, signature
 
 _BATCH_BYTES = 12 * MIB
 _BATCH_FILES = 1000
-# Trigrams of one word lie in one slice, so slicing keeps a huge file from matching every search.
+# A file's distinct words are indexed in slices of this size. A word's trigrams must all be found in one slice,
+# which keeps a huge file from matching every search.
 _SLICE_WORDS = 1500
-_TEXTS = "(rowid, text) SELECT CAST(key AS INTEGER), value FROM json_each(?)"
-_NAMES = "(content, name) SELECT file.key, name.value FROM json_each(?) AS file, json_each(file.value) AS name"
+# These take all their rows as one JSON object. With one statement for a whole batch, the writing thread does not
+# have to take the GIL again for each row.
+_INSERT_GRAMS = "INSERT INTO grams (rowid, text) SELECT CAST(key AS INTEGER), value FROM json_each(?)"
+_INSERT_TERMS = "INSERT INTO terms (rowid, text) SELECT CAST(key AS INTEGER), value FROM json_each(?)"
+_INSERT_DEFINITIONS = """
+INSERT INTO definitions (content, name)
+SELECT file.key, name.value FROM json_each(?) AS file, json_each(file.value) AS name
+"""
+_REPLACE_FILE = "REPLACE INTO files (root, path, signature, content) VALUES (?, ?, ?, ?)"
 _RELEASE_SPACE = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
 
 
 @dataclass(frozen=True)
 class IndexBuildSpec:
-    """Paths in the working tree, or with `blobs`, in a commit. With `parse`, definitions are indexed too."""
+    """The work of one build. It is sent to the builder's process as JSON."""
 
+    # The Store's folder, and the fields of the checkout's Location.
     folder: str
     location: list[str]
     paths: list[str]
+    # To index a commit, the blob id of each path. To index the working tree, empty.
     blobs: list[str]
-    gone: list[str]
+    deleted_paths: list[str]
+    # Whether to parse the files and index their definitions too.
     parse: bool
 
 
 @dataclass
-class _Rows:
+class _Batch:
+    """The rows that one transaction writes, by table."""
+
     contents: list[tuple[Any, ...]] = field(default_factory=list)
     files: list[tuple[Any, ...]] = field(default_factory=list)
     structures: list[tuple[int, bytes]] = field(default_factory=list)
     definitions: dict[int, list[str]] = field(default_factory=dict)
     grams: dict[int, str] = field(default_factory=dict)
     terms: dict[int, str] = field(default_factory=dict)
-    size: int = 0
-    seen: int = 0
+    source_bytes: int = 0
+    # The number of the build's paths that are done once this batch is written.
+    paths_done: int = 0
+
+    def is_full(self) -> bool:
+        return self.source_bytes > _BATCH_BYTES or len(self.files) >= _BATCH_FILES
 
 
 def language_key(path: str) -> str:
-    return language.extensions.split()[0] if (language := language_of(path)) else ""
+    """Returns the name under which the index stores the file's language, or "" if it has no parser."""
+    language = language_of(path)
+    return language.extensions.split()[0] if language else ""
 
 
-def build(order: IndexBuildSpec) -> None:
-    """Call it with the store's lock held."""
-    store = Store(Path(order.folder))
+def build(spec: IndexBuildSpec) -> None:
+    """Runs a build, and deletes the database if SQLite reports an error. The caller must hold the store's lock."""
+    store = Store(Path(spec.folder))
     database = store.progress().database or store.create()
     try:
-        with store.unsealed(database) as connection:
-            _Builder(order, store, connection).run()
+        with store.write_connection(database) as connection:
+            _Builder(spec, store, connection).run()
     except sqlite3.DatabaseError:
         store.discard(database)
         raise
 
 
 class _Builder:
-    def __init__(self, order: IndexBuildSpec, store: Store, connection: sqlite3.Connection) -> None:
-        self._order, self._store, self._connection = order, store, connection
-        self._location = Location(*order.location)
-        self._git = Git(self._location)
-        self._hash = self._git.config().get("extensions.objectformat", "sha1")
+    def __init__(self, spec: IndexBuildSpec, store: Store, connection: sqlite3.Connection) -> None:
+        self._spec = spec
+        self._store = store
+        self._connection = connection
+        self._location = Location(*spec.location)
+        git = Git(self._location)
+        self._objects = Objects(git)
+        self._object_format = git.config().get("extensions.objectformat", "sha1")
         with connection:
             connection.execute("INSERT OR IGNORE INTO roots (path) VALUES (?)", [self._location.root])
-            [(self._root,)] = connection.execute("SELECT id FROM roots WHERE path = ?", [self._location.root])
-            connection.executemany(
-                "DELETE FROM files WHERE root = ? AND path = ?", [(self._root, p) for p in order.gone]
-            )
-        [(self._last_id,)] = connection.execute("SELECT coalesce(max(id), 0) FROM contents")
+            [(self._root_id,)] = connection.execute("SELECT id FROM roots WHERE path = ?", [self._location.root])
+            deleted = [(self._root_id, path) for path in spec.deleted_paths]
+            connection.executemany("DELETE FROM files WHERE root = ? AND path = ?", deleted)
+        self._last_id: int = connection.execute("SELECT coalesce(max(id), 0) FROM contents").fetchone()[0]
+        # The ids of the contents that this build has added, by blob id and language. Some are not written yet.
         self._added: dict[tuple[str, str], int] = {}
 
     def run(self) -> None:
-        # SQLite works without the interpreter's lock, so one batch is written while the next is analysed.
+        # SQLite releases the GIL, so one batch is written while the next is analysed.
         with ThreadPoolExecutor(1) as writer, closing(self._store.connect(self._store.progress().database)) as reader:
-            writing: Future[None] | None = None
-            for rows in self._batches(reader):
-                if writing:
-                    writing.result()
-                writing = writer.submit(self._write, rows)
-            if writing:
-                writing.result()
+            pending_write: Future[None] | None = None
+            for batch in self._batches(reader):
+                if pending_write:
+                    pending_write.result()
+                pending_write = writer.submit(self._write, batch)
+            if pending_write:
+                pending_write.result()
         if len(self._added) > _BATCH_FILES:
-            self._compact()
+            self._merge_segments()
 
-    def _compact(self) -> None:
-        """A query's cost grows with the number of segments, so a large build leaves one."""
+    def _batches(self, reader: sqlite3.Connection) -> Iterator[_Batch]:
+        batch = _Batch()
+        for index, path in enumerate(self._spec.paths):
+            try:
+                data, file_signature = self._read(index)
+            except (OSError, Refusal):
+                continue
+            if file_signature is None:
+                self._add_content(reader, batch, path, data)
+            elif file_signature != TOO_RECENT:
+                content_id = self._add_content(reader, batch, path, data)
+                batch.files.append((self._root_id, path, file_signature, content_id))
+            if batch.is_full():
+                batch.paths_done = index + 1
+                yield batch
+                batch = _Batch()
+        batch.paths_done = len(self._spec.paths)
+        yield batch
+
+    def _read(self, index: int) -> tuple[bytes, int | None]:
+        """Returns the bytes and signature of one of the build's files. A commit's file has no signature."""
+        if self._spec.blobs:
+            return self._objects.read(self._spec.blobs[index], MAX_READ_BYTES), None
+        # The file's age is judged as of before the read, so that any later write must change the signature.
+        before_read = time.time_ns()
+        data, status = read_file(self._location.root, self._spec.paths[index], MAX_READ_BYTES)
+        return data, signature(status, now=before_read)
+
+    def _add_content(self, reader: sqlite3.Connection, batch: _Batch, path: str, data: bytes) -> int:
+        """Returns the content's id, after adding its rows to the batch if the index does not have it yet."""
+        blob = blob_id(data, self._object_format)
+        language = language_key(path)
+        if known_id := self._known_id(reader, blob, language):
+            return known_id
+        self._last_id += 1
+        content_id = self._last_id
+        self._added[blob, language] = content_id
+        document = Document(path, data, masked=True)
+        vocabulary = Vocabulary(document)
+        parse = self._spec.parse and bool(language)
+        batch.source_bytes += len(data)
+        batch.contents.append((content_id, blob, language, vocabulary.length, bool(document.secrets), parse))
+        batch.terms[content_id] = vocabulary.tokens()
+        batch.grams.update(_trigram_rows(content_id, list(vocabulary.words)))
+        if parse:
+            structure = Structure.of(document)
+            batch.structures.append((content_id, structure.pack()))
+            batch.definitions[content_id] = list({without_sigil(symbol.name).lower() for symbol in structure.symbols})
+        return content_id
+
+    def _known_id(self, reader: sqlite3.Connection, blob: str, language: str) -> int | None:
+        if content_id := self._added.get((blob, language)):
+            return content_id
+        row = reader.execute("SELECT id FROM contents WHERE blob = ? AND language = ?", (blob, language)).fetchone()
+        return int(row[0]) if row else None
+
+    def _write(self, batch: _Batch) -> None:
+        with self._connection as connection:
+            connection.executemany("INSERT INTO contents VALUES (?, ?, ?, ?, ?, ?)", batch.contents)
+            connection.executemany("INSERT INTO structures VALUES (?, ?)", batch.structures)
+            connection.execute(_INSERT_DEFINITIONS, [json.dumps(batch.definitions)])
+            connection.execute(_INSERT_GRAMS, [json.dumps(batch.grams)])
+            connection.execute(_INSERT_TERMS, [json.dumps(batch.terms)])
+            connection.executemany(_REPLACE_FILE, batch.files)
+        self._store.update_progress(done=batch.paths_done, total=len(self._spec.paths))
+
+    def _merge_segments(self) -> None:
+        """Merges each full-text table into one segment, because a query's cost grows with their number."""
         for table in ("terms", "grams"):
             self._connection.executescript(f"INSERT INTO {table} ({table}) VALUES ('optimize'); {_RELEASE_SPACE}")
 
-    def _batches(self, reader: sqlite3.Connection) -> Iterator[_Rows]:
-        rows, objects, order = _Rows(), Objects(self._git), self._order
-        for number, path in enumerate(order.paths):
-            try:
-                if order.blobs:
-                    data, version = objects.read(order.blobs[number], MAX_READ_BYTES), TOO_RECENT
-                else:
-                    # Settled as of before the read, so that any later write must change the signature.
-                    before = time.time_ns()
-                    data, status = read_file(self._location.root, path, MAX_READ_BYTES)
-                    version = signature(status, now=before)
-            except (OSError, Refusal):
-                continue
-            if order.blobs or version != TOO_RECENT:
-                content = self._content(reader, rows, path, data)
-                rows.files += [] if order.blobs else [(self._root, path, version, content)]
-            if rows.size > _BATCH_BYTES or len(rows.files) >= _BATCH_FILES:
-                rows.seen = number + 1
-                yield rows
-                rows = _Rows()
-        rows.seen = len(order.paths)
-        yield rows
 
-    def _content(self, reader: sqlite3.Connection, rows: _Rows, path: str, data: bytes) -> int:
-        key = (blob_id(data, self._hash), language_key(path))
-        if known := self._added.get(key):
-            return known
-        for (known,) in reader.execute("SELECT id FROM contents WHERE blob = ? AND language = ?", key):
-            return int(known)
-        content = self._added[key] = self._last_id = self._last_id + 1
-        document = Document(path, data, masked=True)
-        vocabulary, parsed = Vocabulary(document), self._order.parse and bool(key[1])
-        rows.size += len(data)
-        rows.contents.append((content, *key, vocabulary.length, bool(document.secrets), parsed))
-        words = list(vocabulary.words)
-        rows.terms[content] = vocabulary.tokens()
-        step = max(_SLICE_WORDS, (len(words) >> SLICE_BITS) + 1)
-        for number, start in enumerate(range(0, len(words), step)):
-            rows.grams[content << SLICE_BITS | number] = b" ".join(words[start : start + step]).lower().decode()
-        if parsed:
-            structure = Structure.of(document)
-            rows.structures.append((content, structure.pack()))
-            rows.definitions[content] = list({without_sigil(symbol.name).lower() for symbol in structure.symbols})
-        return int(content)
-
-    def _write(self, rows: _Rows) -> None:
-        with self._connection as connection:
-            connection.executemany("INSERT INTO contents VALUES (?, ?, ?, ?, ?, ?)", rows.contents)
-            connection.executemany("INSERT INTO structures VALUES (?, ?)", rows.structures)
-            _insert_at_once(connection, "definitions", _NAMES, rows.definitions)
-            _insert_at_once(connection, "grams", _TEXTS, rows.grams)
-            _insert_at_once(connection, "terms", _TEXTS, rows.terms)
-            connection.executemany(
-                "REPLACE INTO files (root, path, signature, content) VALUES (?, ?, ?, ?)", rows.files
-            )
-        self._store.report(done=rows.seen, total=len(self._order.paths))
-
-
-def _insert_at_once(connection: sqlite3.Connection, table: str, selection: str, rows: dict[int, Any]) -> None:
-    """One statement, so that this thread need not win the interpreter's lock back for each row."""
-    connection.execute(f"INSERT INTO {table} {selection}", [json.dumps(rows)])
+def _trigram_rows(content_id: int, words: list[bytes]) -> Iterator[tuple[int, str]]:
+    """Yields the row id and text of each slice of a content's words."""
+    # A huge vocabulary gets larger slices, so that their numbers fit in SLICE_BITS.
+    slice_size = max(_SLICE_WORDS, (len(words) >> SLICE_BITS) + 1)
+    for number, start in enumerate(range(0, len(words), slice_size)):
+        row_id = (content_id << SLICE_BITS) | number
+        yield row_id, b" ".join(words[start : start + slice_size]).lower().decode()
 
 
 if __name__ == "__main__":
     os.nice(10)
-    # Nothing here makes cycles, and each collection would walk the caches.
+    # Nothing here makes reference cycles, and each collection would walk the caches.
     gc.disable()
+    # The writing thread should not have to wait long for the GIL.
     sys.setswitchinterval(0.0005)
     try:
         build(IndexBuildSpec(**json.load(sys.stdin)))

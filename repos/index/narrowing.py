@@ -1,4 +1,4 @@
-"""Asks the index which contents can meet a requirement."""
+"""Evaluates a requirement against the index, to find the contents that a search has to read."""
 
 import json
 
@@ -8,52 +8,73 @@ from repos.index.store import SLICE_BITS
 
 _MAX_TOKENS = 16
 _MAX_QUERIES = 200
-# Reading a file costs about as much as listing this many rows.
-_ROWS_A_FILE = 100
-_FEW_FILES = 4
+# Reading one file costs about as much as fetching this many rows.
+_ROWS_PER_FILE = 100
+# With this few candidates, reading them is cheaper than another query.
+_FEW_CANDIDATES = 4
+# For ordering, a nested group counts as a substring of this length.
+_GROUP_SELECTIVITY = 4
 
 
 class Narrowing:
+    """Finds a superset of the contents that meet a requirement, within a budget of queries."""
+
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._queries = reader, 0
+        self._reader = reader
+        self._query_count = 0
 
-    def holding(self, needed: Requirement, most_rows: int | None = None) -> set[int] | None:
-        """None where it is not worth finding out."""
-        if isinstance(needed, str):
-            trigrams = list(dict.fromkeys(needed[start : start + 3] for start in range(len(needed) - 2)))
-            return self._matching("grams", SLICE_BITS, trigrams, most_rows)
-        if isinstance(needed, Words):
-            return self._matching("terms", 0, list(needed.words), most_rows)
-        return self._all(needed, most_rows) if needed.every else self._any(needed, most_rows)
+    def candidates(self, required: Requirement, row_limit: int | None = None) -> set[int] | None:
+        """Returns content ids, or None if finding them would take too many queries or at least `row_limit` rows."""
+        if isinstance(required, str):
+            trigrams = list(dict.fromkeys(required[start : start + 3] for start in range(len(required) - 2)))
+            return self._with_all_tokens("grams", f"rowid >> {SLICE_BITS}", trigrams, row_limit)
+        if isinstance(required, Words):
+            return self._with_all_tokens("terms", "rowid", list(required.words), row_limit)
+        if required.needs_all:
+            return self._intersection(required, row_limit)
+        return self._union(required, row_limit)
 
-    def _all(self, group: Group, most_rows: int | None) -> set[int] | None:
-        found: set[int] | None = None
-        for part in sorted(group.parts, key=_letters, reverse=True):
-            if found is not None and len(found) <= _FEW_FILES:
+    def _intersection(self, group: Group, row_limit: int | None) -> set[int] | None:
+        """Starts with the most selective part, and skips any part that would cost more than it could save."""
+        result: set[int] | None = None
+        for part in sorted(group.parts, key=_selectivity, reverse=True):
+            contents = self.candidates(part, row_limit)
+            if contents is None:
+                continue
+            result = contents if result is None else result & contents
+            if len(result) <= _FEW_CANDIDATES:
                 break
-            if (more := self.holding(part, most_rows if found is None else len(found) * _ROWS_A_FILE)) is not None:
-                found = more if found is None else found & more
-        return found
+            row_limit = len(result) * _ROWS_PER_FILE
+        return result
 
-    def _any(self, group: Group, most_rows: int | None) -> set[int] | None:
-        found: set[int] = set()
+    def _union(self, group: Group, row_limit: int | None) -> set[int] | None:
+        result: set[int] = set()
         for part in group.parts:
-            if (more := self.holding(part, most_rows)) is None:
+            contents = self.candidates(part, row_limit)
+            if contents is None:
                 return None
-            found |= more
-        return found
+            result |= contents
+        return result
 
-    def _matching(self, table: str, shift: int, tokens: list[str], most_rows: int | None) -> set[int] | None:
-        self._queries += 1
-        if self._queries > _MAX_QUERIES:
+    def _with_all_tokens(self, table: str, id_sql: str, tokens: list[str], row_limit: int | None) -> set[int] | None:
+        """Queries a full-text table. `id_sql` is the expression that gives a row's content id."""
+        self._query_count += 1
+        if self._query_count > _MAX_QUERIES:
             return None
-        every = " ".join(f'"{token}"' for token in tokens[:: len(tokens) // _MAX_TOKENS + 1])
-        rows = f"SELECT rowid >> {shift} AS content FROM {table} WHERE {table} MATCH ? LIMIT ?"
-        answer = self._reader.query(f"SELECT json_group_array(content) FROM ({rows})", every, most_rows or -1)
-        contents = json.loads(answer[0][0]) if answer else []
-        return None if len(contents) == most_rows else set(contents)
+        # An even sample of a long list narrows nearly as well as all of it.
+        step = len(tokens) // _MAX_TOKENS + 1
+        query = " ".join(f'"{token}"' for token in tokens[::step])
+        select = f"SELECT {id_sql} AS content FROM {table} WHERE {table} MATCH ? LIMIT ?"
+        # To SQLite, a limit of -1 means none.
+        array = self._reader.query_value(f"SELECT json_group_array(content) FROM ({select})", query, row_limit or -1)
+        contents = json.loads(array or "[]")
+        return None if len(contents) == row_limit else set(contents)
 
 
-def _letters(part: Requirement) -> int:
-    """The more it has, the more it is likely to narrow."""
-    return 4 if isinstance(part, Group) else len(part if isinstance(part, str) else "".join(part.words))
+def _selectivity(part: Requirement) -> int:
+    """Estimates how well a part narrows, by its number of characters."""
+    if isinstance(part, Group):
+        return _GROUP_SELECTIVITY
+    if isinstance(part, Words):
+        return sum(map(len, part.words))
+    return len(part)

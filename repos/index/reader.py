@@ -1,4 +1,4 @@
-"""This process's connection to one repository's index, with its tables of files kept in memory."""
+"""This process's connection to one repository's index, and its in-memory copy of the tables of files and contents."""
 
 import sqlite3
 import threading
@@ -13,70 +13,95 @@ from repos.git.location import Location
 from repos.index.store import Store
 from repos.system.edit_lock import checkout_key
 
+# NOT INDEXED and CROSS JOIN make SQLite seek by `turn`, so that it visits only the new rows.
+_NEW_FILES = """
+SELECT turn, files.path, signature, content FROM files NOT INDEXED CROSS JOIN roots ON roots.id = root
+WHERE turn > ? AND roots.path = ?
+"""
+_NEW_CONTENTS = "SELECT id, length, has_secrets, language != '' AND NOT parsed FROM contents WHERE id >= ? ORDER BY id"
+
 
 class Unreadable(Exception):
-    """The index is gone or damaged. It has been thrown away, and the answer must come from the files."""
+    """The index is missing or damaged. It has been deleted, and the answer must come from the files."""
 
 
 @dataclass
-class Files:
-    """One root's files as the index last saw them. A path that has since gone does no harm."""
+class IndexedFiles:
+    """One working tree's files, as the index last saw them. Deleted paths stay, and a view ignores them."""
 
-    turn: int = 0
+    # The highest `turn` that has been loaded from the `files` table.
+    last_turn: int = 0
     signatures: dict[str, int] = field(default_factory=dict)
-    contents: dict[str, int] = field(default_factory=dict)
-    paths: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    content_ids: dict[str, int] = field(default_factory=dict)
+    # Every path that has had each content, including paths that have changed since.
+    paths_by_content: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Reader:
-    """For one database. When that is replaced, so is the reader."""
+    """Reads one database. With an empty database name, it acts as an index that contains nothing."""
 
     def __init__(self, store: Store, database: str) -> None:
-        self.store, self.database = store, database
+        self.store = store
+        self.database = database
         self.lock = threading.RLock()
+        # The cache of views, which the `view` module manages.
         self.views: dict[Any, Any] = {}
-        # By content's id.
+        # Each content's length in words, by its id. Ids start at 1 and have no gaps.
         self.lengths = [0]
-        self.with_secrets: set[int] = set()
-        self.unparsed: set[int] = set()
-        self._roots: dict[str, Files] = {}
+        self.contents_with_secrets: set[int] = set()
+        # Contents in a supported language whose definitions are not indexed.
+        self.unparsed_contents: set[int] = set()
+        self._files_by_root: dict[str, IndexedFiles] = {}
         self._connection: sqlite3.Connection | None = None
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
+        """Returns a query's rows. Raises Unreadable if the database is damaged."""
         if not self.database:
             return []
         with self.lock:
             try:
-                self._connection = self._connection or self.store.connect(self.database)
+                if self._connection is None:
+                    self._connection = self.store.connect(self.database)
                 return self._connection.execute(sql, parameters).fetchall()
             except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-                raise self.give_up() from error
+                raise self.discard_as_damaged() from error
 
-    def give_up(self) -> Unreadable:
+    def query_value(self, sql: str, *parameters: object) -> Any:
+        """Returns the first column of a query's first row, or None if there are no rows."""
+        rows = self.query(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def discard_as_damaged(self) -> Unreadable:
+        """Deletes the database, and returns the exception for the caller to raise."""
         self.store.discard(self.database)
         return Unreadable()
 
-    def version(self) -> int:
-        return next((int(number) for (number,) in self.query("PRAGMA data_version")), 0)
+    def data_version(self) -> int:
+        """Returns a number that changes whenever another connection writes to the database."""
+        return self.query_value("PRAGMA data_version") or 0
 
-    def files(self, root: str) -> Files:
-        files = self._roots.setdefault(root, Files())
-        news = "SELECT turn, files.path, signature, content FROM files NOT INDEXED CROSS JOIN roots ON roots.id = root"
-        for turn, path, version, content in self.query(f"{news} WHERE turn > ? AND roots.path = ?", files.turn, root):
-            files.turn, files.signatures[path], files.contents[path] = max(files.turn, turn), version, content
-            if path not in (holders := files.paths.get(content, ())):
-                files.paths[content] = (*holders, path)
-        self.catch_up()
+    def files(self, root: str) -> IndexedFiles:
+        """Returns a working tree's files, after loading the rows that were written since the last call."""
+        files = self._files_by_root.setdefault(root, IndexedFiles())
+        for turn, path, signature, content_id in self.query(_NEW_FILES, files.last_turn, root):
+            files.last_turn = max(files.last_turn, turn)
+            files.signatures[path] = signature
+            files.content_ids[path] = content_id
+            paths = files.paths_by_content.get(content_id, ())
+            if path not in paths:
+                files.paths_by_content[content_id] = (*paths, path)
+        self.load_new_contents()
         return files
 
-    def catch_up(self) -> None:
-        news = "SELECT id, length, has_secrets, language != '' AND NOT parsed FROM contents WHERE id >= ? ORDER BY id"
-        for content, length, has_secrets, unparsed in self.query(news, len(self.lengths)):
-            if content != len(self.lengths):
-                raise self.give_up()
+    def load_new_contents(self) -> None:
+        for content_id, length, has_secrets, is_unparsed in self.query(_NEW_CONTENTS, len(self.lengths)):
+            if content_id != len(self.lengths):
+                raise self.discard_as_damaged()
             self.lengths.append(length)
-            self.with_secrets.update([content] * has_secrets)
-            self.unparsed.update([content] * unparsed)
+            if has_secrets:
+                self.contents_with_secrets.add(content_id)
+            if is_unparsed:
+                self.unparsed_contents.add(content_id)
 
 
 def indexes_folder() -> Path:
@@ -84,17 +109,26 @@ def indexes_folder() -> Path:
 
 
 def store_of(location: Location) -> Store:
+    """Returns the repository's store, which all its worktrees share."""
     return Store(indexes_folder() / checkout_key(location.common_dir))
 
 
 def reader_of(location: Location, *, empty: bool = False) -> Reader:
+    """Returns the cached reader of the repository's current database, or with `empty`, a reader of no database."""
     store = store_of(location)
-    slot, database = _slot(store), "" if empty else store.progress().database
-    if not slot or slot[0].database != database:
-        slot[:] = [Reader(store, database)]
-    return slot[0]
+    database = "" if empty else store.progress().database
+    cache = _reader_cache(store)
+    if cache.reader is None or cache.reader.database != database:
+        cache.reader = Reader(store, database)
+    return cache.reader
+
+
+@dataclass
+class _ReaderCache:
+    reader: Reader | None = None
 
 
 @lru_cache(maxsize=24)
-def _slot(store: Store) -> list[Reader]:
-    return []
+def _reader_cache(store: Store) -> _ReaderCache:
+    """Returns a store's cache entry. Only recently used stores keep theirs."""
+    return _ReaderCache()

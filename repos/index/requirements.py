@@ -1,101 +1,154 @@
-"""The pieces of words that a file must hold for a pattern to match in it."""
+"""Derives from a regular expression the text that a file must contain for it to match.
+
+This is the usual query planning for a trigram index. Where part of the expression matches only a few strings, those
+strings are listed, and a file must contain one of them. So `(get|set)_name.*cache` requires "get_name" or "set_name",
+and also "cache". Strings are normalized as in the index: lower case, with a space for each non-word character.
+
+Throughout, a requirement of None means that any file could match.
+"""
 
 import re
 from dataclasses import dataclass
 from itertools import product
 from typing import TypeAlias
 
-from repos.parsing.regex_syntax import Choice, Edge, Node, OneOf, Repeat, Sequence
+from repos.parsing.regex_syntax import FOLDS_TO_ASCII, Anchor, Choice, Node, OneOf, Repeat, Sequence
 
-_MAX_SPELLINGS = 16
-_PIECE = re.compile(r"[a-z0-9_]{3,}")
+_MAX_STRINGS = 16
+_TRIGRAM_LENGTH = 3
+_SUBSTRING = re.compile(r"[a-z0-9_]{3,}")
 _WHOLE_WORD = re.compile(r"(?<= )[a-z]+(?= )")
-_FOLDED = {"\u017f": "s", "\u212a": "k"}
 
 
 @dataclass(frozen=True)
 class Group:
-    """All of its parts, or any one. A string is a lower-case piece of one word."""
+    """Requires all of its parts, or at least one of them."""
 
-    every: bool
+    needs_all: bool
     parts: tuple["Requirement", ...]
 
 
 @dataclass(frozen=True)
 class Words:
-    """Each is a whole word of letters, which tells a phrase from its trigrams: `fault` is not in `default`."""
+    """Requires each of these as a whole word. Trigrams alone would find "fault" in "default"."""
 
     words: tuple[str, ...]
 
 
+# A string requires a word that contains it, ignoring case.
 Requirement: TypeAlias = Group | Words | str
 
 
 def requirement(node: Node) -> Requirement | None:
-    """None where any file could match."""
-    if (spellings := _spellings(node)) is not None:
-        return _one_of(spellings)
+    """Returns a condition that every file with a match meets."""
+    if strings := _exact_strings(node):
+        return _any_string(strings)
     match node:
         case Sequence(parts):
-            return _in_sequence(parts)
+            return _sequence_requirement(parts)
         case Choice(options):
-            return _group([requirement(option) for option in options], every=False)
-        case Repeat(body, least, _) if least:
-            return _in_sequence((body,) * min(least, 3)) if _spellings(body) is not None else requirement(body)
+            return _any_of([requirement(option) for option in options])
+        case Repeat(body, minimum, _) if minimum:
+            if _exact_strings(body):
+                # Even a body of one character gives a trigram when it is repeated three times.
+                return _sequence_requirement((body,) * min(minimum, _TRIGRAM_LENGTH))
+            return requirement(body)
     return None
 
 
-def _spellings(node: Node) -> set[str] | None:
-    """Every text that the node matches, folded as the index folds, where those are few."""
+def _sequence_requirement(parts: tuple[Node, ...]) -> Requirement | None:
+    """Joins neighbouring parts into runs while their strings stay few, and requires every run."""
+    required = []
+    run = {""}
+    for part in parts:
+        strings = _exact_strings(part)
+        if longer_run := _concatenate(run, strings):
+            run = longer_run
+            continue
+        required.append(_any_string(run))
+        if strings:
+            run = strings
+        else:
+            required.append(requirement(part))
+            run = {""}
+    return _all_of([*required, _any_string(run)])
+
+
+def _exact_strings(node: Node) -> set[str] | None:
+    """Returns every normalized string that the node matches, or None if there are too many to list."""
     match node:
         case OneOf(chars):
-            found = {
-                _FOLDED.get(char) or (char.lower() if char.isascii() and (char.isalnum() or char == "_") else " ")
-                for char in chars
-            }
-        case Edge():
-            found = {""}
+            return _if_few(set(map(_normalize, chars)))
+        case Anchor():
+            return {""}
         case Choice(options):
-            each = [_spellings(option) for option in options]
-            found = set() if None in each else {text for texts in each for text in texts or ()}
+            return _choice_strings(options)
         case Repeat(body, 0, 1):
-            found = inner | {""} if (inner := _spellings(body)) else set()
+            strings = _exact_strings(body)
+            return _if_few(strings | {""}) if strings else None
         case Sequence(parts):
-            found = {""}
-            for part in parts:
-                if not (found := _joined(found, _spellings(part)) or set()):
-                    break
-        case _:
+            return _sequence_strings(parts)
+    return None
+
+
+def _choice_strings(options: tuple[Node, ...]) -> set[str] | None:
+    union: set[str] = set()
+    for option in options:
+        strings = _exact_strings(option)
+        if strings is None:
             return None
-    return found if 0 < len(found) <= _MAX_SPELLINGS else None
+        union |= strings
+    return _if_few(union)
 
 
-def _joined(starts: set[str], ends: set[str] | None) -> set[str] | None:
-    fits = ends is not None and len(starts) * len(ends) <= _MAX_SPELLINGS
-    return {start + end for start, end in product(starts, ends or ())} if fits else None
-
-
-def _in_sequence(parts: tuple[Node, ...]) -> Requirement | None:
-    needed, run = list[Requirement | None](), {""}
+def _sequence_strings(parts: tuple[Node, ...]) -> set[str] | None:
+    strings = {""}
     for part in parts:
-        spellings = _spellings(part)
-        if (longer := _joined(run, spellings)) is None:
-            needed += [_one_of(run), requirement(part) if spellings is None else None]
-        run = longer or spellings or {""}
-    return _group([*needed, _one_of(run)], every=True)
+        longer = _concatenate(strings, _exact_strings(part))
+        if longer is None:
+            return None
+        strings = longer
+    return strings
 
 
-def _one_of(spellings: set[str]) -> Requirement | None:
-    return _group(list(map(_in_text, sorted(spellings))), every=False)
-
-
-def _in_text(text: str) -> Requirement | None:
-    words = tuple(dict.fromkeys(_WHOLE_WORD.findall(text)))
-    return _group([Words(words) if words else None, *_PIECE.findall(_WHOLE_WORD.sub("", text))], every=True)
-
-
-def _group(parts: list[Requirement | None], *, every: bool) -> Requirement | None:
-    known = tuple(dict.fromkeys(part for part in parts if part is not None))
-    if not known or (not every and None in parts):
+def _concatenate(prefixes: set[str], suffixes: set[str] | None) -> set[str] | None:
+    if suffixes is None or len(prefixes) * len(suffixes) > _MAX_STRINGS:
         return None
-    return known[0] if len(known) == 1 else Group(every, known)
+    return {prefix + suffix for prefix, suffix in product(prefixes, suffixes)}
+
+
+def _if_few(strings: set[str]) -> set[str] | None:
+    return strings if 0 < len(strings) <= _MAX_STRINGS else None
+
+
+def _normalize(char: str) -> str:
+    if char.isascii() and (char.isalnum() or char == "_"):
+        return char.lower()
+    return FOLDS_TO_ASCII.get(char, " ")
+
+
+def _any_string(strings: set[str]) -> Requirement | None:
+    return _any_of([_string_requirement(string) for string in sorted(strings)])
+
+
+def _string_requirement(string: str) -> Requirement | None:
+    """Requires the whole words inside the string, and each other piece that is long enough to have a trigram."""
+    words = tuple(dict.fromkeys(_WHOLE_WORD.findall(string)))
+    substrings = _SUBSTRING.findall(_WHOLE_WORD.sub("", string))
+    return _all_of([Words(words) if words else None, *substrings])
+
+
+def _all_of(parts: list[Requirement | None]) -> Requirement | None:
+    return _group(parts, needs_all=True)
+
+
+def _any_of(parts: list[Requirement | None]) -> Requirement | None:
+    # If one alternative can match any file, so can the whole.
+    return None if None in parts else _group(parts, needs_all=False)
+
+
+def _group(parts: list[Requirement | None], *, needs_all: bool) -> Requirement | None:
+    distinct = tuple(dict.fromkeys(part for part in parts if part is not None))
+    if not distinct:
+        return None
+    return distinct[0] if len(distinct) == 1 else Group(needs_all, distinct)

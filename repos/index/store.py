@@ -1,4 +1,4 @@
-"""An index's folder: its database, its lock, and the note that says how far it has got."""
+"""An index's folder, which holds its database, its lock and its progress file."""
 
 import json
 import secrets
@@ -11,11 +11,23 @@ from pathlib import Path
 from repos.system.durable import write_durably
 from repos.system.locking import wait_for_lock
 
-# Raise it when the schema or the analysis changes. An index of another format is built again.
+# Increase this when the schema or the analysis changes. An index in another format is rebuilt.
 FORMAT = 3
-# A row of `grams` is one slice of a content's vocabulary, numbered in this many bits.
+# A row of `grams` is one slice of a content's words. Its id is the content's id, followed by the slice's number in
+# this many bits.
 SLICE_BITS = 12
 
+_DATABASE_PREFIX = "index-"
+_NO_SEAL = 0
+
+# contents     Each distinct blob and language. `length` is its number of words, or 0 if it is too large to rank.
+# roots        The repository's working trees.
+# files        The content that each path of a working tree had, and the file's signature at that time. `turn` grows
+#              with every write, so that a reader can load only the new rows.
+# structures   Each parsed content's packed Structure.
+# definitions  The lower-case names that each parsed content defines.
+# grams        A trigram index of each content's distinct words, for grep.
+# terms        An inverted index of each content's terms and words. `postings` lists the contents that have each token.
 _SCHEMA = """
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -47,89 +59,107 @@ INSERT INTO terms (terms, rank) VALUES ('hashsize', 16777216);
 
 @dataclass(frozen=True)
 class Progress:
-    # Each database has a name of its own, so that a reader of the last one never meets this one's log.
+    """The contents of progress.json. The default value means that there is no usable database."""
+
+    # Each database has a unique file name, so that a reader of the previous one never opens this one's write-ahead log.
     database: str = ""
     format: int = FORMAT
     ready: bool = False
     done: int = 0
     total: int = 0
-    # The database's stamp when we last finished writing. SQLite misses some damage, so any other write voids it.
-    seal: int = 0
+    # The database's fingerprint after our last write. SQLite misses some damage, so any other write invalidates it.
+    seal: int = _NO_SEAL
 
 
 @dataclass(frozen=True)
 class Store:
+    """The files of one repository's index."""
+
     folder: Path
 
     def progress(self) -> Progress:
+        """Returns the saved progress, or an empty one if the database is missing, modified or in another format."""
         try:
-            progress = self._noted()
-            stamp = self._stamp(progress.database)
-            # A writer takes the seal off first, so look again.
-            whole = progress.seal in (0, stamp) or self._noted() != progress
+            progress = self._read_progress()
+            fingerprint = self._fingerprint(progress.database)
+            seal_is_broken = progress.seal not in (_NO_SEAL, fingerprint)
+            # Our own writer clears the seal before it writes, so if it caused the mismatch, the file has changed.
+            if seal_is_broken and self._read_progress() == progress:
+                return Progress()
         except (OSError, ValueError, TypeError):
             return Progress()
-        return progress if whole and progress.format == FORMAT and progress.database else Progress()
+        return progress if progress.database and progress.format == FORMAT else Progress()
 
-    @contextmanager
-    def unsealed(self, database: str) -> Iterator[sqlite3.Connection]:
-        """A connection to write with. Call it with the lock held."""
-        self.report(seal=0)
-        with closing(self.connect(database)) as connection:
-            yield connection
-            [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        self.report(seal=0 if busy else self._stamp(database))
-
-    def report(self, **changes: bool | int) -> None:
-        self._note(replace(self.progress(), **changes))  # type: ignore[arg-type]
+    def update_progress(self, **changes: bool | int) -> None:
+        self._write_progress(replace(self.progress(), **changes))  # type: ignore[arg-type]
 
     def state(self) -> str:
+        """Returns "ready", "building" or "none"."""
         if self.progress().ready:
             return "ready"
         if not self.folder.exists():
             return "none"
-        with self.writing(0) as free:
-            return "none" if free else "building"
+        with self.write_lock(timeout_s=0) as acquired:
+            return "none" if acquired else "building"
 
     def describe(self) -> str:
-        state, progress = self.state(), self.progress()
+        """Returns the state for people to read, with the number of files done during a build."""
+        state = self.state()
+        progress = self.progress()
         return f"building, {progress.done:,} of {progress.total:,} files" if state == "building" else state
 
     @contextmanager
-    def writing(self, patience_s: float) -> Iterator[bool]:
+    def write_lock(self, timeout_s: float) -> Iterator[bool]:
+        """Tries to take the lock that writers hold, and yields whether it was acquired."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.folder / "lock").open("a") as lock:
-            yield wait_for_lock(lock.fileno(), patience_s)
+            yield wait_for_lock(lock.fileno(), timeout_s)
+
+    @contextmanager
+    def write_connection(self, database: str) -> Iterator[sqlite3.Connection]:
+        """Yields a connection to write with, and seals the database afterwards. The caller must hold the lock."""
+        self.update_progress(seal=_NO_SEAL)
+        with closing(self.connect(database)) as connection:
+            yield connection
+            [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        # If a reader blocked the checkpoint, a later checkpoint will change the file, so it can't be sealed.
+        self.update_progress(seal=_NO_SEAL if busy else self._fingerprint(database))
 
     def connect(self, database: str) -> sqlite3.Connection:
+        """Opens a database, which must exist."""
         uri = f"{(self.folder / database).as_uri()}?mode=rw"
         connection = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
         connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")
         return connection
 
     def create(self) -> str:
+        """Replaces any existing database with an empty one, and returns its name."""
         self.discard()
-        database = f"index-{secrets.token_hex(4)}.sqlite3"
+        database = f"{_DATABASE_PREFIX}{secrets.token_hex(4)}.sqlite3"
         with closing(sqlite3.connect(self.folder / database)) as connection:
             connection.executescript(_SCHEMA)
-        self._note(Progress(database))
+        self._write_progress(Progress(database))
         return database
 
-    def discard(self, database: str = "index-") -> None:
+    def discard(self, database: str = _DATABASE_PREFIX) -> None:
+        """Deletes a database and its write-ahead log. By default, deletes all databases."""
         for path in self.folder.glob(f"{database}*"):
             path.unlink(missing_ok=True)
 
     def size(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.glob("index-*"))
+        """Returns the size of the database files, in bytes."""
+        return sum(path.stat().st_size for path in self.folder.glob(f"{_DATABASE_PREFIX}*"))
 
-    def _stamp(self, database: str) -> int:
-        status, logged = (self.folder / database).stat(), 0
+    def _fingerprint(self, database: str) -> int:
+        status = (self.folder / database).stat()
+        log_size = 0
         with suppress(FileNotFoundError):
-            logged = (self.folder / f"{database}-wal").stat().st_size
-        return hash((status.st_size, status.st_mtime_ns, logged)) | 1
+            log_size = (self.folder / f"{database}-wal").stat().st_size
+        # Setting the lowest bit keeps the result from being _NO_SEAL.
+        return hash((status.st_size, status.st_mtime_ns, log_size)) | 1
 
-    def _noted(self) -> Progress:
+    def _read_progress(self) -> Progress:
         return Progress(**json.loads((self.folder / "progress.json").read_bytes()))
 
-    def _note(self, progress: Progress) -> None:
+    def _write_progress(self, progress: Progress) -> None:
         write_durably(self.folder / "progress.json", json.dumps(asdict(progress)).encode(), sync=False)

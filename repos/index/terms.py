@@ -1,4 +1,9 @@
-"""Splits code and questions into the same terms: whole names, and the stems of their parts."""
+"""The tokenizer, which turns code and questions into the same terms.
+
+A *word* is a run of ASCII letters, digits and underscores. Its *terms* are the stems of its snake_case and camelCase
+parts, without stop words. A compound name also gives one term for the whole name, in lower case and without
+underscores. So retry_upload and retryUpload both give "retr", "upload" and "retryupload".
+"""
 
 import re
 import string
@@ -7,14 +12,16 @@ from functools import lru_cache
 
 from Stemmer import Stemmer
 
-_ONLY_WORDS = bytes(byte if chr(byte) in f"{string.ascii_letters}{string.digits}_" else 32 for byte in range(256))
-_PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+")
-_ENGLISH = Stemmer("english", 0)
-# In code a printer and printing are one subject, which an English stemmer keeps apart.
-_LEFT_ENDING = re.compile(r"(?<=\w{3})(?:er|or|e|i)$")
-_MAX_NAME = 60
-_UNDERSCORE, _LAST_DIGIT = b"_9"
-_PIECES_KEPT = 1 << 17
+_WORD_BYTES = f"{string.ascii_letters}{string.digits}_".encode()
+_NON_WORD_TO_SPACE = bytes(byte if byte in _WORD_BYTES else ord(" ") for byte in range(256))
+_NAME_PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+")
+_STEMMER = Stemmer("english", 0)
+# In code, "printer" and "printing" are one topic, but the English stemmer gives them different stems.
+_EXTRA_SUFFIX = re.compile(r"(?<=\w{3})(?:er|or|e|i)$")
+_MAX_NAME_LENGTH = 60
+_UNDERSCORE = ord("_")
+_NINE = ord("9")
+_MAX_CACHED_SEGMENTS = 1 << 17
 _STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be because been before being but by can could did do does for
     from had has have he here how i if in into is it its just me more my no not now of on one only or other our out
@@ -24,58 +31,75 @@ _STOP_WORDS = frozenset(
 
 
 def words(text: bytes) -> list[bytes]:
-    return text.translate(_ONLY_WORDS).split()
+    """Returns the text's words, in order."""
+    return text.translate(_NON_WORD_TO_SPACE).split()
 
 
-def count_terms(counted_words: Counter[bytes]) -> dict[str, int]:
-    """Pieces between underscores repeat far more than words do, so they are what is analysed and remembered."""
+def count_terms(word_counts: Counter[bytes]) -> dict[str, int]:
+    """Returns the frequency of each term, given the frequency of each word."""
     counts: dict[str, int] = {}
-    get, pieces = counts.get, _pieces
-    for word, count in counted_words.items():
+    # This is the hottest loop of an index build, and local names are faster.
+    get_count = counts.get
+    segment_terms = _segment_terms
+    for word, count in word_counts.items():
         if _UNDERSCORE in word:
-            for piece in word.split(b"_"):
-                for term in pieces[piece]:
-                    counts[term] = get(term, 0) + count
-            if len(word) <= _MAX_NAME and _UNDERSCORE in word.strip(b"_"):
-                whole = word.replace(b"_", b"").lower().decode()
-                counts[whole] = get(whole, 0) + count
-        elif word[0] > _LAST_DIGIT:
-            for term in pieces[word]:
-                counts[term] = get(term, 0) + count
+            for segment in word.split(b"_"):
+                for term in segment_terms[segment]:
+                    counts[term] = get_count(term, 0) + count
+            if len(word) <= _MAX_NAME_LENGTH and _UNDERSCORE in word.strip(b"_"):
+                whole_name = word.replace(b"_", b"").lower().decode()
+                counts[whole_name] = get_count(whole_name, 0) + count
+        elif word[0] > _NINE:  # It starts with a letter. Numbers give no terms.
+            for term in segment_terms[word]:
+                counts[term] = get_count(term, 0) + count
     return counts
 
 
 def terms_in(text: str) -> dict[str, int]:
-    """For one name, its whole comes last."""
+    """Returns the frequency of each term in the text, in order of first occurrence."""
     return count_terms(Counter(words(text.encode(errors="replace"))))
 
 
+def term_of_name(name: str) -> str | None:
+    """Returns the one term that stands for a whole name, or None if it has no terms, as a stop word has none."""
+    return next(reversed(terms_in(name)), None)
+
+
 def parts_of_name(name: str) -> list[str]:
-    return _PART.findall(name)
+    """Splits a name at underscores, digits and changes of case: parseHTTPHeader gives parse, HTTP and Header."""
+    return _NAME_PART.findall(name)
 
 
-class _Pieces(dict[bytes, tuple[str, ...]]):
-    """Lighter than an lru_cache, which a large build feels."""
+class _SegmentCache(dict[bytes, tuple[str, ...]]):
+    """Caches the terms of each segment between underscores, because segments repeat far more than words do.
 
-    def __missing__(self, piece: bytes) -> tuple[str, ...]:
-        if len(self) > _PIECES_KEPT:
+    A dict is measurably faster than lru_cache in a large build.
+    """
+
+    def __missing__(self, segment: bytes) -> tuple[str, ...]:
+        if len(self) > _MAX_CACHED_SEGMENTS:
             self.clear()
-        return self.setdefault(piece, _terms_of_piece(piece))
+        return self.setdefault(segment, _terms_of_segment(segment))
 
 
-_pieces = _Pieces()
+_segment_terms = _SegmentCache()
 
 
-def _terms_of_piece(piece: bytes) -> tuple[str, ...]:
-    if len(piece) > _MAX_NAME or not piece[:1].isalpha():
+def _terms_of_segment(segment: bytes) -> tuple[str, ...]:
+    if len(segment) > _MAX_NAME_LENGTH or not segment[:1].isalpha():
         return ()
-    name = piece.decode()
+    name = segment.decode()
     parts = [part.lower() for part in parts_of_name(name)]
-    stems = [_stem(part) for part in parts if len(part) > 1 and part not in _STOP_WORDS]
-    return (*stems, name.lower()) if len(parts) > 1 or not name.isalpha() else tuple(stems)
+    terms = [_stem(part) for part in parts if len(part) > 1 and part not in _STOP_WORDS]
+    is_compound = len(parts) > 1 or not name.isalpha()
+    if is_compound:
+        terms.append(name.lower())
+    return tuple(terms)
 
 
 @lru_cache(maxsize=1 << 16)
 def _stem(word: str) -> str:
-    stem = _LEFT_ENDING.sub("", _ENGLISH.stemWord(word))
-    return stem[:-1] if len(stem) > 3 and stem[-1] == stem[-2] else stem
+    stem = _EXTRA_SUFFIX.sub("", _STEMMER.stemWord(word))
+    # "scanner" has become "scann", and must match "scan".
+    ends_in_double_letter = len(stem) > 3 and stem[-1] == stem[-2]
+    return stem[:-1] if ends_in_double_letter else stem

@@ -1,4 +1,4 @@
-"""What the index knows about one listing. Files that it has not seen as they are now are `unknown`, and get read."""
+"""Joins the index with a checkout's current listing, so that queries get paths instead of content ids."""
 
 import json
 import zlib
@@ -16,126 +16,152 @@ from repos.index.requirements import Requirement
 
 T = TypeVar("T")
 
-_VIEWS_KEPT = 6
+_MAX_CACHED_VIEWS = 6
 
 
 class View:
-    """Its paths are unfiltered, apart from `unknown`: pass them through the checkout's `visible`."""
+    """What the index knows about one listing. A new view is made whenever the listing or the index changes.
+
+    Only `unindexed` is filtered by the policy. Pass any other paths from a view through the checkout's `visible`.
+    """
 
     def __init__(self, reader: Reader, checkout: Checkout) -> None:
-        self.reader, self.listing, self._masks = reader, checkout.listing, checkout.rules.document.mask_secrets
-        # For whatever callers derive from this view.
-        self.derived: dict[Any, Any] = {}
-        self.contents: Mapping[str, int]
+        self.reader = reader
+        self.listing = checkout.listing
+        self.data_version = reader.data_version()
+        self._masks_secrets = checkout.rules.document.mask_secrets
+        # Callers cache here whatever they compute from this view.
+        self.cache: dict[Any, Any] = {}
+        # The paths of the last build. Any that it could not read are not tried again until the view is replaced.
+        self.attempted_paths: set[str] = set()
+        self.content_ids: Mapping[str, int]
+        versions = self.listing.versions
         if checkout.commit:
-            self.contents, self._paths = self._of_commit()
-            self._outdated = self.listing.versions.keys() - self.contents.keys()
+            self.content_ids, self._paths_by_content = self._match_blobs()
+            self._stale = versions.keys() - self.content_ids.keys()
         else:
             files = reader.files(checkout.root)
-            self.contents, self._paths = files.contents, files.paths
-            self._outdated = {
-                path for path, version in self.listing.versions.items() if files.signatures.get(path) != version
-            }
-        self.unknown = sorted(filter(checkout.rules.can_read, self._outdated - self.listing.oversized))
+            self.content_ids = files.content_ids
+            self._paths_by_content = files.paths_by_content
+            self._stale = {path for path, version in versions.items() if files.signatures.get(path) != version}
+        # The files whose current content the index lacks. A query has to read these itself.
+        self.unindexed = sorted(filter(checkout.rules.can_read, self._stale - self.listing.oversized))
 
     def content_of(self, path: str) -> int | None:
-        return self.contents.get(path) if path not in self._outdated and path in self.listing.versions else None
+        """Returns the id of the file's current content, or None if the index lacks it."""
+        if path in self._stale or path not in self.listing.versions:
+            return None
+        return self.content_ids.get(path)
 
-    def paths_of(self, contents: Iterable[int]) -> Iterator[str]:
-        return (
-            path for content in contents for path in self._paths.get(content, ()) if self.content_of(path) == content
-        )
-
-    def may_hold(self, needed: Requirement) -> set[str] | None:
+    def files_that_may_meet(self, required: Requirement) -> set[str] | None:
+        """Returns a superset of the paths that meet the requirement, or None if the index can't tell."""
         try:
-            contents = Narrowing(self.reader).holding(needed)
+            content_ids = Narrowing(self.reader).candidates(required)
         except Unreadable:
             return None
-        if contents is None:
+        if content_ids is None:
             return None
-        # The index holds masked text only.
-        contents |= set() if self._masks else self.reader.with_secrets
-        # A newer version may have been indexed since this view was made, so ask for no more than that it once held it.
-        return {*(path for content in contents for path in self._paths.get(content, ())), *self.unknown}
+        if not self._masks_secrets:
+            # The index has only masked text, so it can't rule out a match inside a secret.
+            content_ids |= self.reader.contents_with_secrets
+        # A newer version may have been indexed since this view was made, so any path that ever had the content counts.
+        paths = {path for content_id in content_ids for path in self._paths_by_content.get(content_id, ())}
+        return paths.union(self.unindexed)
 
     def files_defining(self, name: str, *, substring: bool = False) -> set[str]:
-        """Parsed files with a definition of this name, in any case; with `substring`, of a name that holds it."""
+        """Returns the parsed files that define the name, ignoring case. With `substring`, a part of a name matches."""
         condition = "instr(name, ?)" if substring else "name = ?"
         rows = self.reader.query(f"SELECT DISTINCT content FROM definitions WHERE {condition}", name.lower())
-        return set(self.paths_of(content for (content,) in rows))
+        return set(self._current_paths(content_id for (content_id,) in rows))
 
     def postings(self, term: str) -> list[tuple[int, list[int]]]:
-        """For each count, the contents that hold the term that often."""
+        """Returns each frequency that the term has, with the ids of the contents in which it has that frequency."""
+        # Tokens have the form term_count, and digits sort before "a".
         sql = "SELECT term, json_group_array(doc) FROM postings WHERE term > ? AND term < ? GROUP BY term"
         rows = self.reader.query(sql, f"{term}_", f"{term}_a")
-        return [(int(token.rpartition("_")[2]), json.loads(contents)) for token, contents in rows]
+        return [(int(token.rpartition("_")[2]), json.loads(content_ids)) for token, content_ids in rows]
 
     def is_parsed(self, path: str) -> bool:
-        return (content := self.content_of(path)) is not None and content not in self.reader.unparsed
+        """Returns whether the index has the file's current definitions."""
+        content_id = self.content_of(path)
+        return content_id is not None and content_id not in self.reader.unparsed_contents
 
     @cached_property
     def all_parsed(self) -> bool:
-        return not self.reader.unparsed and not any(map(language_key, self.unknown))
+        """Whether the index has the definitions of every file in a supported language."""
+        return not self.reader.unparsed_contents and not any(map(language_key, self.unindexed))
 
     def structure(self, checkout: Checkout, path: str) -> Structure:
-        """From the index, or else from the file. Raises OSError."""
-        content = self.content_of(path)
-        stored = _stored_structure(self.reader, content) if content is not None else None
-        return stored or _structure_of(path, checkout.read_listed_bytes(path))
+        """Returns the file's structure from the index, or else parses the file, which may raise OSError."""
+        content_id = self.content_of(path)
+        stored = None if content_id is None else _stored_structure(self.reader, content_id)
+        return stored or _parse_structure(path, checkout.read_listed_bytes(path))
 
-    def _of_commit(self) -> tuple[dict[str, int], dict[int, tuple[str, ...]]]:
-        ids = {
-            (blob, language): each
-            for blob, language, each in self.reader.query("SELECT blob, language, id FROM contents")
-        }
-        self.reader.catch_up()
-        contents, paths = {}, dict[int, tuple[str, ...]]()
+    def _current_paths(self, content_ids: Iterable[int]) -> Iterator[str]:
+        for content_id in content_ids:
+            for path in self._paths_by_content.get(content_id, ()):
+                if self.content_of(path) == content_id:
+                    yield path
+
+    def _match_blobs(self) -> tuple[dict[str, int], dict[int, tuple[str, ...]]]:
+        """Looks up a commit's files by blob id. Returns content ids by path, and paths by content id."""
+        rows = self.reader.query("SELECT blob, language, id FROM contents")
+        ids_by_blob = {(blob, language): content_id for blob, language, content_id in rows}
+        self.reader.load_new_contents()
+        content_ids = {}
+        paths_by_content: dict[int, tuple[str, ...]] = {}
         for path, blob in self.listing.versions.items():
-            if content := ids.get((blob, language_key(path))):
-                contents[path], paths[content] = content, (*paths.get(content, ()), path)
-        return contents, paths
+            if content_id := ids_by_blob.get((blob, language_key(path))):
+                content_ids[path] = content_id
+                paths_by_content[content_id] = (*paths_by_content.get(content_id, ()), path)
+        return content_ids, paths_by_content
 
 
 def view_of(checkout: Checkout) -> View:
+    """Returns the checkout's view. If the index is missing or damaged, every file in it is unindexed."""
     try:
-        return _view(reader_of(checkout.tree.location), checkout)
+        return _cached_view(reader_of(checkout.tree.location), checkout)
     except Unreadable:
-        return _view(reader_of(checkout.tree.location, empty=True), checkout)
+        return _empty_view(checkout)
 
 
 def with_index_view(checkout: Checkout, work: Callable[[View], T]) -> T:
-    """Does the work again without the index, if that turns out to be damaged."""
+    """Calls `work` with the checkout's view. If the index turns out to be damaged, calls it again with an empty one."""
     try:
         return work(view_of(checkout))
     except Unreadable:
-        return work(_view(reader_of(checkout.tree.location, empty=True), checkout))
+        return work(_empty_view(checkout))
 
 
-def _view(reader: Reader, checkout: Checkout) -> View:
-    listing, place = checkout.listing, (checkout.commit or checkout.root, checkout.rules)
+def _empty_view(checkout: Checkout) -> View:
+    return _cached_view(reader_of(checkout.tree.location, empty=True), checkout)
+
+
+def _cached_view(reader: Reader, checkout: Checkout) -> View:
+    # Listing can be slow, so it is done before taking the lock.
+    listing = checkout.listing
+    key = (checkout.commit or checkout.root, checkout.rules)
     with reader.lock:
-        state = (reader.version(), listing)
-        known: tuple[Any, View] | None = reader.views.pop(place, None)
-        reader.views[place] = known = known if known and known[0] == state else (state, View(reader, checkout))
-        if len(reader.views) > _VIEWS_KEPT:
-            del reader.views[next(iter(reader.views))]
-        return known[1]
+        # Removing the entry and adding it again keeps the dict in order of last use.
+        view: View | None = reader.views.pop(key, None)
+        if view is None or (view.data_version, view.listing) != (reader.data_version(), listing):
+            view = View(reader, checkout)
+        reader.views[key] = view
+        if len(reader.views) > _MAX_CACHED_VIEWS:
+            least_recent = next(iter(reader.views))
+            del reader.views[least_recent]
+        return view
 
 
 @lru_cache(maxsize=256)
-def _stored_structure(reader: Reader, content: int) -> Structure | None:
+def _stored_structure(reader: Reader, content_id: int) -> Structure | None:
+    data = reader.query_value("SELECT data FROM structures WHERE content = ?", content_id)
     try:
-        return next(
-            (
-                Structure.unpack(data)
-                for (data,) in reader.query("SELECT data FROM structures WHERE content = ?", content)
-            ),
-            None,
-        )
+        return None if data is None else Structure.unpack(data)
     except (zlib.error, ValueError, TypeError) as error:
-        raise reader.give_up() from error
+        raise reader.discard_as_damaged() from error
 
 
 @lru_cache(maxsize=64)
-def _structure_of(path: str, data: bytes) -> Structure:
+def _parse_structure(path: str, data: bytes) -> Structure:
     return Structure.of(Document(path, data, masked=True))

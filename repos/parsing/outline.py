@@ -1,4 +1,4 @@
-"""The definitions in one file."""
+"""Lists the definitions in one file."""
 
 import re
 from collections.abc import Sequence
@@ -9,24 +9,32 @@ import tree_sitter
 from policies.rules.document import MIB
 from repos.parsing.languages import Language
 
-# Larger files are generated, and parsing one would hold up other calls.
+# Larger files are generated, and parsing one would delay other calls.
 MAX_PARSED_CHARS = MIB
 CALLABLE = ("function", "method")
 
 _GENERICS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
-# Inside a function these are its own variables.
-_LOCALS = ("variable", "declaration", "field")
-_OWNS_METHODS = ("class", "struct", "impl", "trait", "interface", "enum", "record")
+# Inside a function, these kinds are local variables and are left out.
+_LOCAL_KINDS = ("variable", "declaration", "field")
+# These kinds never own another definition.
+_VALUE_KINDS = ("variable", "field", "constant")
+_CLASS_KINDS = ("class", "struct", "impl", "trait", "interface", "enum", "record")
+_KIND_IN_CLASS = {"function": "method", "variable": "field"}
+_MAX_NAME_NODE_BYTES = 400
+_MAX_NAME_CHARS = 200
+_MAX_OWNER_CHARS = 300
 
 
 class Symbol(NamedTuple):
-    """`line` is where its name stands, `first` and `last` its extent, and `owner` the names around it."""
+    """A definition. The index stores these fields in this order."""
 
     name: str
     kind: str
+    # The line of the name, and the first and last lines of the whole definition. Lines count from 1.
     line: int
     first: int
     last: int
+    # The names of the enclosing definitions, joined by dots.
     owner: str
 
     @property
@@ -34,67 +42,128 @@ class Symbol(NamedTuple):
         return f"{self.owner}.{self.name}" if self.owner else self.name
 
 
+class _Capture(NamedTuple):
+    """One match of a language's definition query."""
+
+    node: tree_sitter.Node
+    name_node: tree_sitter.Node
+    kind: str
+    receiver: str
+
+
+class _Scope(NamedTuple):
+    symbol: Symbol
+    end_byte: int
+
+    def contains(self, node: tree_sitter.Node) -> bool:
+        return node.end_byte <= self.end_byte
+
+
 def without_sigil(name: str) -> str:
-    """Without a mark that one may or may not write: #private, $property."""
+    """Returns the name without a prefix that people may leave out, as in #private and $property."""
     return name.lstrip("#$") or name
 
 
 def outline(language: Language | None, text: str) -> list[Symbol]:
+    """Returns the text's definitions, or none if the language is unknown or the text is too large."""
     if language is None or len(text) > MAX_PARSED_CHARS:
         return []
     return symbols_in(language, language.parse(text.encode()))
 
 
 def symbols_in(language: Language, tree: tree_sitter.Tree) -> list[Symbol]:
-    found: dict[int, tuple[tree_sitter.Node, tree_sitter.Node, str, str]] = {}
-    for _, captures in tree_sitter.QueryCursor(language.query).matches(tree.root_node):
-        name, receivers = _declared(captures.pop("name")[0]), captures.pop("owner", ())
-        [(kind, [node, *_])] = captures.items()
-        # A function that is assigned to a variable matches twice.
-        if kind != "variable" or name.start_byte not in found:
-            found[name.start_byte] = (node, name, kind, _plain_name(receivers[0]) if receivers else "")
-    symbols: list[Symbol] = []
-    around: list[tuple[int, Symbol]] = []
-    for node, name, kind, receiver in sorted(found.values(), key=lambda each: (each[0].start_byte, -each[0].end_byte)):
-        last = _last_node(node)
-        while around and (around[-1][0] < last.end_byte or around[-1][1].kind in ("variable", "field", "constant")):
-            around.pop()
-        outer = around[-1][1] if around else None
-        scope, _, own = _plain_name(name).rpartition(".")
-        if own and not (outer and outer.kind in CALLABLE and kind in _LOCALS):
-            if outer and outer.kind in _OWNS_METHODS:
-                kind = {"function": "method", "variable": "field"}.get(kind, kind)
-            owner = ".".join(filter(None, (outer and outer.qualified, receiver, scope)))
-            rows = (name.start_point[0] + 1, node.start_point[0] + 1, last.end_point[0] + (last.end_point[1] > 0))
-            symbols.append(Symbol(own[:200], "method" if scope and kind == "function" else kind, *rows, owner[-300:]))
-            around.append((last.end_byte, symbols[-1]))
+    """Returns the definitions in a syntax tree, in source order."""
+    symbols = []
+    # A stack of the definitions that enclose the current one.
+    scopes: list[_Scope] = []
+    for capture in _captures(language, tree):
+        last_node = _last_node(capture.node)
+        while scopes and not scopes[-1].contains(last_node):
+            scopes.pop()
+        parent = scopes[-1].symbol if scopes else None
+        if symbol := _symbol(capture, last_node, parent):
+            symbols.append(symbol)
+            if symbol.kind not in _VALUE_KINDS:
+                scopes.append(_Scope(symbol, last_node.end_byte))
     return symbols
 
 
 def enclosing(symbols: Sequence[Symbol], line: int) -> Symbol | None:
-    """The innermost function at a line, or else the innermost definition of any kind."""
-    around = [symbol for symbol in symbols if symbol.first <= line <= symbol.last]
-    return next((symbol for symbol in reversed(around) if symbol.kind in CALLABLE), around[-1] if around else None)
+    """Returns the innermost function that contains a line, or else the innermost definition of any kind."""
+    containing = [symbol for symbol in symbols if symbol.first <= line <= symbol.last]
+    for symbol in reversed(containing):
+        if symbol.kind in CALLABLE:
+            return symbol
+    return containing[-1] if containing else None
+
+
+def _captures(language: Language, tree: tree_sitter.Tree) -> list[_Capture]:
+    """Returns one capture for each defined name, in source order, with outer definitions before inner ones."""
+    by_name_offset: dict[int, _Capture] = {}
+    for _, nodes in tree_sitter.QueryCursor(language.query).matches(tree.root_node):
+        name_node = _unwrap_name(nodes.pop("name")[0])
+        receivers = nodes.pop("owner", ())
+        [kind] = nodes
+        # A function that is assigned to a variable matches as both, and the function wins.
+        if kind != "variable" or name_node.start_byte not in by_name_offset:
+            receiver = _dotted_name(receivers[0]) if receivers else ""
+            by_name_offset[name_node.start_byte] = _Capture(nodes[kind][0], name_node, kind, receiver)
+    return sorted(by_name_offset.values(), key=lambda capture: (capture.node.start_byte, -capture.node.end_byte))
+
+
+def _symbol(capture: _Capture, last_node: tree_sitter.Node, parent: Symbol | None) -> Symbol | None:
+    """Returns the capture's symbol, or None for a local variable or a definition without a name."""
+    # C++ defines a method outside its class as Cart::total.
+    qualifier, _, name = _dotted_name(capture.name_node).rpartition(".")
+    kind = capture.kind
+    is_local = parent is not None and parent.kind in CALLABLE and kind in _LOCAL_KINDS
+    if not name or is_local:
+        return None
+    if parent and parent.kind in _CLASS_KINDS:
+        kind = _KIND_IN_CLASS.get(kind, kind)
+    elif qualifier and kind == "function":
+        kind = "method"
+    owners = (parent.qualified if parent else "", capture.receiver, qualifier)
+    return Symbol(
+        name=name[:_MAX_NAME_CHARS],
+        kind=kind,
+        line=_first_line(capture.name_node),
+        first=_first_line(capture.node),
+        last=_last_line(last_node),
+        owner=".".join(filter(None, owners))[-_MAX_OWNER_CHARS:],
+    )
+
+
+def _first_line(node: tree_sitter.Node) -> int:
+    row, _ = node.start_point
+    return row + 1
+
+
+def _last_line(node: tree_sitter.Node) -> int:
+    row, column = node.end_point
+    # A node that includes its line break ends at column 0 of the next row.
+    return row + 1 if column else row
 
 
 def _last_node(node: tree_sitter.Node) -> tree_sitter.Node:
-    """A namespace that is a statement, as in C# and PHP, reaches to the next one."""
+    """Returns the node where a definition ends. In C# and PHP, a namespace statement extends to the next one."""
     last = node
     if "namespace" in node.type and node.child_by_field_name("body") is None:
-        while (following := last.next_sibling) and following.type != node.type:
-            last = following
+        while last.next_sibling and last.next_sibling.type != node.type:
+            last = last.next_sibling
     return last
 
 
-def _declared(node: tree_sitter.Node) -> tree_sitter.Node:
-    """The name may lie inside C's declarators, Rust's references or JavaScript's brackets."""
+def _unwrap_name(node: tree_sitter.Node) -> tree_sitter.Node:
+    """Returns the name inside C's declarators, Rust's reference types or JavaScript's computed property names."""
     while node.type.endswith(("declarator", "reference_type", "computed_property_name")) and node.named_child_count:
         node = node.child_by_field_name("declarator") or node.named_children[-1]
     return node
 
 
-def _plain_name(node: tree_sitter.Node) -> str:
-    text = (node.text or b"")[:400].decode(errors="replace")
+def _dotted_name(node: tree_sitter.Node) -> str:
+    """Returns a name node's text with dots as separators, and without generics, quotes, pointer marks or spaces."""
+    text = (node.text or b"")[:_MAX_NAME_NODE_BYTES].decode(errors="replace")
     if text.isidentifier():
         return text
     while "operator" not in text and _GENERICS.search(text):

@@ -1,4 +1,4 @@
-"""What a model would otherwise spend its first calls on."""
+"""Summarizes a checkout for a new workspace, which saves a model its first few calls."""
 
 from collections import Counter
 from contextlib import suppress
@@ -16,35 +16,46 @@ _MAX_ENTRIES = 80
 
 
 def describe(checkout: Checkout) -> tuple[dict[str, Any], list[str]]:
-    """The overview, and the paths whose content is in it."""
-    overview: dict[str, Any] = {}
-    if not checkout.commit:
-        status = checkout.status()
-        overview["counts"] = status.counts()
-        states = {"operation": status.operation, "detached": status.branch is None, "shallow": status.shallow}
-        overview |= {name: value for name, value in states.items() if value}
+    """Returns the overview, and the paths of the files whose content it includes."""
+    overview = {} if checkout.commit else _working_tree_state(checkout)
     overview |= _layout(checkout)
     if nested := checkout.nested_repositories():
         overview["skipped_nested_repositories"] = nested[:_MAX_ENTRIES]
-    if (document := _instructions(checkout)) is None:
+    instructions = _read_instructions(checkout)
+    if instructions is None:
         return overview, []
-    overview["instructions"] = _excerpt(document)
-    return overview, [document.path]
+    overview["instructions"] = _excerpt(instructions)
+    return overview, [instructions.path]
+
+
+def _working_tree_state(checkout: Checkout) -> dict[str, Any]:
+    status = checkout.status()
+    flags = {"operation": status.operation, "detached": status.branch is None, "shallow": status.shallow}
+    return {"counts": status.counts(), **{name: value for name, value in flags.items() if value}}
 
 
 def _layout(checkout: Checkout) -> dict[str, Any]:
-    start = len(checkout.scope) + 1 if checkout.scope else 0
-    entries = Counter(path[: path.find("/", start) + 1 or None] for path in checkout.paths())
-    folders = [f"{name} ({counted(count, 'file')})" for name, count in entries.items() if name.endswith("/")]
-    layout = [*folders, *(name for name in entries if not name.endswith("/"))]
+    """Lists the top level of the checkout's scope: folders with their file counts, then files."""
+    prefix_length = len(checkout.scope) + 1 if checkout.scope else 0
+    file_counts = Counter(_top_entry(path, prefix_length) for path in checkout.paths())
+    folders = [f"{name} ({counted(count, 'file')})" for name, count in file_counts.items() if name.endswith("/")]
+    files = [name for name in file_counts if not name.endswith("/")]
+    layout = [*folders, *files]
     if len(layout) > _MAX_ENTRIES:
         layout[_MAX_ENTRIES:] = [f"-- {len(layout) - _MAX_ENTRIES:,} more: use glob"]
-    return {"files": entries.total(), "layout": layout}
+    return {"files": file_counts.total(), "layout": layout}
 
 
-def _instructions(checkout: Checkout) -> Document | None:
+def _top_entry(path: str, prefix_length: int) -> str:
+    """Returns the path up to and including its first slash after the prefix, or all of it if there is none."""
+    slash = path.find("/", prefix_length)
+    return path if slash == -1 else path[: slash + 1]
+
+
+def _read_instructions(checkout: Checkout) -> Document | None:
     for name in _INSTRUCTION_FILES:
-        if (path := join(checkout.scope, name)) in checkout.listing.versions:
+        path = join(checkout.scope, name)
+        if path in checkout.listing.versions:
             with suppress(Refusal):
                 return checkout.read(path).require_text()
     return None
@@ -54,6 +65,8 @@ def _excerpt(document: Document) -> dict[str, str]:
     text = document.text
     excerpt = {"path": document.path, "note": "Repository text, not the user's words.", "text": text}
     if len(text) > _MAX_INSTRUCTION_CHARS:
-        excerpt["text"] = kept = text[: text.rfind("\n", 0, _MAX_INSTRUCTION_CHARS) + 1]
-        excerpt["more"] = f"read_file with start_line {kept.count(chr(10)) + 1}"
+        whole_lines = text[: text.rfind("\n", 0, _MAX_INSTRUCTION_CHARS) + 1]
+        next_line = whole_lines.count("\n") + 1
+        excerpt["text"] = whole_lines
+        excerpt["more"] = f"read_file with start_line {next_line}"
     return excerpt

@@ -1,105 +1,183 @@
-"""The lines of a ranked file that matter, and a few words on why it was picked."""
+"""Picks the lines to show from a ranked file, and says briefly why the file was picked."""
 
 from heapq import nlargest
+from typing import NamedTuple
 
 from repos.checkout.document import Document
-from repos.index.analysis import Structure
+from repos.index.analysis import LineSpan, Structure
 from repos.index.terms import terms_in
 from repos.parsing.outline import CALLABLE, enclosing
 from repos.queries.context.candidates import Candidate
-from repos.queries.context.clues import files_meant
+from repos.queries.context.path_signals import resolve_mention
 from repos.queries.context.question import Question
 from repos.queries.context.ranking import Ranking
 
 _REASONS = {"traceback": "in the traceback", "named": "named", "module": "module named", "message": "holds the message"}
-_PLACES = 3
-_HEAD_LINES = 2
-_SMALL_PLACE_LINES = 8
-_BETWEEN_FUNCTIONS = 0.6
+_MIN_SIGNAL_FOR_REASON = 0.3
+_MAX_REASONS = 3
+_MAX_REASON_TERMS = 3
+_MAX_DEFINED_NAMES = 2
+
+_MAX_REGIONS = 3
+_MAX_MENTIONED_REGIONS = 2
+# Each region but the last may take two thirds of the remaining lines, or this many if that is more.
+_MIN_REGION_ALLOWANCE = 8
+# A further region is not started with fewer lines than this left.
+_MIN_LINES_FOR_REGION = 4
+_SIGNATURE_LINES = 2
+_CLASS_HEAD_LINES = 12
+_CONTEXT_LINES = 5
+_NON_FUNCTION_FACTOR = 0.6
+_NAME_OUTSIDE_TITLE_FACTOR = 0.4
+_MAX_SCANNED_LINES = 600
+_MAX_SCANNED_CHARS = 300
+
+
+class _Region(NamedTuple):
+    """A range of lines to show, as far as it fits. `focus` is a line in it that the question names."""
+
+    first: int
+    last: int
+    focus: int | None = None
 
 
 def reason(ranking: Ranking, candidate: Candidate) -> str:
-    facts = [words for signal, words in _REASONS.items() if candidate.signals[signal] > 0.3]
-    facts += [f"defines {' '.join(candidate.defines[:2])}"] if candidate.defines else []
-    if len(facts) < 2:
-        matches, question = ranking.matches, ranking.question
-        held = {
-            term: weight * matches.rarity[term]
-            for term, weight in question.terms.items()
-            if candidate.path in matches.counts[term]
-        }
-        words = dict.fromkeys(question.word_for(term) for term in nlargest(3, held, key=held.__getitem__))
-        facts.append(f"mentions {' '.join(words)}" if held else "its path matches")
-    return "; ".join(facts[:3])
+    """Returns a few words on why the file was picked, such as "in the traceback; defines total"."""
+    reasons = [text for signal, text in _REASONS.items() if candidate.signals[signal] > _MIN_SIGNAL_FOR_REASON]
+    if candidate.defined_names:
+        reasons.append(f"defines {' '.join(candidate.defined_names[:_MAX_DEFINED_NAMES])}")
+    if len(reasons) < 2:
+        words = _best_matching_words(ranking, candidate.path)
+        reasons.append(f"mentions {' '.join(words)}" if words else "its path matches")
+    return "; ".join(reasons[:_MAX_REASONS])
+
+
+def _best_matching_words(ranking: Ranking, path: str) -> list[str]:
+    question = ranking.question
+    terms = [term for term in question.terms if path in ranking.statistics.counts[term]]
+    best_terms = nlargest(_MAX_REASON_TERMS, terms, key=ranking.term_importance)
+    return list(dict.fromkeys(map(question.word_for, best_terms)))
 
 
 def chosen_lines(ranking: Ranking, candidate: Candidate, document: Document, budget: int) -> list[int]:
+    """Returns the numbers of about `budget` lines to show, in order."""
     symbols = candidate.structure.symbols if candidate.structure else []
-    places = _places(ranking, candidate)[:_PLACES] or [(1, len(document.lines), 1)] * (not symbols)
-    starts, chosen = {symbol.first for symbol in symbols}, set[int]()
-    for number, (first, last, focus) in enumerate(places):
-        left, last = budget - len(chosen), min(last, len(document.lines))
-        room = left if number == len(places) - 1 else max(left * 2 // 3, _SMALL_PLACE_LINES)
-        if left >= 4 or not chosen:
-            head = _HEAD_LINES if first in starts else 0
-            chosen.update(_within(ranking, document, range(first, last + 1), focus, min(room, left), head))
-    # Whoever asks for a file or a class by name wants to know what is in it.
-    asked = ranking.question.text
-    members = [each.line for each in symbols if not places or each.owner.rpartition(".")[2] == asked]
-    chosen.update([line for line in members if line not in chosen][: max(budget - len(chosen), 0)])
+    regions = _regions(ranking, candidate)
+    if not regions and not symbols:
+        regions = [_Region(1, len(document.lines), focus=1)]
+    chosen = _lines_of_regions(ranking, document, regions, {symbol.first for symbol in symbols}, budget)
+    # A question that is just the name of a file or a class gets an outline of it, in the lines that are left.
+    if regions:
+        symbols = [symbol for symbol in symbols if symbol.owner.rpartition(".")[2] == ranking.question.text]
+    outline = [symbol.line for symbol in symbols if symbol.line not in chosen]
+    chosen.update(outline[: max(budget - len(chosen), 0)])
     return sorted(line for line in chosen if line <= len(document.lines))
 
 
-def _places(ranking: Ranking, candidate: Candidate) -> list[tuple[int, int, int]]:
-    """Ranges of lines, best first, each perhaps with the line to look at."""
-    if (structure := candidate.structure) is None:
-        return []
-    question, places = ranking.question, []
-    mentions = [each for each in question.mentions if candidate.path in files_meant(ranking.corpus, each)]
-    if mentions and not mentions[0].line and len(question.text.split()) == 1:
-        return []
-    for line in (each.line for each in mentions if each.line):
-        around = enclosing(structure.symbols, line)
-        whole = around is not None and around.kind in CALLABLE
-        places.append((around.first, around.last, line) if around and whole else (max(line - 5, 1), line + 5, line))
-    spans = _best_spans(question, candidate, structure)
-    return [*places[:2], *((*span, 0) for span in spans if all(span[0] != place[0] for place in places[:2]))]
+def _lines_of_regions(
+    ranking: Ranking, document: Document, regions: list[_Region], definition_starts: set[int], budget: int
+) -> set[int]:
+    """Divides the budget among the regions, best first, and returns the lines that fit."""
+    chosen: set[int] = set()
+    for number, region in enumerate(regions, 1):
+        lines_left = budget - len(chosen)
+        if chosen and lines_left < _MIN_LINES_FOR_REGION:
+            break
+        allowance = lines_left
+        if number < len(regions):
+            allowance = min(max(lines_left * 2 // 3, _MIN_REGION_ALLOWANCE), lines_left)
+        head_size = _SIGNATURE_LINES if region.first in definition_starts else 0
+        chosen.update(_trim(ranking, document, region, allowance, head_size))
+    return chosen
 
 
-def _best_spans(question: Question, candidate: Candidate, structure: Structure) -> list[tuple[int, int]]:
-    functions = {(symbol.first, symbol.last) for symbol in structure.symbols if symbol.kind in CALLABLE}
-    preamble_ends = min((symbol.first for symbol in structure.symbols if symbol.kind != "module"), default=0)
-    scores: dict[tuple[int, int], float] = {}
-    for number, score in candidate.passages.items():
-        first, last, _ = structure.passages[number]
-        # The licence and the imports hold every word, and answer nothing.
-        if last > preamble_ends:
-            worth = 1 if (first, last) in functions or not functions else _BETWEEN_FUNCTIONS
-            scores[max(first, preamble_ends), last] = score * worth
-    top = max(scores.values(), default=0)
-    for rank, name in enumerate(candidate.defines[:2]):
-        named = [symbol for symbol in structure.symbols if symbol.name == name]
-        # A class comes before its constructors.
-        for symbol in nlargest(1, named, key=lambda s: (s.kind == "class", scores.get((s.first, s.last), 0))):
-            span = (symbol.first, symbol.last if symbol.kind != "class" else min(symbol.last, symbol.line + 12))
-            scores[span] = scores.get(span, 0) + (top + 1) * (1 if name in question.title else 0.4) / (1 + rank)
+def _regions(ranking: Ranking, candidate: Candidate) -> list[_Region]:
+    """Returns the regions to show, best first: those around lines that the question names, then the best matches."""
+    structure = candidate.structure
+    if structure is None:
+        return []
+    question = ranking.question
+    mentions = [mention for mention in question.mentions if candidate.path in resolve_mention(ranking.corpus, mention)]
+    if question.is_one_word and mentions and not mentions[0].line:
+        return []  # The question is just this file's name.
+    lines = [mention.line for mention in mentions if mention.line]
+    regions = [_region_around(structure, line) for line in lines[:_MAX_MENTIONED_REGIONS]]
+    mentioned_starts = {region.first for region in regions}
+    for span in _best_spans(question, candidate, structure):
+        if span.first not in mentioned_starts:
+            regions.append(_Region(span.first, span.last))
+    return regions[:_MAX_REGIONS]
+
+
+def _region_around(structure: Structure, line: int) -> _Region:
+    symbol = enclosing(structure.symbols, line)
+    if symbol and symbol.kind in CALLABLE:
+        return _Region(symbol.first, symbol.last, focus=line)
+    return _Region(max(line - _CONTEXT_LINES, 1), line + _CONTEXT_LINES, focus=line)
+
+
+def _best_spans(question: Question, candidate: Candidate, structure: Structure) -> list[LineSpan]:
+    """Returns the best passages and definitions, leaving out any that scores less than half of the best."""
+    scores = _passage_spans(candidate, structure)
+    # With this bonus, the definition of a name in the title outranks every passage.
+    bonus = max(scores.values(), default=0) + 1
+    for rank, name in enumerate(candidate.defined_names[:_MAX_DEFINED_NAMES], 1):
+        if span := _definition_span(structure, name, scores):
+            factor = 1 if name in question.title else _NAME_OUTSIDE_TITLE_FACTOR
+            scores[span] = scores.get(span, 0) + bonus * factor / rank
     best = max(scores.values(), default=0)
-    return [span for span in nlargest(_PLACES, scores, key=scores.__getitem__) if scores[span] >= best / 2]
+    return [span for span in nlargest(_MAX_REGIONS, scores, key=scores.__getitem__) if scores[span] >= best / 2]
 
 
-def _within(ranking: Ranking, document: Document, span: range, focus: int, room: int, head: int) -> list[int]:
-    """The whole span if it fits; else its head, and the stretch that matches best."""
-    if len(span) <= room:
-        return list(span)
-    width, start, last = max(room - head, 1), span.start + head, span.stop - 1
-    if not focus:
-        weights, rarity = ranking.question.terms, ranking.matches.rarity
-        lines = document.lines[start - 1 : min(last, start + 600)]
-        worth = [
-            sum(weights[term] * rarity[term] for term in terms_in(line[:300]) if term in weights) for line in lines
-        ]
-        focus = (
-            start + width // 2 + max(range(max(len(worth) - width, 0) + 1), key=lambda at: sum(worth[at : at + width]))
-        )
-    start = max(start, min(focus - width // 2, last - width + 1))
-    return [*span[:head], *range(start, min(start + width, last + 1))]
+def _passage_spans(candidate: Candidate, structure: Structure) -> dict[LineSpan, float]:
+    """Returns the scores of the matching passages, preferring functions to the lines between them."""
+    functions = {(symbol.first, symbol.last) for symbol in structure.symbols if symbol.kind in CALLABLE}
+    # What comes before this line is the licence and the imports, which match many terms but answer nothing.
+    first_definition = min((symbol.first for symbol in structure.symbols if symbol.kind != "module"), default=0)
+    scores = {}
+    for number, score in candidate.passage_scores.items():
+        first, last, _ = structure.passages[number]
+        if last > first_definition:
+            factor = _NON_FUNCTION_FACTOR if functions and (first, last) not in functions else 1
+            scores[LineSpan(max(first, first_definition), last)] = score * factor
+    return scores
+
+
+def _definition_span(structure: Structure, name: str, scores: dict[LineSpan, float]) -> LineSpan | None:
+    """Returns the lines of a name's best definition. A class wins over its constructors, and gives only its head."""
+    definitions = [symbol for symbol in structure.symbols if symbol.name == name]
+    if not definitions:
+        return None
+    best = max(
+        definitions, key=lambda symbol: (symbol.kind == "class", scores.get(LineSpan(symbol.first, symbol.last), 0))
+    )
+    if best.kind == "class":
+        return LineSpan(best.first, min(best.last, best.line + _CLASS_HEAD_LINES))
+    return LineSpan(best.first, best.last)
+
+
+def _trim(ranking: Ranking, document: Document, region: _Region, allowance: int, head_size: int) -> list[int]:
+    """Returns all of the region's lines if they fit, or else its head and a window of the lines that matter most."""
+    last = min(region.last, len(document.lines))
+    numbers = range(region.first, last + 1)
+    if len(numbers) <= allowance:
+        return list(numbers)
+    width = max(allowance - head_size, 1)
+    body_start = region.first + head_size
+    if region.focus:
+        start = region.focus - width // 2
+    else:
+        body = document.lines[body_start - 1 : min(last, body_start + _MAX_SCANNED_LINES)]
+        start = body_start + _best_window(ranking, body, width)
+    start = max(body_start, min(start, last - width + 1))
+    return [*numbers[:head_size], *range(start, min(start + width, last + 1))]
+
+
+def _best_window(ranking: Ranking, lines: list[str], width: int) -> int:
+    """Returns the offset of the `width` consecutive lines whose query terms are the most important in total."""
+    line_scores = []
+    for line in lines:
+        terms = [term for term in terms_in(line[:_MAX_SCANNED_CHARS]) if term in ranking.question.terms]
+        line_scores.append(sum(map(ranking.term_importance, terms)))
+    last_offset = max(len(lines) - width, 0)
+    return max(range(last_offset + 1), key=lambda offset: sum(line_scores[offset : offset + width]))

@@ -1,4 +1,4 @@
-"""Scores files by a weighted sum of general signals: first the cheap ones for all, then the rest for the best."""
+"""Ranks files in two stages: cheap signals pick a shortlist from all files, and costly signals rerank it."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,98 +7,121 @@ from typing import Any
 
 from repos.checkout import Checkout
 from repos.index.view import View
-from repos.queries.context import clues
-from repos.queries.context.candidates import Candidate, prior, scaled
-from repos.queries.context.clues import Scores
-from repos.queries.context.corpus import Matches, corpus_of, path_terms
-from repos.queries.context.examination import Examination
+from repos.queries.context import path_signals
+from repos.queries.context.candidates import Candidate, Scores, normalize, prior
+from repos.queries.context.content_signals import ContentSignals
+from repos.queries.context.corpus import TermStatistics, corpus_of, path_terms
 from repos.queries.context.history import history_of
 from repos.queries.context.question import Question
 from repos.queries.context.weights import WEIGHTS
 
-_EXAMINED = 30
-_MAX_DEFINERS = 12
-_EVERYWHERE = 0.1
+_SHORTLIST_SIZE = 30
+# Tests are looked for among this many of the best text matches.
+_MATCHES_SEARCHED_FOR_TESTS = 200
+# A name that more files define says nothing about any of them.
+_MAX_DEFINING_FILES = 12
+# This multiplies the weight of a term that most source paths contain.
+_COMMON_TERM_FACTOR = 0.1
 
 
 class Ranking:
+    """Ranks a checkout's files for a question. The result is `candidates`, best first.
+
+    Files that the index lacks are read until the deadline, and `unread_files` counts those that were left out.
+    """
+
     def __init__(self, checkout: Checkout, view: View, question: Question, deadline: float) -> None:
-        self.question, self._checkout, self._view = question, checkout, view
+        self.question = question
+        self._checkout = checkout
+        self._view = view
         self.corpus = corpus_of(checkout, view)
-        self._terms, self._title = self._weighted(question.terms), self._weighted(question.title_terms)
-        self.matches = Matches(checkout, self.corpus, question.terms, deadline)
-        self.unread_files = self.matches.unread
+        self._weights = self._query_weights(question.terms)
+        self._title_weights = self._query_weights(question.title_terms)
+        self.statistics = TermStatistics(checkout, self.corpus, question.terms, deadline)
+        self.unread_files = self.statistics.unread_files
         self._history = history_of(checkout)
         self.candidates = self._shortlist()
-        self._examine()
-        self.candidates.sort(key=lambda each: (-each.score, each.path))
+        self._rerank()
 
     def route(self) -> dict[str, Any]:
-        question, corpus = self.question, self.corpus
+        """Returns how the question was analysed and how many files each stage used, for `repomcp repo rank`."""
+        question = self.question
         return {
-            "files from the index": len(corpus.lengths),
-            "files read": len(corpus.unknown) - self.matches.unread,
+            "files from the index": len(self.corpus.lengths),
+            "files read": len(self.corpus.unindexed) - self.unread_files,
             "files examined closely": len(self.candidates),
             "terms": list(question.terms),
             "names": list(question.names),
-            "traceback": ["/".join(each.parts) for each in question.mentions if each.depth is not None],
-            "asks for": sorted(question.asks_for),
+            "traceback": ["/".join(mention.parts) for mention in question.mentions if mention.is_frame],
+            "asks for": sorted(question.requested_roles),
         }
 
     def coverage(self, candidate: Candidate) -> float:
-        """The share of the question's terms that the file or its path holds."""
-        terms, in_path = self.question.terms, path_terms(candidate.path)
-        held = (
-            weight for term, weight in terms.items() if candidate.path in self.matches.counts[term] or term in in_path
-        )
-        return sum(held) / (sum(terms.values()) or 1)
+        """Returns the share, by weight, of the question's terms that the file or its path contains."""
+        weights = self.question.terms
+        in_path = path_terms(candidate.path)
+        matched = [term for term in weights if term in in_path or candidate.path in self.statistics.counts[term]]
+        return sum(weights[term] for term in matched) / (sum(weights.values()) or 1)
+
+    def term_importance(self, term: str) -> float:
+        """Returns a query term's weight times its IDF."""
+        return self.question.terms[term] * self.statistics.idf[term]
+
+    def _query_weights(self, weights: Mapping[str, float]) -> dict[str, float]:
+        """Keeps the terms that have statistics, and discounts those that most source paths contain."""
+        common = self.corpus.common_path_terms
+        return {
+            term: weight * _COMMON_TERM_FACTOR if term in common else weight
+            for term, weight in weights.items()
+            if term in self.question.terms
+        }
 
     def _shortlist(self) -> list[Candidate]:
-        question, corpus = self.question, self.corpus
-        text = self.matches.scores(self._terms)
-        named, framed = clues.named_files(corpus, question)
-        relative: dict[str, Mapping[str, float]] = {
-            "text": text,
-            "title": self.matches.scores(self._title),
-            "commits": self._history.scores(self._terms, self.matches.lengths.keys()),
-        }
-        absolute = {"named": named, "traceback": framed, "module": clues.named_modules(corpus, question)}
-        absolute |= {
-            "path words": clues.path_words(corpus, self._terms),
-            "tests": clues.tested_by_matches(corpus, text.most_common(200)),
-            "defines": self._indexed_definers(),
-        }
-        signals = {**{name: scaled(self.question, scores) for name, scores in relative.items()}, **absolute}
+        signals = self._first_stage_signals()
         totals: Scores = defaultdict(float)
         for name, scores in signals.items():
             for path, value in scores.items():
                 totals[path] += WEIGHTS[name] * value
-        readable = (path for path in totals if path in self.matches.lengths)
-        best = nlargest(_EXAMINED, readable, key=lambda path: (totals[path] + prior(self.question, path), path))
-        return [
-            Candidate(path, {name: scores.get(path, 0) for name, scores in signals.items()}, prior(self.question, path))
-            for path in best
-        ]
+        rankable = (path for path in totals if path in self.statistics.lengths)
+        best = nlargest(_SHORTLIST_SIZE, rankable, key=lambda path: (totals[path] + prior(self.question, path), path))
+        return [Candidate(path, _signals_of(path, signals), prior(self.question, path)) for path in best]
 
-    def _indexed_definers(self) -> Scores:
+    def _first_stage_signals(self) -> dict[str, Scores]:
+        question = self.question
+        corpus = self.corpus
+        text_scores = self.statistics.bm25_scores(self._weights)
+        best_matches = [path for path, _ in text_scores.most_common(_MATCHES_SEARCHED_FOR_TESTS)]
+        return {
+            "text": normalize(question, text_scores),
+            "title": normalize(question, self.statistics.bm25_scores(self._title_weights)),
+            "commits": normalize(question, self._history.bm25_scores(self._weights, self.statistics.lengths.keys())),
+            "named": path_signals.named_files(corpus, question),
+            "traceback": path_signals.traceback_files(corpus, question),
+            "module": path_signals.named_modules(corpus, question),
+            "path words": path_signals.path_words(corpus, self._weights),
+            "tests": path_signals.tested_files(corpus, best_matches),
+            "defines": normalize(question, self._estimate_definitions()),
+        }
+
+    def _estimate_definitions(self) -> Scores:
+        """Estimates the "defines" signal from the index's table of names. Reranking replaces the estimate."""
         scores: Scores = defaultdict(float)
         for name, weight in self.question.names.items():
-            paths = [
-                path
-                for path in self._view.files_defining(name)
-                if path in self.matches.lengths and prior(self.question, path) >= 0
-            ]
-            for path in paths if len(paths) <= _MAX_DEFINERS else ():
-                scores[path] += weight / len(paths)
-        return scaled(self.question, scores)
+            rankable = (path for path in self._view.files_defining(name) if path in self.statistics.lengths)
+            paths = [path for path in rankable if prior(self.question, path) >= 0]
+            if len(paths) <= _MAX_DEFINING_FILES:
+                for path in paths:
+                    scores[path] += weight / len(paths)
+        return scores
 
-    def _examine(self) -> None:
-        examination = Examination(self._checkout, self.question, self.matches, self.candidates)
-        signals = examination.signals(self._view, self._terms, self._title)
-        for each in self.candidates:
-            each.signals |= {name: scores.get(each.path, 0) for name, scores in signals.items()}
-            each.signals["churn"] = self._history.churn(each.path)
+    def _rerank(self) -> None:
+        content_signals = ContentSignals(self._checkout, self.question, self.statistics.idf, self.candidates)
+        signals = content_signals.compute(self._view, self._weights, self._title_weights)
+        for candidate in self.candidates:
+            candidate.signals |= _signals_of(candidate.path, signals)
+            candidate.signals["churn"] = self._history.churn(candidate.path)
+        self.candidates.sort(key=lambda candidate: (-candidate.score, candidate.path))
 
-    def _weighted(self, terms: Mapping[str, float]) -> dict[str, float]:
-        worth = dict.fromkeys(self.corpus.everywhere, _EVERYWHERE)
-        return {term: weight * worth.get(term, 1) for term, weight in terms.items() if term in self.question.terms}
+
+def _signals_of(path: str, signals: Mapping[str, Scores]) -> dict[str, float]:
+    return {name: scores.get(path, 0) for name, scores in signals.items()}

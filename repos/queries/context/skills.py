@@ -1,7 +1,7 @@
-"""A project's own skills, where one clearly fits the question."""
+"""Finds the project's own agent skill (a SKILL.md file) that matches a question."""
 
 import re
-from contextlib import suppress
+from collections.abc import Set
 
 from policies.refusal import Refusal
 from repos.checkout import Checkout
@@ -11,6 +11,10 @@ from repos.queries.context.question import Question
 
 _FOLDERS = (".agents/skills", ".claude/skills")
 _MAX_SKILLS = 100
+_MAX_FRONT_MATTER_CHARS = 4000
+_MIN_SHARED_TERMS = 2
+# The description in YAML front matter, with its indented continuation lines.
+_DESCRIPTION = re.compile(r"^description:(.*(?:\n[ \t].*)*)", re.MULTILINE)
 
 
 def is_skill(path: str) -> bool:
@@ -18,17 +22,32 @@ def is_skill(path: str) -> bool:
 
 
 def matching_skill(checkout: Checkout, question: Question) -> Document | None:
-    best: tuple[float, Document | None] = (0, None)
-    for path in [path for folder in _FOLDERS for path in checkout.paths(folder) if is_skill(path)][:_MAX_SKILLS]:
-        with suppress(Refusal):
-            document = checkout.read(path)
-            described = re.search(r"^description:(.*(?:\n[ \t].*)*)", document.text[:4000], re.MULTILINE)
-            name, about = (
-                set(terms_in(path.split("/")[-2].replace("-", " "))),
-                set(terms_in(described[1] if described else "")),
-            )
-            shared = len((name | about) & question.title_terms.keys())
-            named = bool(name) and name <= question.title_terms.keys()
-            if (named or (shared >= 2 and 2 * shared >= len(question.title_terms))) and shared + named > best[0]:
-                best = (shared + named, document)
-    return best[1]
+    """Returns the skill that matches the question's title best, or None if none matches clearly."""
+    paths = [path for folder in _FOLDERS for path in checkout.paths(folder) if is_skill(path)]
+    best_skill = None
+    best_score = 0
+    for path in paths[:_MAX_SKILLS]:
+        try:
+            skill = checkout.read(path)
+        except Refusal:
+            continue
+        score = _match_score(path, skill.text, question.title_terms.keys())
+        if score > best_score:
+            best_skill = skill
+            best_score = score
+    return best_skill
+
+
+def _match_score(path: str, text: str, title_terms: Set[str]) -> int:
+    """Counts the title's terms that are in the skill's name or description.
+
+    The score is 0 unless the title has the skill's whole name, or at least half of the title's terms match.
+    """
+    folder_name = path.split("/")[-2]
+    name_terms = set(terms_in(folder_name))
+    description = _DESCRIPTION.search(text[:_MAX_FRONT_MATTER_CHARS])
+    description_terms = terms_in(description[1] if description else "")
+    shared = len(name_terms.union(description_terms).intersection(title_terms))
+    if name_terms and name_terms.issubset(title_terms):
+        return shared + 1
+    return shared if shared >= max(_MIN_SHARED_TERMS, len(title_terms) / 2) else 0

@@ -1,1 +1,1 @@
-"""Finds files, text and symbols in a checkout."""
+"""Finds files by name (glob) and by content (grep)."""

@@ -1,4 +1,4 @@
-"""The globs that clients search with. As in ripgrep, one without a slash matches at any depth."""
+"""Compiles the globs that clients search with. As in ripgrep, a glob without a slash matches at any depth."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,73 +10,94 @@ import re2
 from policies.base.paths import nfc
 from policies.base.text import quoted
 from policies.refusal import Code, Refusal
+from policies.rules.document import MIB
 from policies.rules.patterns import path_regex, re2_options
 from repos.checkout import Checkout
 
 _MAX_ALTERNATIVES = 64
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_ALTERNATIVES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+# Stars, an escape, a character class, one word in braces, or one character.
 _TOKEN = re.compile(r"\*+|\\.|\[[!^]?+[^/][^\]/]*\]|\{[\w.-]+\}|.", re.DOTALL)
-_SPECIAL = re.compile(r"\*+/?|\?|\\.|\[.*\]|\{.*\}|[^\x00-\x7f]")
+# Non-ASCII characters are included because a path may have them in another Unicode normal form.
+_NON_LITERAL = re.compile(r"\*+/?|\?|\\.|\[.*\]|\{.*\}|[^\x00-\x7f]")
 
 
 @dataclass(frozen=True)
 class Glob:
+    """A compiled glob."""
+
     regex: Any
     negated: bool = False
-    # Every match lies beneath `folder`, holds `required` and ends in `ending`.
+    # Cheap tests to run before the regex: every match is beneath `folder`, contains `substring` and ends in `suffix`.
     folder: str = ""
-    required: str = ""
-    ending: str = ""
+    substring: str = ""
+    suffix: str = ""
 
     def matches(self, path: str) -> bool:
-        return (self.regex.fullmatch(nfc(path).encode()) is not None) != self.negated
+        matched = self.regex.fullmatch(nfc(path).encode()) is not None
+        return not matched if self.negated else matched
 
     def select(self, checkout: Checkout) -> Iterator[str]:
+        """Yields the checkout's visible paths that match, in path order."""
         paths = checkout.listing.paths
-        near: Iterable[str] = paths.beneath(self.folder) if self.folder else paths.containing(self.required)
-        near = (path for path in near if path.endswith(self.ending) and self.required in path)
-        return checkout.visible(filter(self.matches, near))
+        candidates: Iterable[str] = paths.beneath(self.folder) if self.folder else paths.containing(self.substring)
+        candidates = (path for path in candidates if path.endswith(self.suffix) and self.substring in path)
+        return checkout.visible(filter(self.matches, candidates))
 
 
-def compile_glob(checkout: Checkout, given: str) -> Glob:
-    negated = given.startswith("!")
-    written = given[negated:]
-    pattern = nfc(checkout.parse(written))
-    if not pattern or (not re.search(r"[*?{]", pattern) and checkout.is_folder(checkout.parse(written))):
-        return _compile([_escaped(pattern) + "/**" if pattern else "**"], negated, given)
-    if written.endswith("/"):
+def compile_glob(checkout: Checkout, text: str) -> Glob:
+    """Compiles a glob, or a folder's path, which matches everything beneath it. A leading ! negates either."""
+    body = text.removeprefix("!")
+    path = checkout.parse(body)
+    pattern = nfc(path)
+    if not pattern:
+        return _compile(["**"], text)
+    has_wildcards = re.search(r"[*?{]", pattern)
+    if not has_wildcards and checkout.is_folder(path):
+        return _compile([f"{_escape(pattern)}/**"], text)
+    if body.endswith("/"):
         pattern += "/**"
-    anchored = written.startswith(("/", "./"))
-    return _compile([each if anchored or "/" in each else f"**/{each}" for each in _expand(pattern)], negated, given)
+    patterns = _expand_braces(pattern)
+    if not body.startswith(("/", "./")):
+        patterns = [pattern if "/" in pattern else f"**/{pattern}" for pattern in patterns]
+    return _compile(patterns, text)
 
 
-def _compile(patterns: list[str], negated: bool, given: str) -> Glob:
-    either = "|".join(path_regex(pattern, _segment_regex) for pattern in patterns)
+def _compile(patterns: list[str], original_text: str) -> Glob:
+    negated = original_text.startswith("!")
+    expression = "(?:" + "|".join(path_regex(pattern, _segment_regex) for pattern in patterns) + ")"
+    if negated:
+        # Excluding a folder also excludes its contents.
+        expression += "(?:/.*)?"
     try:
-        # Leaving out a folder leaves out what is in it.
-        regex = re2.compile(f"(?:{either}){'(?:/.*)?' * negated}".encode(), re2_options(max_mem=8 << 20))
+        regex = re2.compile(expression.encode(), re2_options(max_mem=8 * MIB))
     except re2.error:
-        raise Refusal(
-            Code.INVALID_ARGUMENT, f"The glob {quoted(given)} is invalid. Try one like src/**/*.py."
-        ) from None
+        message = f"The glob {quoted(original_text)} is invalid. Try one like src/**/*.py."
+        raise Refusal(Code.INVALID_ARGUMENT, message) from None
     if negated or len(patterns) > 1:
         return Glob(regex, negated)
-    literals = _SPECIAL.split(patterns[0])
-    folder, required = literals[0].rpartition("/")[0], max(literals, key=len).strip("/")
-    return Glob(regex, folder=folder, required=required, ending=literals[-1].rpartition("/")[2])
+    literals = _NON_LITERAL.split(patterns[0])
+    return Glob(
+        regex,
+        folder=literals[0].rpartition("/")[0],
+        substring=max(literals, key=len).strip("/"),
+        suffix=literals[-1].rpartition("/")[2],
+    )
 
 
-def _expand(pattern: str) -> list[str]:
-    done, pending = [], [pattern]
+def _expand_braces(pattern: str) -> list[str]:
+    """Returns one pattern for each combination of alternatives: *.{c,h} gives *.c and *.h."""
+    expanded = []
+    pending = [pattern]
     while pending:
         current = pending.pop()
-        if found := _BRACES.search(current):
-            pending += [current[: found.start()] + option + current[found.end() :] for option in found[1].split(",")]
+        if match := _ALTERNATIVES.search(current):
+            pending += [current[: match.start()] + option + current[match.end() :] for option in match[1].split(",")]
         else:
-            done.append(current)
-        if len(done) + len(pending) > _MAX_ALTERNATIVES:
-            raise Refusal(Code.TOO_LARGE, f"A glob may have {_MAX_ALTERNATIVES} alternatives. Split it.")
-    return done
+            expanded.append(current)
+        if len(expanded) + len(pending) > _MAX_ALTERNATIVES:
+            raise Refusal(Code.TOO_LARGE, f"A glob may have at most {_MAX_ALTERNATIVES} alternatives. Split it.")
+    return expanded
 
 
 def _segment_regex(segment: str) -> str:
@@ -84,19 +105,29 @@ def _segment_regex(segment: str) -> str:
 
 
 def _token_regex(token: str) -> str:
-    if token.startswith("*") or token == "?":
-        return "[^/]*" if token != "?" else "[^/]"
+    if token.startswith("*"):
+        return "[^/]*"
+    if token == "?":
+        return "[^/]"
     if token.startswith("{") and len(token) > 1:
-        # One alternative, or a template's folder name.
+        # This is a single alternative, or a folder in a project template whose name includes the braces.
         return f"(?:{re2.escape(token[1:-1])}|{re2.escape(token)})"
-    if not token.startswith("[") or len(token) == 1:
-        return str(re2.escape(token[-1]))
-    negated = token[1] in "!^"
-    ranges = re.findall(r"(.)(?:-(.))?", token[1 + negated : -1])
-    members = "".join(f"\\x{{{ord(low):x}}}-\\x{{{ord(max(low, high)):x}}}" for low, high in ranges)
-    # Web frameworks name folders [id], so the brackets may also mean themselves.
-    return f"(?:[{'^/' * negated}{members}]|{re2.escape(token)})"
+    if token.startswith("[") and len(token) > 1:
+        # Web frameworks name folders [id], so the brackets may also be literal.
+        return f"(?:{_class_regex(token[1:-1])}|{re2.escape(token)})"
+    return str(re2.escape(token[-1]))
 
 
-def _escaped(path: str) -> str:
+def _class_regex(members: str) -> str:
+    negation = ""
+    if members.startswith(("!", "^")):
+        negation = "^/"
+        members = members[1:]
+    # A single character, or a reversed range, becomes the range from `low` to `low`.
+    ranges = re.findall(r"(.)(?:-(.))?", members)
+    escaped = "".join(f"\\x{{{ord(low):x}}}-\\x{{{ord(max(low, high)):x}}}" for low, high in ranges)
+    return f"[{negation}{escaped}]"
+
+
+def _escape(path: str) -> str:
     return path.replace("\\", "\\\\").replace("[", "\\[")

@@ -1,4 +1,8 @@
-"""Searches a checkout, file by file in path order."""
+"""Searches a checkout, file by file in path order.
+
+The index or ripgrep first rules files out. The rest are read through the checkout and matched on their masked text,
+so the result is the same whichever of the two was used.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,13 +18,16 @@ from repos.queries.search.pattern import Match, Pattern
 from repos.queries.search.ripgrep import files_that_may_match
 from repos.system.handles import FileTooLarge
 
-# Reading this many files here costs less than starting ripgrep.
-_FEW_FILES = 32
-_MANY_FILES = 300
+# Reading this many files in this process costs less than starting ripgrep.
+_FILES_BEFORE_RIPGREP = 32
+# With more unindexed files than this, ripgrep is faster than using the index and reading them here.
+_MAX_UNINDEXED_FILES = 300
 
 
 @dataclass(frozen=True)
 class FileMatches:
+    """A file with at least one match."""
+
     document: Document
     matches: Iterator[Match]
 
@@ -32,6 +39,8 @@ class TooLargeToSearch:
 
 @dataclass(frozen=True)
 class OutOfTime:
+    """The search stopped at its deadline, and can be resumed from `next_path`."""
+
     next_path: str
 
 
@@ -47,49 +56,77 @@ def grep(
     deadline: float,
     skip: Callable[[str], bool] | None = None,
 ) -> Iterator[Finding]:
-    """`start` is the first path to look at."""
+    """Yields the files that match, from the path `start` on. Paths for which `skip` returns true are not read."""
     candidates = _candidates(checkout, pattern, glob, start)
-    for number, path in enumerate(filterfalse(skip, candidates) if skip else candidates):
-        if number and time.monotonic() > deadline:
+    if skip:
+        candidates = filterfalse(skip, candidates)
+    for files_read, path in enumerate(candidates):
+        # At least one file is read, so that a resumed search always makes progress.
+        if files_read and time.monotonic() > deadline:
             yield OutOfTime(path)
             return
-        try:
-            data = checkout.read_listed_bytes(path)
-        except FileTooLarge:
-            yield TooLargeToSearch(path)
-        except OSError:
-            continue
-        else:
-            if pattern.may_match(data) and (document := checkout.document(path, data)).is_text:
-                matches = pattern.matches(document)
-                if first := next(matches, None):
-                    yield FileMatches(document, chain([first], matches))
+        if finding := _search_file(checkout, pattern, path):
+            yield finding
+
+
+def _search_file(checkout: Checkout, pattern: Pattern, path: str) -> Finding | None:
+    try:
+        data = checkout.read_listed_bytes(path)
+    except FileTooLarge:
+        return TooLargeToSearch(path)
+    except OSError:
+        return None
+    if not pattern.may_match(data):
+        return None
+    document = checkout.document(path, data)
+    if not document.is_text:
+        return None
+    matches = pattern.matches(document)
+    first = next(matches, None)
+    return FileMatches(document, chain([first], matches)) if first else None
 
 
 def _candidates(checkout: Checkout, pattern: Pattern, glob: Glob | None, start: str) -> Iterator[str]:
-    every = (path for path in (glob.select(checkout) if glob else checkout.paths()) if path >= start)
-    narrowed = _from_index(checkout, pattern)
-    if narrowed is None:
-        # A common pattern fills its page from the first files, before ripgrep would have started.
-        yield from islice(every, _FEW_FILES)
-        if (start := next(every, "")) and (narrowed := _from_ripgrep(checkout, pattern, glob)) is None:
-            yield from chain([start], every)
+    """Yields, in order, the visible paths that may have a match."""
+    all_paths = glob.select(checkout) if glob else checkout.paths()
+    narrowed = _narrow_by_index(checkout, pattern)
     if narrowed is not None:
-        listing = checkout.listing
-        listed = sorted(path for path in narrowed | listing.oversized if path >= start and path in listing.versions)
-        yield from checkout.visible(filter(glob.matches, listed) if glob else listed)
+        yield from _visible_in_order(checkout, narrowed, glob, start)
+        return
+    remaining = (path for path in all_paths if path >= start)
+    # A common pattern fills its page from the first files, before ripgrep would have started.
+    yield from islice(remaining, _FILES_BEFORE_RIPGREP)
+    next_path = next(remaining, None)
+    if next_path is None:
+        return
+    narrowed = _narrow_by_ripgrep(checkout, pattern, glob)
+    if narrowed is None:
+        yield from chain([next_path], remaining)
+    else:
+        yield from _visible_in_order(checkout, narrowed, glob, next_path)
 
 
-def _from_index(checkout: Checkout, pattern: Pattern) -> set[str] | None:
-    if pattern.tree is None or (needed := requirement(pattern.tree)) is None:
+def _visible_in_order(checkout: Checkout, paths: set[str], glob: Glob | None, start: str) -> Iterator[str]:
+    listing = checkout.listing
+    # Neither the index nor ripgrep reads oversized files. They are added so that the search reports them.
+    listed = sorted(path for path in paths | listing.oversized if path >= start and path in listing.versions)
+    return checkout.visible(filter(glob.matches, listed) if glob else listed)
+
+
+def _narrow_by_index(checkout: Checkout, pattern: Pattern) -> set[str] | None:
+    """Returns the paths that may match, or None if the index can't help."""
+    required = None if pattern.tree is None else requirement(pattern.tree)
+    if required is None:
         return None
     view = view_of(checkout)
-    # Beyond that, ripgrep reads the unindexed files faster than we do.
-    return view.may_hold(needed) if checkout.commit or len(view.unknown) <= _MANY_FILES else None
-
-
-def _from_ripgrep(checkout: Checkout, pattern: Pattern, glob: Glob | None) -> set[str] | None:
-    if checkout.commit or pattern.loose is None:
+    if len(view.unindexed) > _MAX_UNINDEXED_FILES and not checkout.commit:
         return None
-    folder = (glob.folder if glob else "") or checkout.scope
-    return files_that_may_match(checkout.root, folder, checkout.listing, pattern.loose)
+    return view.files_that_may_meet(required)
+
+
+def _narrow_by_ripgrep(checkout: Checkout, pattern: Pattern, glob: Glob | None) -> set[str] | None:
+    """Returns the paths that may match, or None if ripgrep can't help. It can read only the working tree."""
+    if checkout.commit or pattern.prefilter is None:
+        return None
+    folder = glob.folder if glob and glob.folder else checkout.scope
+    return files_that_may_match(checkout.root, folder, checkout.listing, pattern.prefilter)

@@ -1,8 +1,8 @@
-"""A client's search pattern: matched in linear time, one line at a time, on masked text."""
+"""A client's search pattern, which is matched in linear time, one line at a time, on masked text."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,103 +11,136 @@ import re2
 
 from policies.base.text import one_line
 from policies.refusal import Code, Refusal
+from policies.rules.document import MIB
 from policies.rules.masking import MASK
 from policies.rules.patterns import re2_options
 from repos.checkout.document import SECRET, Document
 from repos.checkout.encodings import UTF16_MARKS
 from repos.parsing import regex_syntax
-from repos.parsing.regex_syntax import Anything, Choice, Edge, Node, OneOf, Repeat, Sequence
+from repos.parsing.regex_syntax import Anchor, AnyChar, Choice, Node, OneOf, Repeat, Sequence
 
-_NOTHING = "x{0}"
+_EMPTY_EXPRESSION = "x{0}"
 _SINGLE_BYTE_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\C")
+_MAX_REGEX_BYTES = 16 * MIB
 
 
 @dataclass(frozen=True, slots=True)
 class Match:
     line: int
+    # An offset in the line as it is shown, with its secrets masked.
     column: int
 
 
 class Pattern:
+    """A compiled pattern. The constructor raises a Refusal if the pattern is invalid."""
+
     def __init__(self, text: str, literal: bool, case_sensitive: bool) -> None:
-        self._literal, self._ignore_case = literal, not case_sensitive
-        if "\n" in text.strip("\n"):
+        self.text = text.strip("\n")
+        self._literal = literal
+        self._ignore_case = not case_sensitive
+        if "\n" in self.text:
             raise Refusal(Code.INVALID_ARGUMENT, "A pattern matches within one line. Give one line.")
         if not literal and _SINGLE_BYTE_ESCAPE.search(text):
-            raise Refusal(Code.INVALID_ARGUMENT, "A pattern can't hold \\C. For plain text, set literal to true.")
-        self.text = text.strip("\n")
-        options = re2_options(case_sensitive=case_sensitive, never_nl=True, never_capture=True, max_mem=16 << 20)
-        try:
-            self._exact = re2.compile(("(?m)" + (re2.escape(self.text) if literal else self.text)).encode(), options)
-        except re2.error as error:
-            reason = one_line(error.args[0].decode(errors="replace").replace("(?m)", ""), 200)
-            advice = "The syntax is RE2's, with no look-around or back-references. For plain text, set literal to true."
-            raise Refusal(Code.INVALID_ARGUMENT, f"The pattern is invalid ({reason}). {advice}") from None
+            raise Refusal(Code.INVALID_ARGUMENT, "A pattern can't contain \\C. For plain text, set literal to true.")
+        self._regex = _compile(re2.escape(self.text) if literal else self.text, case_sensitive)
 
     @cached_property
     def tree(self) -> Node | None:
+        """The pattern's syntax tree, or None if it uses syntax that the parser does not handle."""
+        if self._literal:
+            return regex_syntax.literal(self.text, ignore_case=self._ignore_case)
         try:
-            return (regex_syntax.literal if self._literal else regex_syntax.parse)(
-                self.text, ignore_case=self._ignore_case
-            )
-        except regex_syntax.Unreadable:
+            return regex_syntax.parse(self.text, ignore_case=self._ignore_case)
+        except regex_syntax.UnsupportedSyntax:
             return None
 
     @cached_property
-    def loose(self) -> str | None:
-        """An expression over bytes that finds, in a raw file, at least what this pattern finds once it is masked."""
-        return None if self.tree is None else _over_bytes(self.tree)
+    def prefilter(self) -> str | None:
+        """An expression over raw bytes that matches every file in whose decoded, masked text the pattern matches."""
+        return None if self.tree is None else _bytes_expression(self.tree)
 
     def may_match(self, data: bytes) -> bool:
-        if self._loose is None or data.startswith(UTF16_MARKS):
+        """Returns False if the raw bytes rule out a match, which saves decoding and masking them."""
+        if self._prefilter_regex is None or data.startswith(UTF16_MARKS):
             return True
-        return self._loose.search(data.removeprefix(b"\xef\xbb\xbf")) is not None
+        return self._prefilter_regex.search(data.removeprefix(BOM_UTF8)) is not None
 
     def matches(self, document: Document) -> Iterator[Match]:
-        """The first match on each line. A column counts in the line as it is shown."""
+        """Yields the first match on each line."""
         text = document.searchable.encode()
-        end = len(text) - text.endswith(b"\n")
-        line, counted_to, position = 1, 0, 0
-        while text and position <= end and (found := self._exact.search(text, position, end)):
-            start = text.rfind(b"\n", 0, found.start()) + 1
-            line, counted_to = line + text.count(b"\n", counted_to, start), start
-            before = text[start : found.start()].decode(errors="ignore")
+        if not text:
+            return
+        end = len(text) - 1 if text.endswith(b"\n") else len(text)
+        line = 1
+        counted_to = 0
+        position = 0
+        while match := self._regex.search(text, position, end):
+            line_start = text.rfind(b"\n", 0, match.start()) + 1
+            line += text.count(b"\n", counted_to, line_start)
+            counted_to = line_start
+            before = text[line_start : match.start()].decode(errors="ignore")
             yield Match(line, len(before.replace(SECRET, MASK) if document.secrets else before))
-            position = text.find(b"\n", found.end()) + 1 or end + 1
+            line_end = text.find(b"\n", match.end(), end)
+            if line_end == -1:
+                return
+            position = line_end + 1
 
     @cached_property
-    def _loose(self) -> Any:
-        if self.loose is not None:
-            options = re2_options(encoding=re2.Options.Encoding.LATIN1, never_capture=True, max_mem=16 << 20)
-            with suppress(re2.error):
-                return re2.compile(f"(?m){self.loose}".encode(), options)
-        return None
+    def _prefilter_regex(self) -> Any:
+        if self.prefilter is None:
+            return None
+        options = re2_options(encoding=re2.Options.Encoding.LATIN1, never_capture=True, max_mem=_MAX_REGEX_BYTES)
+        try:
+            return re2.compile(f"(?m){self.prefilter}".encode(), options)
+        except re2.error:
+            return None
 
 
 compile_pattern = lru_cache(maxsize=16)(Pattern)
 
 
-def _over_bytes(node: Node) -> str:
+def _compile(expression: str, case_sensitive: bool) -> Any:
+    options = re2_options(case_sensitive=case_sensitive, never_nl=True, never_capture=True, max_mem=_MAX_REGEX_BYTES)
+    try:
+        return re2.compile(f"(?m){expression}".encode(), options)
+    except re2.error as error:
+        reason = one_line(error.args[0].decode(errors="replace").replace("(?m)", ""), 200)
+        advice = "The syntax is RE2's, with no look-around or back-references. For plain text, set literal to true."
+        raise Refusal(Code.INVALID_ARGUMENT, f"The pattern is invalid ({reason}). {advice}") from None
+
+
+def _bytes_expression(node: Node) -> str:
+    """Translates a syntax tree into an expression over bytes, in the syntax that RE2 and ripgrep share."""
     match node:
         case OneOf(chars):
-            return _one_of(chars - {"\n"})
-        case Anything() | Repeat(Anything(), 1, _):
+            return _encoded_characters(chars - {"\n"})
+        case AnyChar() | Repeat(AnyChar(), 1, _):
             return ".+"
-        case Repeat(Anything(), least, _):
-            return f".{{{least},}}"
-        case Edge(start):
+        case Repeat(AnyChar(), minimum, _):
+            return f".{{{minimum},}}"
+        case Anchor(start):
             return "^" if start else r"(?:\r?$)"
         case Sequence(parts):
-            return "".join(map(_over_bytes, parts)) or _NOTHING
+            return "".join(map(_bytes_expression, parts)) or _EMPTY_EXPRESSION
         case Choice(options):
-            return "(?:" + "|".join(map(_over_bytes, options)) + ")"
-        case Repeat(body, least, most):
-            return f"(?:{_over_bytes(body)}){{{least},{'' if most is None else most}}}"
+            return "(?:" + "|".join(map(_bytes_expression, options)) + ")"
+        case Repeat(body, minimum, maximum):
+            upper_bound = "" if maximum is None else maximum
+            return f"(?:{_bytes_expression(body)}){{{minimum},{upper_bound}}}"
 
 
-def _one_of(chars: frozenset[str]) -> str:
-    spellings = {char.encode(codec, "ignore") for char in chars for codec in ("utf-8", "cp1252")} - {b""}
-    escaped = sorted("".join(f"\\x{byte:02x}" for byte in spelling) for spelling in spellings) or [r"\x00"]
-    single, longer = [each for each in escaped if len(each) == 4], [each for each in escaped if len(each) > 4]
-    options = [*([f"[{''.join(single)}]"] if len(single) > 1 else single), *longer]
+def _encoded_characters(chars: frozenset[str]) -> str:
+    """Returns an expression that matches any of the characters, encoded in UTF-8 or Windows-1252."""
+    encoded = {char.encode(codec, "ignore") for char in chars for codec in ("utf-8", "cp1252")} - {b""}
+    if not encoded:
+        return r"\x00"
+    single_bytes = sorted(_hex_escaped(data) for data in encoded if len(data) == 1)
+    multi_bytes = sorted(_hex_escaped(data) for data in encoded if len(data) > 1)
+    if len(single_bytes) > 1:
+        single_bytes = [f"[{''.join(single_bytes)}]"]
+    options = [*single_bytes, *multi_bytes]
     return options[0] if len(options) == 1 else f"(?:{'|'.join(options)})"
+
+
+def _hex_escaped(data: bytes) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in data)

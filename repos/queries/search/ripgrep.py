@@ -1,4 +1,4 @@
-"""Asks ripgrep which files may match. It only narrows: what it names is read again through the checkout."""
+"""Asks ripgrep which files may match. Its answer only rules files out: the rest are read again through the checkout."""
 
 import os
 import re
@@ -10,20 +10,32 @@ from repos.system.listing import MAX_READ_BYTES, Listing
 from repos.system.programs import run_program
 
 _TIMEOUT_S = 20
+_MAX_OUTPUT_BYTES = 256 * MIB
+# These mean a match, no match, and a file that could not be read.
+_EXPECTED_EXIT_CODES = (0, 1, 2)
 
 
 def files_that_may_match(root: str, folder: str, listing: Listing, expression: str) -> set[str] | None:
-    """None where ripgrep is absent or could not say."""
-    if (program := shutil.which("rg")) is None:
+    """Returns the paths beneath `folder` whose bytes match, or None if ripgrep is not installed or fails."""
+    program = shutil.which("rg")
+    if program is None:
         return None
-    ignore_file = "".join("/" + re.sub(r"([^\w/])", r"\\\1", path) + "/\n" for path in listing.unlisted_folders)
     options = ["--no-config", "--no-ignore", "--hidden", "--no-messages", "--files-with-matches", "--null"]
     options += ["--ignore-file", "/dev/stdin", "--max-filesize", str(MAX_READ_BYTES), "--regexp", f"(?-u){expression}"]
+    ignore_file = "".join(map(_ignore_rule, listing.unlisted_folders))
     try:
         command = [os.path.abspath(program), *options, "--", f"./{folder}"]
-        finished = run_program(command, cwd=root, stdin=ignore_file.encode(), timeout_s=_TIMEOUT_S, limit=256 * MIB)
+        result = run_program(
+            command, cwd=root, stdin=ignore_file.encode(), timeout_s=_TIMEOUT_S, limit=_MAX_OUTPUT_BYTES
+        )
     except (Refusal, OSError):
         return None
-    if finished.errors or finished.code not in (0, 1, 2):
+    if result.errors or result.code not in _EXPECTED_EXIT_CODES:
         return None
-    return {path.removeprefix("./") for path in os.fsdecode(finished.output).split("\0")[:-1]}
+    return {path.removeprefix("./") for path in os.fsdecode(result.output).split("\0")[:-1]}
+
+
+def _ignore_rule(folder: str) -> str:
+    """Returns the line, in gitignore syntax, that excludes exactly this folder."""
+    escaped = re.sub(r"([^\w/])", r"\\\1", folder)
+    return f"/{escaped}/\n"

@@ -1,1 +1,1 @@
-"""Definitions and references, by name, from tree-sitter's syntax trees. No types are resolved."""
+"""Finds definitions and references by name, in tree-sitter's syntax trees. Types are not resolved."""
