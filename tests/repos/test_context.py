@@ -1,3 +1,5 @@
+"""The fast_context tool: which files it ranks first, and which of their lines it shows."""
+
 import pytest
 
 from repos.queries.context.mentions import mentions_in
@@ -5,7 +7,11 @@ from tests.support.agents import Agent, sha
 from tests.support.servers import cli
 
 PADDING = "".join(f"def helper_{number}(value):\n    return value + {number}\n\n" for number in range(150))
-RETRY = 'def retry_upload(blob, attempts):\n    if not attempts:\n        raise OSError("the storage bucket refused every attempt")\n'
+RETRY = """\
+def retry_upload(blob, attempts):
+    if not attempts:
+        raise OSError("the storage bucket refused every attempt")
+"""
 FILES = {
     "shop/storage.py": PADDING + RETRY,
     "shop/prices.py": "def round_price(price):\n    return round(price, 2)\n",
@@ -48,10 +54,11 @@ FILES = {
     ],
 )
 def test_the_right_file_comes_first(reading, prompt, first):
-    assert reading(FILES)[1].fast_context(prompt=prompt).files[0] == first
+    _, space = reading(FILES)
+    assert space.fast_context(prompt=prompt).files[0] == first
 
 
-def test_a_past_commits_words_point_at_its_files(reading):
+def test_commit_subjects_match_the_files_that_they_changed(reading):
     repo, space = reading(FILES)
     repo.commit({"shop/prices.py": FILES["shop/prices.py"] + "\n"}, "Stop losing a cent on invoices")
     repo.commit({".env": ""}, "Rotate the zebra key")
@@ -62,10 +69,13 @@ def test_a_past_commits_words_point_at_its_files(reading):
 def test_it_shows_the_function_and_not_the_top_of_the_file(reading):
     repo, space = reading(FILES)
     lines = space.fast_context(prompt="retry_upload gives up", max_files=1).lines
-    assert sha(FILES["shop/storage.py"])[:16] in lines[0] and "defines retry_upload" in lines[0]
-    assert lines[1] == "451\tdef retry_upload(blob, attempts):" and lines[-1].startswith("-- also: ")
+    assert sha(FILES["shop/storage.py"])[:16] in lines[0]
+    assert "defines retry_upload" in lines[0]
+    assert lines[1] == "451\tdef retry_upload(blob, attempts):"
+    assert lines[-1].startswith("-- also: ")
     explained = cli("repo", "rank", repo.name, "retry_upload gives up")["files"][0]
-    assert explained["path"] == "shop/storage.py" and explained["signals"]["defines"] > 0
+    assert explained["path"] == "shop/storage.py"
+    assert explained["signals"]["defines"] > 0
 
 
 def test_it_keeps_to_one_page(reading):
@@ -74,7 +84,10 @@ def test_it_keeps_to_one_page(reading):
         {"limits": {"page_lines": 40, "page_bytes": 2000}},
     )
     reply = space.fast_context(prompt="helper value", max_files=12)
-    assert len(reply.lines) <= 40 and len(reply.text) <= 2000 and len(reply.files) > 3 and not reply.cursor
+    assert len(reply.lines) <= 40
+    assert len(reply.text) <= 2000
+    assert len(reply.files) > 3
+    assert not reply.cursor
 
 
 def test_a_skill_is_added_only_where_it_clearly_matches(reading):
@@ -88,7 +101,10 @@ def test_notes_come_only_from_the_same_policy_and_scope(reading):
     space.finish(
         outcome="completed", summary_markdown="# Findings\n\nUpload retries ignore the time limit.\n\nPrices are fine."
     )
-    last_line = lambda **scope: Agent().open(repo.name, **scope).fast_context(prompt="upload retries").lines[-1]
+
+    def last_line(**scope):
+        return Agent().open(repo.name, **scope).fast_context(prompt="upload retries").lines[-1]
+
     assert last_line().endswith("unverified: Upload retries ignore the time limit.")
     assert "earlier note" not in last_line(scope_prefix="shop")
     cli("policy", "set", repo.name, "coding")
@@ -106,34 +122,38 @@ def test_a_function_comes_before_the_header_that_declares_it(reading):
     assert space.fast_context(prompt="odb_read returns the wrong id").files == ["odb.c", "odb.h"]
 
 
-def test_a_java_trace_starts_at_its_cause_and_minds_packages(reading):
+def test_a_java_trace_starts_at_its_cause_and_matches_packages(reading):
     _, space = reading({f"src/shop/util/{name}.java": f"class {name} {{}}\n" for name in ("Outer", "Cause", "Future")})
     trace = "Oops\n\tat shop.util.Outer.a(Outer.java:1)\nCaused by: Oops\n\tat java.base/java.util.Future.get(Future.java:1)"
-    found = space.fast_context(prompt=f"{trace}\n\tat shop.util.Cause.b(Cause.java:1)")
-    assert [path.rpartition("/")[2] for path in found.files] == ["Cause.java", "Outer.java", "Future.java"]
-    assert found.text.count("in the traceback") == 2
+    reply = space.fast_context(prompt=f"{trace}\n\tat shop.util.Cause.b(Cause.java:1)")
+    assert [path.rpartition("/")[2] for path in reply.files] == ["Cause.java", "Outer.java", "Future.java"]
+    assert reply.text.count("in the traceback") == 2
 
 
-@pytest.mark.parametrize("place", ["storage.py on line 452", "storage.py line 452", "shop/storage.py#L452"])
-def test_a_named_line_is_shown(reading, place):
-    assert reading(FILES)[1].fast_context(prompt=place).lines[1].startswith("451\t")
+@pytest.mark.parametrize("prompt", ["storage.py on line 452", "storage.py line 452", "shop/storage.py#L452"])
+def test_a_named_line_is_shown(reading, prompt):
+    _, space = reading(FILES)
+    assert space.fast_context(prompt=prompt).lines[1].startswith("451\t")
 
 
 def test_a_file_or_class_that_is_asked_for_by_name_is_outlined(reading):
     members = "".join(f"  void step{n}() {{\n    go();\n  }}\n" for n in range(10))
     _, space = reading({"Decoder.java": "// Licence.\n" * 20 + f"class Decoder {{\n  Decoder() {{}}\n{members}}}\n"})
     for prompt in ("Decoder", "Decoder.java"):
-        found = space.fast_context(prompt=prompt)
-        assert found.lines[1] == "21\tclass Decoder {" and found.text.count("void step") == 10
+        reply = space.fast_context(prompt=prompt)
+        assert reply.lines[1] == "21\tclass Decoder {"
+        assert reply.text.count("void step") == 10
 
 
-def test_the_reason_names_only_what_the_file_holds(reading):
-    assert reading(FILES)[1].fast_context(prompt="CouponValidator").lines[0].endswith("mentions Coupon)")
+def test_the_reason_names_only_words_that_the_file_contains(reading):
+    _, space = reading(FILES)
+    assert space.fast_context(prompt="CouponValidator").lines[0].endswith("mentions Coupon)")
 
 
 def test_ipythons_frames_have_no_line_numbers_and_come_outermost_first():
     trace = "/a/outer.py in run(self)\n--> 12 self.go()\n/a/inner.py in go()\n--> 3 return value.part in other"
-    assert [each.parts[-1] for each in mentions_in(trace) if each.parts[0] == "a"] == ["inner.py", "outer.py"]
+    file_names = [mention.parts[-1] for mention in mentions_in(trace) if mention.parts[0] == "a"]
+    assert file_names == ["inner.py", "outer.py"]
 
 
 def test_a_name_alone_leads_to_its_definition(reading):

@@ -1,3 +1,5 @@
+"""The glob and grep tools."""
+
 import os
 import shutil
 
@@ -17,7 +19,7 @@ TREE = ["README.md", "app/[id]/page.tsx", "app/i/page.tsx", "src/a.py", "src/b.t
 
 
 @pytest.mark.parametrize(
-    ("pattern", "found"),
+    ("pattern", "expected"),
     [
         ("*.py", "src/a.py src/deep/c.py src2/d.py"),
         ("src/*.py", "src/a.py"),
@@ -32,10 +34,10 @@ TREE = ["README.md", "app/[id]/page.tsx", "app/i/page.tsx", "src/a.py", "src/b.t
         ("c.py", "src/deep/c.py"),
     ],
 )
-def test_globs(reading, pattern, found):
+def test_globs(reading, pattern, expected):
     _, space = reading(dict.fromkeys(TREE, "text\n"))
-    assert space.glob(pattern=pattern).lines == found.split()
-    assert space.grep(pattern="text", glob=pattern, files_only=True).lines == found.split()
+    assert space.glob(pattern=pattern).lines == expected.split()
+    assert space.grep(pattern="text", glob=pattern, files_only=True).lines == expected.split()
 
 
 def test_matches_context_and_options(reading):
@@ -57,18 +59,23 @@ def test_matches_context_and_options(reading):
 def test_pages_repeat_nothing_and_lose_nothing(reading, options):
     text = "".join("hit\n" if number % 4 == 0 else "miss\n" for number in range(90))
     _, space = reading({f"{name}.txt": text for name in "abc"}, {"limits": {"page_bytes": 400}})
-    hits, path = [], ""
+    hits = []
+    path = ""
     for line in space.whole(space.grep(pattern="hit", **options)):
-        path = line.split()[1] if line.startswith("== ") else path
-        hits += [(path, line)] if line.endswith("hit") else []
+        if line.startswith("== "):
+            path = line.split()[1]
+        if line.endswith("hit"):
+            hits.append((path, line))
     assert hits == [(f"{name}.txt", f"{number}:hit") for name in "abc" for number in range(1, 91, 4)]
     assert space.whole(space.glob(pattern="*", limit=2)) == ["a.txt", "b.txt", "c.txt"]
 
 
-def test_a_huge_line_gives_a_window_and_a_hostile_pattern_an_answer(reading):
+def test_a_huge_line_is_cut_and_a_pathological_pattern_finishes(reading):
     _, space = reading({"long.js": "a" * 2_000_000 + "!needle\n", **FILLER})
     [_, row] = space.grep(pattern="needle").lines
-    assert len(row) < 500 and row.startswith("1:[cut:") and row.endswith("needle")
+    assert len(row) < 500
+    assert row.startswith("1:[cut:")
+    assert row.endswith("needle")
     assert space.grep(pattern="(a+)+$", glob="long.js").text == space.grep(pattern="^(a+)+$").text == "-- no matches"
 
 
@@ -95,13 +102,14 @@ def test_answers_are_the_same_with_and_without_ripgrep(reading, tmp_path, monkey
     repo.write({"ignored/x": "ab\n"})
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/git").symlink_to(shutil.which("git"))
-    paths = (os.environ["PATH"], str(tmp_path / "bin"))
+    path_with_ripgrep = os.environ["PATH"]
+    path_without_ripgrep = str(tmp_path / "bin")
 
     @given(expressions, st.lists(contents, min_size=4, max_size=4), st.booleans())
     def check(expression, files, case_sensitive):
         repo.write({f"z/{number}": data for number, data in enumerate(files)})
         answers = set()
-        for path in paths:
+        for path in (path_with_ripgrep, path_without_ripgrep):
             monkeypatch.setenv("PATH", path)
             answers.add(space.grep(pattern=expression, case_sensitive=case_sensitive, limit=5000).text)
         assert len(answers) == 1
@@ -111,5 +119,6 @@ def test_answers_are_the_same_with_and_without_ripgrep(reading, tmp_path, monkey
 
 def test_one_alternative_in_braces_and_a_pattern_that_spans_lines(reading):
     _, space = reading({"a.rb": "one\ntwo\n", "{id}/b.py": ""})
-    assert space.glob(pattern="*.{rb}").lines == ["a.rb"] and space.glob(pattern="{id}/*").lines == ["{id}/b.py"]
+    assert space.glob(pattern="*.{rb}").lines == ["a.rb"]
+    assert space.glob(pattern="{id}/*").lines == ["{id}/b.py"]
     assert space.grep(pattern=r"one\ntwo").text == "-- no matches; a pattern matches within one line"

@@ -1,3 +1,5 @@
+"""The symbols tool, and the outline of each language."""
+
 import re
 import time
 
@@ -10,18 +12,117 @@ from tests.support.servers import cli
 
 # Each defines Cart.total with a doc comment, calls it in checkout, and names it in a comment and a string.
 SOURCES = {
-    "a.py": 'class Cart:\n    def total(self,\n              tax):\n        """Adds up."""\n        return 0\ndef checkout(c):\n    # total\n    return c.total("total")\n',
-    "a.js": "class Cart {\n  /** Adds up. */\n  total(tax) { return 0 }\n}\nconst checkout = (c) => {\n  // total\n  c.total('total') }\n",
-    "a.ts": "export class Cart<T> {\n  /** Adds up. */\n  total(tax: T): number { return 0 }\n}\nfunction checkout(c: any) {\n  // total\n  c.total('total') }\n",
-    "a.tsx": "class Cart {\n  // Adds up.\n  total(tax) { return <b>total</b> }\n}\nfunction checkout(c) {\n  c.total('total') }\n",
-    "a.go": 'package a\ntype Cart struct{}\n// Adds up.\nfunc (c *Cart) total(tax string) int { return 0 }\nfunc checkout(c Cart) {\n  // total\n  c.total("total") }\n',
-    "a.rs": 'struct Cart<T>(T);\nimpl<T> Cart<T> {\n  /// Adds up.\n  fn total(&self, tax: &str) {}\n}\nfn checkout(c: Cart<u8>) {\n  // total\n  c.total("total") }\n',
-    "A.java": 'class Cart {\n  /** Adds up. */\n  @Override\n  int total(String tax) { return 0; }\n  void checkout() {\n    // total\n    total("total"); }\n}\n',
-    "cart.c": '/* Adds up. */\nstatic char *total(char *tax) { return 0; }\nvoid checkout(void) {\n  // total\n  total("total"); }\n',
-    "a.cpp": 'namespace shop {\n// Adds up.\nint &Cart::total(char *tax) { return x; }\nvoid checkout(Cart c) {\n  // total\n  c.total("total"); }\n}\n',
-    "A.cs": 'class Cart {\n  /// Adds up.\n  int total(string tax) { return 0; }\n  void checkout() {\n    // total\n    total("total"); }\n}\n',
-    "a.rb": "class Cart\n  # Adds up.\n  def total(tax)\n  end\nend\ndef checkout(c)\n  # total\n  c.total('total')\nend\n",
-    "a.php": "<?php\nclass Cart {\n  /** Adds up. */\n  function total($tax) {}\n}\nfunction checkout($c) {\n  // total\n  $c->total('total'); }\n",
+    "a.py": '''\
+class Cart:
+    def total(self,
+              tax):
+        """Adds up."""
+        return 0
+def checkout(c):
+    # total
+    return c.total("total")
+''',
+    "a.js": """\
+class Cart {
+  /** Adds up. */
+  total(tax) { return 0 }
+}
+const checkout = (c) => {
+  // total
+  c.total('total') }
+""",
+    "a.ts": """\
+export class Cart<T> {
+  /** Adds up. */
+  total(tax: T): number { return 0 }
+}
+function checkout(c: any) {
+  // total
+  c.total('total') }
+""",
+    "a.tsx": """\
+class Cart {
+  // Adds up.
+  total(tax) { return <b>total</b> }
+}
+function checkout(c) {
+  c.total('total') }
+""",
+    "a.go": """\
+package a
+type Cart struct{}
+// Adds up.
+func (c *Cart) total(tax string) int { return 0 }
+func checkout(c Cart) {
+  // total
+  c.total("total") }
+""",
+    "a.rs": """\
+struct Cart<T>(T);
+impl<T> Cart<T> {
+  /// Adds up.
+  fn total(&self, tax: &str) {}
+}
+fn checkout(c: Cart<u8>) {
+  // total
+  c.total("total") }
+""",
+    "A.java": """\
+class Cart {
+  /** Adds up. */
+  @Override
+  int total(String tax) { return 0; }
+  void checkout() {
+    // total
+    total("total"); }
+}
+""",
+    "cart.c": """\
+/* Adds up. */
+static char *total(char *tax) { return 0; }
+void checkout(void) {
+  // total
+  total("total"); }
+""",
+    "a.cpp": """\
+namespace shop {
+// Adds up.
+int &Cart::total(char *tax) { return x; }
+void checkout(Cart c) {
+  // total
+  c.total("total"); }
+}
+""",
+    "A.cs": """\
+class Cart {
+  /// Adds up.
+  int total(string tax) { return 0; }
+  void checkout() {
+    // total
+    total("total"); }
+}
+""",
+    "a.rb": """\
+class Cart
+  # Adds up.
+  def total(tax)
+  end
+end
+def checkout(c)
+  # total
+  c.total('total')
+end
+""",
+    "a.php": """\
+<?php
+class Cart {
+  /** Adds up. */
+  function total($tax) {}
+}
+function checkout($c) {
+  // total
+  $c->total('total'); }
+""",
 }
 
 
@@ -29,41 +130,41 @@ SOURCES = {
 def test_each_language(reading, name):
     repo, space = reading({name: SOURCES[name]})
 
+    def rows(operation, **arguments):
+        return space.symbols(operation=operation, **arguments).lines[1:]
+
     def answers():
-        asked = [
-            ("outline", None),
-            ("definition", "Cart.total"),
-            ("search", "OTA"),
-            ("references", "total"),
-            ("hover", "Cart::total"),
-        ]
         return [
-            space.symbols(operation=operation, symbol=symbol, path=None if symbol else name).lines[1:]
-            for operation, symbol in asked
+            rows("outline", path=name),
+            rows("definition", symbol="Cart.total"),
+            rows("search", symbol="OTA"),
+            rows("references", symbol="total"),
+            rows("hover", symbol="Cart::total"),
         ]
 
-    outline, definition, search, references, hover = scanned = answers()
-    assert len(definition) == 1 and "total(" in definition[0] and definition == search
-    assert definition[0] in outline and any("checkout, lines" in row for row in outline)
-    assert [re.search(r"\[(\w+).*?(checkout)?\]$", row).groups() for row in references] == [
-        ("definition", None),
-        ("in", "checkout"),
-    ]
-    assert "Adds up." in str(hover) and "tax" in str(hover) and "checkout" not in str(hover)
+    without_index = answers()
+    outline, definition, search, references, hover = without_index
+    assert len(definition) == 1
+    assert "total(" in definition[0]
+    assert definition == search
+    assert definition[0] in outline
+    assert any("checkout, lines" in row for row in outline)
+    labels = [re.search(r"\[(\w+).*?(checkout)?\]$", row).groups() for row in references]
+    assert labels == [("definition", None), ("in", "checkout")]
+    assert "Adds up." in str(hover)
+    assert "tax" in str(hover)
+    assert "checkout" not in str(hover)
     assert space.symbols(operation="definition", symbol="Basket.total").text.startswith("-- no matches")
     time.sleep(0.03)
     cli("repo", "index", repo.name)
-    assert answers() == scanned
+    assert answers() == without_index
 
 
 def test_a_line_picks_the_symbol(reading):
     _, space = reading({"a.py": SOURCES["a.py"], "notes.txt": "total"})
     assert space.symbols(operation="definition", path="a.py", line=8).lines[1].startswith("2:")
-    assert (
-        space.symbols(operation="hover").code
-        == space.symbols(operation="outline", path="notes.txt").code
-        == "INVALID_ARGUMENT"
-    )
+    assert space.symbols(operation="hover").code == "INVALID_ARGUMENT"
+    assert space.symbols(operation="outline", path="notes.txt").code == "INVALID_ARGUMENT"
 
 
 def test_a_package_may_qualify_what_it_exports(reading):
@@ -75,23 +176,28 @@ def test_a_package_may_qualify_what_it_exports(reading):
 def test_the_policy_and_masking_apply(reading):
     files = {"a.py": f"KEY = '{FORGE_TOKEN}'\n", "private/b.py": "def hidden(): KEY\n"}
     _, space = reading(files, {"read": {"include": ["**"], "exclude": ["private"]}})
-    seen = "".join(
+    output = "".join(
         space.symbols(operation=operation, symbol="KEY").ok for operation in ("definition", "references", "hover")
     )
-    assert "[secret masked]" in seen and FORGE_TOKEN not in seen and "private" not in seen
+    assert "[secret masked]" in output
+    assert FORGE_TOKEN not in output
+    assert "private" not in output
     assert space.symbols(operation="search", symbol="hidden").files == []
 
 
 @pytest.mark.parametrize(
-    ("path", "text"),
+    ("path", "text", "expected"),
     [
-        ("a.cs", "namespace Shop.Sales;\nclass Cart {}\n"),
-        ("a.php", "<?php\nnamespace Old;\nclass Cart {}\nnamespace Shop\\Sales;\nclass Cart {}\n"),
+        ("a.cs", "namespace Shop.Sales;\nclass Cart {}\n", ["Shop.Sales.Cart"]),
+        (
+            "a.php",
+            "<?php\nnamespace Old;\nclass Cart {}\nnamespace Shop\\Sales;\nclass Cart {}\n",
+            ["Old.Cart", "Shop.Sales.Cart"],
+        ),
     ],
 )
-def test_a_namespace_statement_qualifies_what_follows(path, text):
-    *others, last = [each.qualified for each in outline(language_of(path), text) if each.name == "Cart"]
-    assert last == "Shop.Sales.Cart" and others == ["Old.Cart"] * path.endswith("php")
+def test_a_namespace_statement_qualifies_what_follows(path, text, expected):
+    assert [symbol.qualified for symbol in outline(language_of(path), text) if symbol.name == "Cart"] == expected
 
 
 @pytest.mark.parametrize(
@@ -128,7 +234,7 @@ def test_a_namespace_statement_qualifies_what_follows(path, text):
     ],
 )
 def test_less_usual_definitions(path, text, expected):
-    assert ", ".join(f"{each.kind} {each.qualified}" for each in outline(language_of(path), text)) == expected
+    assert ", ".join(f"{symbol.kind} {symbol.qualified}" for symbol in outline(language_of(path), text)) == expected
 
 
 def test_a_name_may_be_given_as_it_was_pasted(reading):
@@ -138,13 +244,25 @@ def test_a_name_may_be_given_as_it_was_pasted(reading):
         "a.php": "<?php\nclass I {\n  protected $dry;\n  function f() { return $this->dry; }\n}\n",
     }
     _, space = reading(files)
-    lines = lambda operation, name: [
-        row.partition(":")[0] for row in space.symbols(operation=operation, symbol=name).lines[1:]
-    ]
-    asked = {"Outer$Inner.run(int n)": "3", "Outer<V>": "1", "class Outer": "1", "Inner#run": "3", "I::$dry": "3"}
-    asked |= {"#stop": "2", "A.#stop": "2", "stop": "3", "hid": "4"}
-    assert {name: "".join(lines("definition", name)) for name in asked} == asked
-    assert (lines("references", "#stop"), lines("references", "$dry")) == (["2", "3"], ["3", "4"])
+
+    def line_numbers(operation, name):
+        return [int(row.partition(":")[0]) for row in space.symbols(operation=operation, symbol=name).lines[1:]]
+
+    definition_lines = {
+        "Outer$Inner.run(int n)": 3,
+        "Outer<V>": 1,
+        "class Outer": 1,
+        "Inner#run": 3,
+        "I::$dry": 3,
+        "#stop": 2,
+        "A.#stop": 2,
+        "stop": 3,
+        "hid": 4,
+    }
+    for name, line in definition_lines.items():
+        assert line_numbers("definition", name) == [line], name
+    assert line_numbers("references", "#stop") == [2, 3]
+    assert line_numbers("references", "$dry") == [3, 4]
 
 
 def test_a_qualifier_or_a_path_is_not_dropped_silently(reading):
@@ -159,7 +277,8 @@ def test_references_in_macros_are_code_only(reading):
     text = '#define A(x) repaint(x)\n#define B "paint it"\n#define C(x) paint(x)\nMY_API(int) paint(int x);\n'
     _, space = reading({"a.c": text, "big.c": "int paint;\n" + "\n" * (1 << 20)})
     *rows, note = space.symbols(operation="references", symbol="paint").lines[1:]
-    assert [row[:2] for row in rows] == ["3:", "4:"] and note == "-- not parsed, over 1 MiB: big.c"
+    assert [row[:2] for row in rows] == ["3:", "4:"]
+    assert note == "-- not parsed, over 1 MiB: big.c"
     assert space.symbols(operation="references", symbol="MY_API").lines[1].startswith("4:")
 
 
@@ -168,5 +287,6 @@ def test_hover_keeps_a_long_comments_summary_and_a_docstring_after_a_comment(rea
     python = 'def f(end=")",\n      other=1):\n    # noqa\n    """Does it."""\n    return 1\n'
     _, space = reading({"A.java": java, "a.py": python})
     shown = space.symbols(operation="hover", symbol="Long").ok
-    assert "The summary." in shown and "-- cut: 23 more lines" in shown
+    assert "The summary." in shown
+    assert "-- cut: 23 more lines" in shown
     assert space.symbols(operation="hover", symbol="f").lines[-1] == '4:    """Does it."""'

@@ -1,10 +1,10 @@
-"""Expressions and file contents that meet at the awkward places: encodings, line ends, case and secrets."""
+"""Hypothesis strategies for patterns and file contents, aimed at edge cases of encoding, line ends, case and secrets."""
 
 from hypothesis import strategies as st
 
 from tests.support.checkouts import FORGE_TOKEN
 
-# Enough files for a search to narrow before it reads.
+# With this many files, a search uses the index or ripgrep instead of just reading them all.
 FILLER = {f"filler/{number}.txt": "0\n" for number in range(70)}
 
 _WORDS = [
@@ -25,15 +25,20 @@ _WORDS = [
     "€",
 ]
 _ATOMS = [*_WORDS, ".", r"\w", r"\s", r"\S", r"\.", "[a-c]", "[^a]", "[é=]", r"\pL", "(abc|kiss)", "(?i:abc)", "(ab|)"]
-_PIECES = st.tuples(st.sampled_from(_ATOMS), st.sampled_from(["", "", "", "", "*", "+", "?", "{2}", "{1,2}", "{,2}"]))
-_EDGES = st.sampled_from(["^", "$", r"\b", "|", "(?i)", r"\x61", r"\Qa.\E"])
-expressions = st.lists(_PIECES.map("".join) | _PIECES.map("".join) | _EDGES, min_size=1, max_size=4).map("".join)
+# Repeating an option makes it more frequent.
+_QUANTIFIERS = ["", "", "", "", "*", "+", "?", "{2}", "{1,2}", "{,2}"]
+_CODECS = ["utf-8", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_TRAILING_BYTES = [b"", b"", b"\xff"]
+
+
+def _encode(text, codec, trailing_bytes):
+    return text.encode(codec, "replace") + trailing_bytes
+
+
+_pieces = st.tuples(st.sampled_from(_ATOMS), st.sampled_from(_QUANTIFIERS))
+_special_tokens = st.sampled_from(["^", "$", r"\b", "|", "(?i)", r"\x61", r"\Qa.\E"])
+_tokens = _pieces.map("".join) | _pieces.map("".join) | _special_tokens
+expressions = st.lists(_tokens, min_size=1, max_size=4).map("".join)
 
 _texts = st.lists(st.sampled_from([*_WORDS, "\n", "\r\n", f" {FORGE_TOKEN} "]), max_size=10).map("".join)
-_codecs = st.sampled_from(["utf-8", "utf-8", "utf-8-sig", "utf-16", "cp1252"])
-contents = st.builds(
-    lambda text, codec, tail: text.encode(codec, "replace") + tail,
-    _texts,
-    _codecs,
-    st.sampled_from([b"", b"", b"\xff"]),
-)
+contents = st.builds(_encode, _texts, st.sampled_from(_CODECS), st.sampled_from(_TRAILING_BYTES))
