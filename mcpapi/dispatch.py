@@ -1,7 +1,8 @@
-"""One tool call from start to end: authorize, validate, call, page, audit. Every step fails closed."""
+"""Runs one tool call: authorize, validate, call, page, audit. A failure at any step refuses the call."""
 
 import errno
 import logging
+import threading
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,72 +10,101 @@ from typing import Any
 
 from django.db import DatabaseError, connection, transaction
 
-from mcpapi.calls.arguments import Arguments, parse_arguments
+from mcpapi.calls.arguments import Arguments, InWorkspace, parse_arguments
 from mcpapi.calls.call import Call, Result, Wait
 from mcpapi.catalog import TOOLS, tools_for
 from mcpapi.tool import Tool
 from mcpapi.tools.reading import ReadMore
+from policies.audit import Actor
 from policies.base.text import quoted
 from policies.refusal import Code, Refusal
 from sessions.callers import Credential, authenticate
 from sessions.oauth.listener_identity import ListenerIdentity
 from sessions.workspaces.cursors import load_cursor, save_cursor
-from sessions.workspaces.workspaces import find_workspace, require_open
+from sessions.workspaces.workspaces import find_workspace
 
 logger = logging.getLogger(__name__)
 
 _NO_RECORD = Refusal(
     Code.UNAVAILABLE, "The call could not be recorded, so it was refused. The owner's disk may be full; tell them."
 )
+_CLIENT_LEFT = Refusal(Code.TIMEOUT, "The client stopped waiting.")
+_DISK_FULL = Refusal(Code.UNAVAILABLE, "The disk is full. Tell the owner, then try again.")
+_INTERNAL_ERROR = Refusal(Code.INTERNAL, "repomcp failed on this call. Its log has the cause; tell the owner.")
 
 
 class Dispatch:
-    """Its methods block, so they run on a worker thread."""
+    """One tool call. Its methods block, so they run on a worker thread."""
 
     def __init__(
         self,
         credential: Credential,
         listener: ListenerIdentity,
         name: str,
-        given: dict[str, Any],
+        arguments: dict[str, Any],
         tools: Mapping[str, Tool] = TOOLS,
     ) -> None:
-        self._credential, self._name, self._given, self._tools = credential, name, given, tools
-        # An unknown name is the client's text, and could be anything.
+        self._credential = credential
+        self._name = name
+        self._raw_arguments = arguments
+        self._tools = tools
+        # An unknown name is the client's own text, which must not become a value in the audit's tool column.
         self._call = Call(name if name in tools else "unknown tool", listener)
-        self._resumable: dict[str, Any] = {}
+        self._next_page: dict[str, Any] = {}
+        self._step_lock = threading.Lock()
+        self._is_abandoned = False
 
     def start(self) -> Result | Wait:
-        outcome = self._guarded(self._run)
+        """Runs the tool. Returns its result, or a Wait that must be passed to `poll` until that gives one."""
+        outcome = self._run_step(self._run)
         assert outcome is not None
         return outcome
 
-    def look(self, wait: Wait, last: bool) -> Result | Wait | None:
-        def look_again() -> Result | None:
+    def poll(self, wait: Wait, is_last: bool) -> Result | Wait | None:
+        """Authorizes the call again, and returns its result if it is ready."""
+
+        def authorize_and_poll() -> Result | None:
             self._authorize()
-            return wait.look(self._call, last)
+            return wait.poll(self._call, is_last)
 
-        return self._guarded(look_again)
+        return self._run_step(authorize_and_poll)
 
-    def abandon(self) -> None:
-        """The client went away while the call was waiting."""
-        if not self._call.recorded:
-            self._refuse(Refusal(Code.TIMEOUT, "The client stopped waiting."))
+    def abandon(self, actor: Actor) -> None:
+        """Records that the client disconnected. A step that is running finishes first, and may record a result."""
+        self._call.actor = actor
+        self._is_abandoned = True
+        self._record_if_abandoned()
+
+    def _run_step(self, step: Callable[[], Result | Wait | None]) -> Result | Wait | None:
+        with self._step_lock:
+            outcome = Result(str(_CLIENT_LEFT), refused=True) if self._is_abandoned else self._with_refusals(step)
+        self._record_if_abandoned()
+        return outcome
+
+    def _record_if_abandoned(self) -> None:
+        # If the lock is taken, its holder calls this again when its step ends.
+        if self._is_abandoned and self._step_lock.acquire(blocking=False):
+            try:
+                if not self._call.recorded:
+                    self._refuse(_CLIENT_LEFT)
+            finally:
+                self._step_lock.release()
 
     def _authorize(self) -> tuple[Tool, Arguments]:
+        """Checks the token, the permission, the arguments and the workspace, in that order."""
         call = self._call
         call.caller = authenticate(self._credential)
         call.actor = call.caller.session.actor
-        if (tool := self._tools.get(self._name)) is None:
-            known = ", ".join(each.name for each in tools_for(call.caller))
+        tool = self._tools.get(self._name)
+        if tool is None:
+            known = ", ".join(listed.name for listed in tools_for(call.caller))
             raise Refusal(Code.NOT_FOUND, f"There is no tool {quoted(self._name)}. Use one of {known}.")
-        if tool.permission:
-            call.caller.require(tool.permission)
-        arguments = parse_arguments(tool.arguments, tool.schema, self._given)
-        if (token := getattr(arguments, "workspace_token", None)) is not None:
-            call.workspace = find_workspace(call.caller, token)
+        call.caller.require(tool.permission)
+        arguments = parse_arguments(tool.arguments, tool.schema, self._raw_arguments)
+        if isinstance(arguments, InWorkspace):
+            call.workspace = find_workspace(call.caller, arguments.workspace_token)
             call.repository = call.workspace.repository.name
-            require_open(call.caller, call.workspace)
+            call.caller.require(workspace=call.workspace)
         return tool, arguments
 
     def _run(self) -> Result | Wait:
@@ -83,19 +113,21 @@ class Dispatch:
             tool, arguments = self._resume(arguments)
         outcome = tool.handler(self._call, arguments)
         if isinstance(outcome, Result) and outcome.more:
-            given = arguments.model_dump(exclude={"workspace_token"}, exclude_defaults=True)
-            self._resumable = {"tool": tool.name, "arguments": given, "position": outcome.more}
+            values = arguments.model_dump(exclude={"workspace_token"}, exclude_defaults=True)
+            self._next_page = {"tool": tool.name, "arguments": values, "position": outcome.more}
         return outcome
 
     def _resume(self, arguments: ReadMore) -> tuple[Tool, Arguments]:
+        """Returns the tool and arguments that a cursor stands for, and sets the position to go on from."""
         saved = load_cursor(self._call.workspace, arguments.cursor)
         tool = TOOLS[saved["tool"]]
-        if tool.permission:
-            self._call.caller.require(tool.permission)
-        self._call.position, self._call.detail = saved["position"], tool.name
+        self._call.caller.require(tool.permission)
+        self._call.position = saved["position"]
+        self._call.detail = tool.name
         return tool, tool.arguments.model_validate({**saved["arguments"], "workspace_token": arguments.workspace_token})
 
-    def _guarded(self, step: Callable[[], Result | Wait | None]) -> Result | Wait | None:
+    def _with_refusals(self, step: Callable[[], Result | Wait | None]) -> Result | Wait | None:
+        """Runs the step and records its result. Any error becomes a refusal that is safe to show."""
         try:
             outcome = step()
             return self._finish(outcome) if isinstance(outcome, Result) else outcome
@@ -107,18 +139,17 @@ class Dispatch:
             return self._refuse(_NO_RECORD)
         except Exception as error:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                return self._refuse(Refusal(Code.UNAVAILABLE, "The disk is full. Tell the owner, then try again."))
+                return self._refuse(_DISK_FULL)
             _log(error)
-            return self._refuse(
-                Refusal(Code.INTERNAL, "repomcp failed on this call. Its log has the cause; tell the owner.")
-            )
+            return self._refuse(_INTERNAL_ERROR)
 
     def _finish(self, result: Result) -> Result:
+        """Writes the audit row and, if there is another page, its cursor."""
         if self._call.recorded:
             return result
         with transaction.atomic():
-            if self._resumable:
-                more = f"-- more: read_more cursor={save_cursor(self._call.workspace, self._resumable)}"
+            if self._next_page:
+                more = f"-- more: read_more cursor={save_cursor(self._call.workspace, self._next_page)}"
                 result = replace(result, text=f"{result.text}\n{more}" if result.text else more)
             self._call.record(result.paths)
         return result
@@ -134,6 +165,6 @@ class Dispatch:
 
 
 def _log(error: Exception) -> None:
-    """Without the message, which can quote a file's content."""
+    """Logs an error's type and traceback, but not its message, which can quote a file's content."""
     reason = f": {error}" if isinstance(error, DatabaseError) else ""
     logger.error("%s%s\n%s", type(error).__name__, reason, "".join(traceback.format_tb(error.__traceback__)).rstrip())

@@ -8,18 +8,20 @@ from policies.rules.permissions import Permission
 from repomcp_site.admin.navigation import UNFOLD as UNFOLD
 from repomcp_site.config.backends import channel_layer, database
 from repomcp_site.config.logs import logging_config
-from repomcp_site.config.state import load_keys, local_time_zone, require_form, state_folder, whole_number
+from repomcp_site.config.state import int_setting, load_keys, local_time_zone, require_setting_format, state_folder
 
 STATE_DIR = state_folder()
 REDIS_URL = os.environ.get("REPOMCP_REDIS_URL", "")
-WORKSPACE_HOURS = whole_number("REPOMCP_WORKSPACE_HOURS", 8, 1, 24)
-APPROVAL_WAIT_S = whole_number("REPOMCP_APPROVAL_WAIT_S", 45, 0, 45)
-MAX_JOBS = whole_number("REPOMCP_MAX_JOBS", 32, 1, 1000)
-CHATGPT_SENDS_AN_HOUR = whole_number("REPOMCP_CHATGPT_SENDS_AN_HOUR", 4, 1, 60)
-AUDIT_RETENTION_DAYS = whole_number("REPOMCP_AUDIT_RETENTION_DAYS", 0, 0, 36500)
+WORKSPACE_HOURS = int_setting("REPOMCP_WORKSPACE_HOURS", 8, 1, 24)
+APPROVAL_WAIT_S = int_setting("REPOMCP_APPROVAL_WAIT_S", 45, 0, 45)
+MAX_JOBS = int_setting("REPOMCP_MAX_JOBS", 32, 1, 1000)
+CHATGPT_SENDS_AN_HOUR = int_setting("REPOMCP_CHATGPT_SENDS_AN_HOUR", 4, 1, 60)
+AUDIT_RETENTION_DAYS = int_setting("REPOMCP_AUDIT_RETENTION_DAYS", 0, 0, 36500)
 # These two are read where they are used. They are checked here so that a mistake is reported at start-up.
-require_form("REPOMCP_WATCH", "on|off", "on or off")
-require_form("REPOMCP_FORGE_HOSTS", r"(?i)([^=,]+=git(hub|lab) *(,|$))+", "a list such as git.example.com=gitlab")
+require_setting_format("REPOMCP_WATCH", "on|off", "on or off")
+require_setting_format(
+    "REPOMCP_FORGE_HOSTS", r"(?i)([^=,]+=git(hub|lab) *(,|$))+", "a list such as git.example.com=gitlab"
+)
 
 _keys = load_keys(STATE_DIR)
 SECRET_KEY = _keys.secret_key

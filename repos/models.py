@@ -20,6 +20,8 @@ class Repository(models.Model):
     enabled = models.BooleanField(default=True)
     # Increasing this invalidates the tokens, grants and cursors that were issued before.
     epoch = models.PositiveIntegerField(default=1)
+    # Why the epoch last changed, as the end of a sentence.
+    epoch_reason = models.CharField(max_length=100, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     # When an agent last asked for the admin to show it.
     shown_at = models.DateTimeField(null=True, blank=True)

@@ -1,8 +1,7 @@
-"""Turns a bearer token into the authority that it holds at this moment."""
+"""Authenticates a bearer token, and gives the authority that its session holds at this moment."""
 
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
 from typing import Any, cast
 
 from django.db.models import Exists, QuerySet
@@ -11,96 +10,99 @@ from oauth2_provider.models import AccessToken
 
 from policies.audit import ANONYMOUS, Actor
 from policies.base.text import quoted
-from policies.models import AccessSwitch, Role
+from policies.models import AccessSwitch
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout.registry import find_repository
 from repos.models import Repository
-from sessions.authority.boundary import Boundary
+from sessions.authority.check import ACCESS_OFF, Authority, find_denial
 from sessions.authority.row_cache import RowCache
-from sessions.models import Session
+from sessions.models import Session, Workspace
 
-_SEEN_EVERY = timedelta(minutes=1)
+_LAST_SEEN_PRECISION = timedelta(minutes=1)
 
 
 @dataclass(frozen=True, slots=True)
 class Credential:
+    """A bearer token's hash, and the OAuth audience of the listener that received it."""
+
     token_hash: str
     audience: str
 
 
 class Unauthenticated(Refusal):
-    def __init__(self, actor: Actor = ANONYMOUS) -> None:
-        super().__init__(Code.FORBIDDEN, "This token is unknown, expired or revoked. Sign in again.")
+    """The client must sign in again. `actor` is the token's session, if it is known."""
+
+    def __init__(self, reason: str, actor: Actor = ANONYMOUS) -> None:
+        super().__init__(Code.FORBIDDEN, f"{reason} Sign in again.")
+        self.reason = reason
         self.actor = actor
 
 
 class AccessOff(Refusal):
+    """The owner has turned the access switch off. Signing in again would not help."""
+
     def __init__(self, actor: Actor = ANONYMOUS) -> None:
-        super().__init__(Code.FORBIDDEN, "The owner has turned agent access off. Ask them to turn it on in the admin.")
+        super().__init__(ACCESS_OFF.code, ACCESS_OFF.as_refusal().message)
+        self.reason = "access is off"
         self.actor = actor
 
 
-@dataclass(frozen=True)
-class Caller:
-    session: Session
-    role: Role
-    scopes: frozenset[str]
+class Caller(Authority):
+    """The authenticated session behind one call."""
 
-    @cached_property
-    def permissions(self) -> frozenset[str]:
-        return self.scopes.intersection(self.role.permissions)
+    def require(self, permission: Permission | None = None, *, workspace: Workspace | None = None) -> None:
+        """Raises a Refusal unless the session has the permission and may use the workspace."""
+        if denial := find_denial(self, permission, workspace=workspace):
+            raise denial.as_refusal()
 
-    @cached_property
-    def boundary(self) -> Boundary:
-        return Boundary(self.role, only=self.session.only_repository_id)
-
-    def require(self, permission: Permission, *, has_grant: bool = False) -> None:
-        if permission not in self.scopes:
-            remedy = "It must sign in anew, or be given a new link, with a role that has it."
-            raise Refusal(Code.FORBIDDEN, f"This session's scopes lack {permission}. {remedy}")
-        if permission not in self.permissions:
-            remedy = "The owner can change the session's role in the admin."
-            if permission == Permission.CONTENT_WRITE and self.role.name == "code-reader" and not has_grant:
-                remedy = "Ask for write access with workspace_open, mode code."
-            raise Refusal(Code.FORBIDDEN, f"The role {self.role.name} lacks {permission}. {remedy}")
+    def reaches(self, repository: Repository, root: str = "") -> bool:
+        """Returns whether the session may use the repository and, if `root` is given, that worktree of it."""
+        return find_denial(self, repository=repository, root=root) is None
 
     def repository(self, name_or_path: str) -> Repository:
-        """One that is disabled or out of reach looks like one that does not exist."""
-        found = find_repository(name_or_path)
-        if found is None or not found.enabled or not self.boundary.reaches(found):
+        """Returns the named repository. One that is disabled or out of reach is refused as if it did not exist."""
+        repository = find_repository(name_or_path)
+        if repository is None or not self.reaches(repository):
             raise no_such_repository(name_or_path)
-        return found
+        return repository
 
 
-def no_such_repository(given: str) -> Refusal:
+def no_such_repository(name_or_path: str) -> Refusal:
     remedy = "Use a name from repository_list; the owner registers others in the admin."
-    return Refusal(Code.NOT_FOUND, f"This session has no repository {quoted(given)}. {remedy}")
+    return Refusal(Code.NOT_FOUND, f"This session has no repository {quoted(name_or_path)}. {remedy}")
+
+
+def authenticate(credential: Credential) -> Caller:
+    """Returns the token's caller. Raises Unauthenticated or AccessOff if it may not act at all."""
+    token = _tokens(credential.token_hash)
+    if token is None:
+        raise Unauthenticated("This token is unknown.")
+    session: Session = token.user.agent_session
+    caller = Caller(session, frozenset(token.scope.split()).intersection(session.scopes), token.access_on)
+    denial = find_denial(caller)
+    if denial and denial is not ACCESS_OFF:
+        raise Unauthenticated(denial.reason, session.actor)
+    if token.expires <= timezone.now():
+        raise Unauthenticated("This token has expired.", session.actor)
+    if session.kind == Session.Kind.OAUTH and session.audience != credential.audience:
+        raise Unauthenticated("This token was issued for another address of this server.", session.actor)
+    if denial:
+        raise AccessOff(session.actor)
+    return caller
+
+
+def mark_seen(session: Session) -> None:
+    """Updates the session's last use, at most once a minute, to save a write on most calls."""
+    now = timezone.now()
+    if session.last_seen_at is None or now - session.last_seen_at > _LAST_SEEN_PRECISION:
+        Session.objects.filter(pk=session.pk).update(last_seen_at=now)
 
 
 def _token_query(token_hash: str) -> QuerySet[Any]:
     tokens = AccessToken.objects.filter(token_checksum=token_hash, user__agent_session__isnull=False)
-    switch = Exists(AccessSwitch.objects.filter(on=True))
-    return cast(QuerySet[Any], tokens.select_related("user__agent_session__role").annotate(access_on=switch))
+    access_on = Exists(AccessSwitch.objects.filter(on=True))
+    return cast(QuerySet[Any], tokens.select_related("user__agent_session__role").annotate(access_on=access_on))
 
 
 _tokens = RowCache(_token_query)
-
-
-def authenticate(credential: Credential) -> Caller:
-    token, now = _tokens(credential.token_hash), timezone.now()
-    if token is None:
-        raise Unauthenticated
-    session: Session = token.user.agent_session
-    right_place = session.kind == Session.Kind.LINK or session.audience == credential.audience
-    if token.expires <= now or session.state != "active" or session.role is None or not right_place:
-        raise Unauthenticated(session.actor)
-    if not token.access_on:
-        raise AccessOff(session.actor)
-    return Caller(session, session.role, frozenset(token.scope.split()).intersection(session.scopes))
-
-
-def mark_seen(session: Session) -> None:
-    now = timezone.now()
-    if session.last_seen_at is None or now - session.last_seen_at > _SEEN_EVERY:
-        Session.objects.filter(pk=session.pk).update(last_seen_at=now)

@@ -1,8 +1,7 @@
-"""Opens a workspace: picks the checkout, pins a review, or spends a grant."""
+"""Opens a workspace: picks the checkout, and pins a review or uses a grant."""
 
 from dataclasses import asdict, dataclass
 from datetime import timedelta
-from typing import Any
 
 from django.db import IntegrityError, transaction
 from django.utils import timezone
@@ -13,22 +12,28 @@ from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout import Checkout, registry
 from repos.git.location import Location
-from repos.git.refs import fork_point, resolve_commit
-from repos.models import Repository
+from repos.git.refs import merge_base, resolve_commit
 from sessions.access import approvals
+from sessions.authority.check import require_authority
 from sessions.callers import Caller, no_such_repository
 from sessions.models import Approval, Grant, Task, Workspace
 from sessions.workspaces import tasks
-from sessions.workspaces.grants import claim_grant, invalid_grant
+from sessions.workspaces.grants import claim_grant, invalid_grant, unusable_grant
 from sessions.workspaces.workspaces import workspace_expiry
 from sessions.workspaces.write_requests import request_write
 
-# Models reuse ids such as "1", so a repeat counts as a retry only for this long.
+# Models reuse ids such as "1", so a repeated call counts as a retry only for this long.
 _RETRY_WINDOW = timedelta(minutes=10)
+_UNANSWERED = {
+    "expired": "The request expired before the owner answered.",
+    "cancelled": "The request was cancelled before the owner answered.",
+}
 
 
 @dataclass(frozen=True)
 class OpenRequest:
+    """The arguments of workspace_open."""
+
     repository: str
     mode: str = "inspect"
     task: str = ""
@@ -43,158 +48,212 @@ class OpenRequest:
 
 
 class WorkspaceOpener:
-    def __init__(self, caller: Caller, wish: OpenRequest) -> None:
-        self.caller, self.wish = caller, wish
-        self.repository = caller.repository(wish.repository)
-        self.location = self._location()
-        self._request_hash = wish.request_id and token_hash(wish.request_id)
-        self._arguments_digest = sign("workspace_open", {**asdict(wish), "reason": ""})
+    """Opens a workspace in two steps: `prepare` builds it without saving it, and `save` stores it.
 
-    def start(self) -> Workspace | Approval:
-        """The workspace, or the request that the owner must answer first."""
-        wish = self.wish
-        if wish.mode != Workspace.Mode.REVIEW and (wish.base_ref or wish.head_ref):
-            raise Refusal(
-                Code.INVALID_ARGUMENT, "base_ref and head_ref pin a review. Set mode to review, or omit them."
-            )
-        if wish.mode != Workspace.Mode.CODE and (wish.write_grant or wish.exec):
-            raise Refusal(Code.INVALID_ARGUMENT, "write_grant and exec need mode code. Set that, or omit them.")
-        if retried := self._retried():
-            return retried
-        if wish.mode != Workspace.Mode.CODE:
-            return self._create(**(self._review() if wish.mode == Workspace.Mode.REVIEW else {"task": self._task()}))
-        if grant := self._grant_at_hand():
-            return self._spend(grant)
-        request = request_write(
+    Slow work that can fail, such as reading the checkout, belongs between the two. A failure there uses no
+    grant and leaves no workspace behind.
+    """
+
+    def __init__(self, caller: Caller, request: OpenRequest) -> None:
+        self.caller = caller
+        self.request = request
+        self.repository = caller.repository(request.repository)
+        self.location = self._find_location()
+        self._request_hash = token_hash(request.request_id) if request.request_id else ""
+        self._arguments_digest = sign("workspace_open", {**asdict(request), "reason": ""})
+        self._approval: Approval | None = None
+
+    def prepare(self) -> Workspace | Approval:
+        """Returns the workspace to save, or the approval that the owner must answer first."""
+        self._validate()
+        if workspace := self._workspace_of_earlier_call():
+            return workspace
+        if self.request.mode == Workspace.Mode.INSPECT:
+            return self._build(self._named_task())
+        if self.request.mode == Workspace.Mode.REVIEW:
+            return self._build_review()
+        if grant := self._grant_issued_ahead():
+            return self._build_with_grant(grant)
+        approval = request_write(
             caller=self.caller,
             repository=self.repository,
             location=self.location,
-            task_name=wish.task,
-            reason=wish.reason,
-            wants_exec=wish.exec,
+            task_name=self.request.task,
+            reason=self.request.reason,
+            wants_exec=self.request.exec,
             scope=self._scope(),
         )
-        return self.follow(request)
+        return self.prepare_if_approved(approval)
 
-    def follow(self, request: Approval) -> Workspace | Approval:
-        """Looks at the owner's answer, if there is one."""
-        current = Approval.objects.filter(pk=request.pk, session=self.caller.session).first()
-        if current and current.state == "pending":
-            return current
-        if current and current.grant:
-            with transaction.atomic():
-                # Two calls may be waiting on one request. Both get its workspace.
-                first = approvals.claim_answer(current)
-                opened = None if first else Workspace.objects.live().filter(grant=current.grant).first()
-                return opened or self._spend(current.grant)
-        if current and current.state == "denied":
-            approvals.claim_answer(current)
+    def prepare_if_approved(self, filed: Approval) -> Workspace | Approval:
+        """Returns the workspace to save if the owner has approved, or the approval if it is still pending."""
+        approval = Approval.objects.filter(pk=filed.pk, session=self.caller.session).first()
+        state = approval.state if approval else "cancelled"
+        if approval and state == "pending":
+            return approval
+        if approval and approval.grant:
+            self._approval = approval
+            # Approving may have changed the policy since this object read it.
+            self.repository = self.caller.repository(self.repository.name)
+            return self._workspace_of_approval() or self._build_with_grant(approval.grant)
+        if approval and state == "denied":
+            approvals.claim_answer(approval)
             raise Refusal(Code.FORBIDDEN, "The owner denied write access. Ask them in the chat before you ask again.")
-        raise Refusal(Code.GRANT_INVALID, "The request ended before the owner answered. Call again to ask anew.")
+        reason = _UNANSWERED.get(state, _UNANSWERED["cancelled"])
+        raise Refusal(Code.GRANT_INVALID, f"{reason} Call again to ask once more.")
 
-    def _location(self) -> Location:
-        wish, repository = self.wish, self.repository
-        named = wish.worktree or (wish.repository if wish.repository != repository.name else "")
-        if not named and wish.task:
-            task = Task.objects.filter(repository=repository, name=one_line(wish.task), finished_at=None).first()
-            named = task.root if task else ""
-        location = registry.find_worktree(repository, named) if named else repository.location
-        if not self.caller.boundary.reaches(repository, location.root):
-            raise no_such_repository(wish.worktree or wish.repository)
+    @transaction.atomic
+    def save(self, workspace: Workspace) -> Workspace:
+        """Stores a prepared workspace and uses up its grant. If another call got there first, returns that one's."""
+        if not workspace._state.adding:
+            return workspace
+        if opened := self._workspace_of_approval() or self._workspace_of_earlier_call():
+            return opened
+        if self._approval:
+            approvals.claim_answer(self._approval)
+        if workspace.grant:
+            claim_grant(workspace.grant)
+            _close_ended_writers(workspace.root)
+        registry.mark_used(self.repository)
+        try:
+            workspace.save(force_insert=True)
+        except IntegrityError:
+            remedy = "Close it, or call without write_grant to ask the owner to. The grant is still unused."
+            raise Refusal(Code.CONFLICT, f"This checkout already has a code workspace. {remedy}") from None
+        require_authority(workspace)
+        return workspace
+
+    def _validate(self) -> None:
+        request = self.request
+        if request.mode != Workspace.Mode.REVIEW and (request.base_ref or request.head_ref):
+            message = "base_ref and head_ref pin a review. Set mode to review, or omit them."
+            raise Refusal(Code.INVALID_ARGUMENT, message)
+        if request.mode != Workspace.Mode.CODE and (request.write_grant or request.exec):
+            raise Refusal(Code.INVALID_ARGUMENT, "write_grant and exec need mode code. Set that, or omit them.")
+
+    def _find_location(self) -> Location:
+        worktree = self._named_worktree()
+        location = registry.find_worktree(self.repository, worktree) if worktree else self.repository.location
+        if not self.caller.reaches(self.repository, location.root):
+            raise no_such_repository(self.request.worktree or self.request.repository)
         return location
+
+    def _named_worktree(self) -> str:
+        """Returns the worktree that the request names: directly, by a path, or by the task that it holds."""
+        request = self.request
+        if request.worktree:
+            return request.worktree
+        if request.repository != self.repository.name:
+            return request.repository
+        if not request.task:
+            return ""
+        task = Task.objects.filter(repository=self.repository, name=one_line(request.task), finished_at=None).first()
+        return task.root if task else ""
+
+    def _workspace_of_earlier_call(self) -> Workspace | None:
+        """Returns the workspace that this same call opened, if the call is a retry."""
+        if not self._request_hash:
+            return None
+        same = Workspace.objects.live().filter(session=self.caller.session, arguments_digest=self._arguments_digest)
+        return same.filter(created_at__gt=timezone.now() - _RETRY_WINDOW).first()
+
+    def _workspace_of_approval(self) -> Workspace | None:
+        """Returns the workspace that another call opened with our approval. Two calls can wait on one approval."""
+        if self._approval is None:
+            return None
+        return Workspace.objects.live().filter(grant=self._approval.grant).first()
+
+    def _named_task(self) -> Task | None:
+        if not self.request.task:
+            return None
+        task = tasks.unfinished_task(self.location.root)
+        if task is None or task.name != self.request.task:
+            problem = f"This checkout has no unfinished task {quoted(self.request.task)}."
+            raise Refusal(Code.NOT_FOUND, f"{problem} Omit task, or take its name from repository_list.")
+        return task
+
+    def _build_review(self) -> Workspace:
+        if self.request.base_ref or self.request.head_ref:
+            return self._build_pinned_review()
+        task = self._named_task() or tasks.unfinished_task(self.location.root)
+        if task is None or task.phase != Task.Phase.REVIEW:
+            remedy = "Give base_ref and head_ref, or ask the owner to move the task to review in the admin."
+            raise Refusal(Code.FORBIDDEN, f"A review of the working tree needs a task in the review phase. {remedy}")
+        return self._build(task)
+
+    def _build_pinned_review(self) -> Workspace:
+        request = self.request
+        task = self._named_task()
+        if not (request.base_ref and request.head_ref):
+            message = "A pinned review needs both base_ref and head_ref, such as main and HEAD."
+            raise Refusal(Code.INVALID_ARGUMENT, message)
+        git = self._checkout().git
+        base = resolve_commit(git, request.base_ref)
+        head = resolve_commit(git, request.head_ref)
+        workspace = self._build(task, head=head)
+        workspace.base = base
+        workspace.fork = merge_base(git, base, head)
+        workspace.pinned_refs = {request.base_ref: base, request.head_ref: head}
+        return workspace
+
+    def _grant_issued_ahead(self) -> Grant | None:
+        """Returns the grant that the request names by its token, or that `go` tied to its request id."""
+        if self.request.write_grant:
+            grant = Grant.objects.filter(token_hash=token_hash(self.request.write_grant.strip())).first()
+            if grant is None:
+                raise invalid_grant("This grant is unknown.")
+            return grant
+        return Grant.objects.filter(request_hash=self._request_hash).first() if self._request_hash else None
+
+    def _build_with_grant(self, grant: Grant) -> Workspace:
+        self.caller.require(Permission.CONTENT_WRITE)
+        task = grant.task
+        if (task.repository_id, task.root) != (self.repository.pk, self.location.root):
+            raise invalid_grant("This grant is for another checkout.")
+        if self.request.task not in ("", task.name):
+            raise invalid_grant("This grant is for another task.")
+        if grant.session_id not in (None, self.caller.session.pk):
+            raise invalid_grant("This grant is for another session.")
+        # A used grant is judged in `save`: a concurrent retry of this same call may have used it.
+        if grant.state not in ("ready", "used"):
+            raise unusable_grant(grant)
+        tasks.require_bound_branch(task)
+        return self._build(task, grant=grant)
+
+    def _build(self, task: Task | None, *, grant: Grant | None = None, head: str = "") -> Workspace:
+        return Workspace(
+            session=self.caller.session,
+            repository=self.repository,
+            root=self.location.root,
+            git_dir=self.location.git_dir,
+            mode=self.request.mode,
+            task=task,
+            grant=grant,
+            task_epoch=task.epoch if task else 0,
+            repository_epoch=self.repository.epoch,
+            policy_digest=self.repository.policy.digest,
+            scope=self._scope(head),
+            head=head,
+            request_hash=self._request_hash,
+            arguments_digest=self._arguments_digest,
+            expires_at=workspace_expiry(),
+        )
 
     def _checkout(self) -> Checkout:
         return registry.open_checkout(self.repository, self.location)
 
     def _scope(self, commit: str = "") -> str:
         checkout = self._checkout().at(commit)
-        scope = checkout.parse(self.wish.scope_prefix)
+        scope = checkout.parse(self.request.scope_prefix)
         if not checkout.is_folder(scope):
             raise Refusal(Code.NOT_FOUND, f"scope_prefix {quoted(scope)} holds no readable file. Give a folder.")
         return scope
 
-    def _retried(self) -> Workspace | None:
-        mine = Workspace.objects.live().filter(session=self.caller.session, arguments_digest=self._arguments_digest)
-        return mine.filter(created_at__gt=timezone.now() - _RETRY_WINDOW).first() if self._request_hash else None
 
-    def _task(self) -> Task | None:
-        if not self.wish.task:
-            return None
-        task = tasks.unfinished_task(self.location.root)
-        if task is None or task.name != self.wish.task:
-            problem = f"This checkout has no unfinished task {quoted(self.wish.task)}."
-            raise Refusal(Code.NOT_FOUND, f"{problem} Omit task, or take its name from repository_list.")
-        return task
-
-    def _review(self) -> dict[str, Any]:
-        wish = self.wish
-        if wish.base_ref or wish.head_ref:
-            return {"task": self._task(), **self._pins()}
-        task = self._task() or tasks.unfinished_task(self.location.root)
-        if task is None or task.phase != Task.Phase.REVIEW:
-            remedy = "Give base_ref and head_ref, or ask the owner to move the task to review in the admin."
-            raise Refusal(Code.FORBIDDEN, f"A review of the working tree needs a task in the review phase. {remedy}")
-        return {"task": task}
-
-    def _pins(self) -> dict[str, Any]:
-        wish, git = self.wish, self._checkout().git
-        if not (wish.base_ref and wish.head_ref):
-            raise Refusal(
-                Code.INVALID_ARGUMENT, "A pinned review needs both base_ref and head_ref, such as main and HEAD."
-            )
-        base, head = resolve_commit(git, wish.base_ref), resolve_commit(git, wish.head_ref)
-        refs = {wish.base_ref: base, wish.head_ref: head}
-        return {"base": base, "head": head, "fork": fork_point(git, base, head), "pinned_refs": refs}
-
-    def _grant_at_hand(self) -> Grant | None:
-        if self.wish.write_grant:
-            if grant := Grant.objects.filter(token_hash=token_hash(self.wish.write_grant.strip())).first():
-                return grant
-            raise invalid_grant()
-        return Grant.objects.filter(request_hash=self._request_hash).first() if self._request_hash else None
-
-    @transaction.atomic
-    def _spend(self, grant: Grant) -> Workspace:
-        self.caller.require(Permission.CONTENT_WRITE, has_grant=bool(grant.request_hash))
-        task = grant.task
-        # An approval may just have changed the policy.
-        self.repository = self.caller.repository(self.repository.name)
-        for_this = (task.repository_id, task.root) == (self.repository.pk, self.location.root)
-        if (
-            not for_this
-            or self.wish.task not in ("", task.name)
-            or grant.session_id not in (None, self.caller.session.pk)
-        ):
-            raise invalid_grant()
-        claim_grant(grant)
-        tasks.require_bound_branch(task)
-        writers = Workspace.objects.filter(root=task.root, mode=Workspace.Mode.CODE, closed_at=None)
-        for ended in writers.exclude(pk__in=Workspace.objects.live()):
-            writers.filter(pk=ended.pk).update(
-                closed_at=timezone.now(), closed_as=ended.state.replace("open", "expired")
-            )
-        try:
-            return self._create(task=task, grant=grant)
-        except IntegrityError:
-            remedy = "Close it, or call without write_grant to ask the owner to. The grant is still unused."
-            raise Refusal(Code.CONFLICT, f"This checkout already has a code workspace. {remedy}") from None
-
-    def _create(self, *, task: Task | None, **fields: Any) -> Workspace:
-        repository: Repository = self.repository
-        registry.mark_used(repository)
-        return Workspace.objects.create(
-            session=self.caller.session,
-            repository=repository,
-            root=self.location.root,
-            git_dir=self.location.git_dir,
-            mode=self.wish.mode,
-            task=task,
-            task_epoch=task.epoch if task else 0,
-            repository_epoch=repository.epoch,
-            policy_digest=repository.policy.digest,
-            scope=self._scope(fields.get("head", "")),
-            request_hash=self._request_hash,
-            arguments_digest=self._arguments_digest,
-            expires_at=workspace_expiry(),
-            **fields,
-        )
+def _close_ended_writers(root: str) -> None:
+    """Marks expired and void code workspaces as closed, because the constraint of one writer still counts them."""
+    writers = Workspace.objects.filter(root=root, mode=Workspace.Mode.CODE, closed_at=None)
+    for workspace in writers.exclude(pk__in=Workspace.objects.live()):
+        # If the workspace itself looks open, it is its session that has expired.
+        closed_as = "expired" if workspace.state == "open" else workspace.state
+        writers.filter(pk=workspace.pk).update(closed_at=timezone.now(), closed_as=closed_as)

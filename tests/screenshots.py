@@ -17,7 +17,7 @@ def main(output_folder):
     # These modules use Django's models, so they can be imported only after django.setup().
     from repomcp_site.install.database import prepare_database
     from tests.support.browser import chromium, owner_page
-    from tests.support.scene import FIXED_PAGES, set_scene
+    from tests.support.scene import FIXED_PAGES, create_scene
     from tests.support.servers import serving
 
     def capture(appearance, files_by_path):
@@ -30,11 +30,11 @@ def main(output_folder):
     prepare_database()
     with serving() as server, chromium() as browser, tempfile.TemporaryDirectory() as checkouts:
         if output_folder is None:
-            scene = set_scene(server, Path(checkouts))
+            scene = create_scene(server, Path(checkouts))
             capture("light", {"": DOCS / "home.png", scene.task_page: DOCS / "task.png"})
             return
         capture("light", output_files(output_folder, "empty", FIXED_PAGES))
-        scene = set_scene(server, Path(checkouts))
+        scene = create_scene(server, Path(checkouts))
         for appearance in BROWSER_OPTIONS:
             capture(appearance, output_files(output_folder, appearance, scene.pages))
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mcpapi.catalog import TOOLS
 from policies.refusal import Refusal
-from repos.git.remotes import parse_remote, parse_wanted
+from repos.git.remotes import parse_project_query, parse_remote
 from sessions.jobs.results import parse_cursor
 from tests.support.bad_arguments import FILES
 from tests.support.bad_input import BadInput
@@ -30,7 +30,7 @@ def test_no_input_gives_a_500_a_traceback_or_a_hang(project):
 
 @given(st.sampled_from(["", "https://", "ssh://git@", "git@", "https://u:p@h/"]), texts)
 def test_any_remote_is_an_identity_or_none(start, rest):
-    for identity in filter(None, (parse_remote(start + rest), parse_wanted(start + rest))):
+    for identity in filter(None, (parse_remote(start + rest), parse_project_query(start + rest))):
         assert identity.path
         assert (identity.host + identity.path).isprintable()
         assert "@" not in identity.host

@@ -24,7 +24,7 @@ def test_the_generated_pages_are_current():
 
 
 def test_every_setting_is_documented():
-    read_by_the_code = re.findall(r'(?:get|whole_number)\(\s*"(REPOMCP_\w+)"', product_source())
+    read_by_the_code = re.findall(r'(?:get|int_setting)\(\s*"(REPOMCP_\w+)"', product_source())
     assert set(read_by_the_code) == set(documented_settings())
 
 

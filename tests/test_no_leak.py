@@ -25,7 +25,7 @@ from tests.support.agents import Agent, sha
 from tests.support.checkouts import Repo
 from tests.support.events import next_of, socket_for
 from tests.support.programs import eventually
-from tests.support.scene import set_scene
+from tests.support.scene import create_scene
 from tests.support.servers import cli, require_sandbox, serving
 
 MARKER = "LEAKED"
@@ -206,7 +206,7 @@ def admin_paths():
     for page in admin.url_patterns:
         row = models_by_page.get(page.name, Repository).objects.first()
         paths.append(re.sub(r"<\w+:\w+>", str(row.pk if row else 1), str(page.pattern)))
-    paths += [f"do/{name}/" for name in site.operations]
+    paths += [f"do/{name}/" for name in site.action_views]
     return [f"/{settings.ADMIN_PATH}/{path}" for path in paths]
 
 
@@ -229,7 +229,7 @@ def send_to(server, origin, method, path, headers=None):
 
 
 def test_no_url_on_any_listener_shows_the_admin_without_sign_in(served, tmp_path):
-    set_scene(served, tmp_path)
+    create_scene(served, tmp_path)
     for origin in (served.origin, served.admin_origin, cli("status")["tunnel_listener"]):
         send = partial(send_to, served, origin)
         assert paths_open_without_sign_in(send, "shop") == set()
@@ -246,5 +246,5 @@ def test_the_url_test_fails_with_the_sign_in_switched_off(project, no_worker, mo
     client = Client(enforce_csrf_checks=True, raise_request_exception=False)
     monkeypatch.setattr(site, "has_permission", lambda request: True)
     open_paths = paths_open_without_sign_in(client.generic, repo.name)
-    expected = ["", f"repositories/{repo.record.pk}/", "audit/", *(f"do/{name}/" for name in site.operations)]
+    expected = ["", f"repositories/{repo.record.pk}/", "audit/", *(f"do/{name}/" for name in site.action_views)]
     assert {f"/{settings.ADMIN_PATH}/{path}" for path in expected} <= open_paths

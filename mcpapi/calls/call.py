@@ -16,14 +16,17 @@ from sessions.models import Workspace
 from sessions.oauth.listener_identity import ListenerIdentity
 from sessions.workspaces.workspaces import checkout_of
 
-# Scans stop here and hand back a cursor. ChatGPT gives up at about 60 s.
+# After this long, a scan stops and returns a cursor. ChatGPT gives up on a call at about 60 s.
 _WORKING_TIME_S = 25
 
+# Where a paged result stopped. Each tool chooses its own keys.
 Position = dict[str, Any]
 
 
 @dataclass
 class Call:
+    """The context of one call. `actor`, `repository` and `detail` go into its audit row."""
+
     tool: str
     listener: ListenerIdentity
     started: float = field(default_factory=time.monotonic)
@@ -45,7 +48,10 @@ class Call:
         return self.started + _WORKING_TIME_S
 
     def record(self, paths: Iterable[str] = (), outcome: str = audit.OK) -> None:
-        """Dispatch does this last. A handler that changes something does it in that change's transaction."""
+        """Writes the call's audit row.
+
+        Dispatch does this after the handler returns. A handler that changes something does it in its own transaction.
+        """
         audit.record(
             actor=self.actor,
             tool=self.tool,
@@ -60,7 +66,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Result:
-    """`paths` are the files whose content is in the text. `more` is where the next page starts."""
+    """A tool's answer. `paths` are the files whose content is in the text; `more` is where the next page starts."""
 
     text: str
     paths: Iterable[str] = ()
@@ -71,10 +77,13 @@ class Result:
 
 @dataclass(frozen=True)
 class Wait:
-    """Waits without holding a thread. `look` runs, authorized anew, on each wake-up, and must answer when `last`."""
+    """An answer that is not ready yet. `poll` is called on each wake-up for up to `seconds`.
+
+    It returns the result, or None to keep waiting. When its second argument is true, time is up and it must answer.
+    """
 
     seconds: float
-    look: Callable[[Call, bool], Result | None]
+    poll: Callable[[Call, bool], Result | None]
 
 
 def as_json(value: dict[str, Any], paths: Iterable[str] = ()) -> Result:
@@ -82,6 +91,7 @@ def as_json(value: dict[str, Any], paths: Iterable[str] = ()) -> Result:
 
 
 def compact_json(value: object) -> str:
+    """Returns JSON without spaces, to save the model tokens."""
     text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, cls=DjangoJSONEncoder)
     # A name that is not UTF-8, such as a branch's, must not make the whole answer unsendable.
     return text if text.isascii() else text.encode(errors="replace").decode()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mcpapi.calls.call import Position
-from mcpapi.calls.pages import Page, heading, size_of
+from mcpapi.calls.pages import Page, heading, line_bytes
 from policies.base.text import quoted
 from policies.refusal import Code, Refusal
 from repos.checkout.document import Document
@@ -74,7 +74,7 @@ class Excerpt:
             return _Rows([])
         lines[0] = lines[0][column:]
         rows = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
-        room = page.room - size_of(self.document.path) - HEADING_BYTES
+        room = page.free_bytes - line_bytes(self.document.path) - HEADING_BYTES
         count = _count_fitting(rows, room)
         if count or page.lines:
             return _Rows(rows[:count])
@@ -86,10 +86,10 @@ class Excerpt:
 
 def _count_fitting(rows: list[str], room: int) -> int:
     # Usually all fit, and measuring them at once is faster than the loop.
-    if size_of("\n".join(rows)) <= room:
+    if line_bytes("\n".join(rows)) <= room:
         return len(rows)
     for count, row in enumerate(rows):
-        room -= size_of(row)
+        room -= line_bytes(row)
         if room < 0:
             return count
     return len(rows)

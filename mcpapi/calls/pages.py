@@ -14,22 +14,22 @@ Rendered = tuple[str, Sequence[str]]
 
 
 class Page:
-    """Collects the lines of one page of a result. `room` is the number of bytes still free."""
+    """Collects the lines of one page of a result."""
 
     def __init__(self, call: Call) -> None:
         self.limits = call.checkout.rules.limits
-        self.room = self.limits.page_bytes - _RESERVED_BYTES
+        self.free_bytes = self.limits.page_bytes - _RESERVED_BYTES
         self.lines: list[str] = []
         self._paths: set[str] = set()
 
     def fits(self, *lines: str) -> bool:
         """Returns whether the lines fit in the free bytes. Anything fits an empty page, so paging always advances."""
-        return not self.lines or sum(map(size_of, lines)) <= self.room
+        return not self.lines or sum(map(line_bytes, lines)) <= self.free_bytes
 
     def add(self, *lines: str, path: str = "") -> None:
         """Appends lines, whether or not they fit. If they hold a file's content, pass its `path` for the audit log."""
         self.lines += lines
-        self.room -= sum(map(size_of, lines))
+        self.free_bytes -= sum(map(line_bytes, lines))
         if path:
             self._paths.add(path)
 
@@ -101,7 +101,7 @@ def _add_section(page: Page, section: Section, resume_at: Position) -> Position 
     return None
 
 
-def size_of(line: str) -> int:
+def line_bytes(line: str) -> int:
     """Returns the line's size in UTF-8 bytes, including its newline."""
     if line.isascii():
         return len(line) + 1
@@ -119,7 +119,7 @@ def bare_path(path: str) -> str:
     return f"./{path}" if path.startswith(("-- ", "== ")) else path
 
 
-def window(line: str, column: int = 0, width: int = 400) -> str:
+def shorten_line(line: str, column: int = 0, width: int = 400) -> str:
     """Shortens a long line to the `width` characters around a column, and marks what was cut."""
     if len(line) <= width:
         return line

@@ -35,18 +35,18 @@ class WakeupListener:
             # The reference keeps the task from being garbage-collected.
             self._redis_task = loop.create_task(self._listen_to_redis(), context=contextvars.Context())
 
-    def mark(self) -> asyncio.Event:
+    def next_wakeup(self) -> asyncio.Event:
         """Returns the event that the next wake-up sets.
 
-        Get this event before querying, so that a wake-up during the query isn't lost. Then pass it to `sleep`.
+        Get this event before querying, so that a wake-up during the query isn't lost. Then pass it to `wait_for`.
         """
         return self._next_wakeup
 
-    async def sleep(self, mark: asyncio.Event, seconds: float = _MAX_SLEEP_S) -> None:
+    async def wait_for(self, wakeup: asyncio.Event, seconds: float = _MAX_SLEEP_S) -> None:
         """Waits until the event is set or `seconds` have passed, but never for more than a second."""
         with suppress(TimeoutError):
             async with asyncio.timeout(min(seconds, _MAX_SLEEP_S)):
-                await mark.wait()
+                await wakeup.wait()
 
     def _wake_sleepers(self) -> None:
         self._next_wakeup.set()

@@ -8,7 +8,7 @@ from typing import Any
 from django.utils import timezone
 
 from policies import audit
-from repos.forge.polling import ask_for_poll, snapshot_of
+from repos.forge.polling import request_poll, snapshot_of
 from sessions.access.watches import Gone, authorized_watch, keep_watching
 from sessions.callers import Caller, Credential, authenticate
 from sessions.models import Watch
@@ -66,7 +66,7 @@ class Follower:
         polled_at = watch.status.polled_at
         # The first snapshot must not be one that was left over from an earlier watcher.
         if previous is None and (polled_at is None or polled_at < self.subscribed_at):
-            ask_for_poll(watch.status, self.subscribed_at)
+            request_poll(watch.status, self.subscribed_at)
             return []
         if polled_at is None:
             return []

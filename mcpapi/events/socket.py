@@ -135,10 +135,10 @@ class StatusSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def _send_events(self) -> None:
         try:
             while True:
-                next_wakeup = wakeup_listener().mark()
+                next_wakeup = wakeup_listener().next_wakeup()
                 for event in await run_in_session_thread(self._request.session_id, self._subscriptions.follower.poll):
                     await self._send_event(event)
-                await wakeup_listener().sleep(next_wakeup)
+                await wakeup_listener().wait_for(next_wakeup)
         except Refusal as refusal:
             await self._close_with_error(refusal, _CLOSE_FORBIDDEN)
         except Exception as error:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace
 from mcpapi.calls.call import Call, Result
-from mcpapi.calls.pages import Page, heading, size_of, window
+from mcpapi.calls.pages import Page, heading, line_bytes, shorten_line
 from mcpapi.tool import tool
 from policies.base.text import counted, one_line
 from policies.rules.permissions import Permission
@@ -86,11 +86,11 @@ def _add_file(call: Call, page: Page, ranking: Ranking, candidate: Candidate, ma
     if max_lines < 0 or not page.fits(title):
         return False
     reserved_bytes = min(_RESERVED_BYTES, page.limits.page_bytes // 4)
-    bytes_left = (page.room - reserved_bytes) * share - size_of(title)
+    bytes_left = (page.free_bytes - reserved_bytes) * share - line_bytes(title)
     rows = []
     for number in excerpts.chosen_lines(ranking, candidate, document, max_lines)[:max_lines]:
         row = _row(document, number)
-        bytes_left -= size_of(row)
+        bytes_left -= line_bytes(row)
         if bytes_left < 0:
             break
         rows.append(row)
@@ -132,4 +132,4 @@ def _skill_line_limit(page: Page) -> int:
 
 
 def _row(document: Document, number: int) -> str:
-    return f"{number}\t{window(document.lines[number - 1], width=_MAX_LINE_CHARS)}"
+    return f"{number}\t{shorten_line(document.lines[number - 1], width=_MAX_LINE_CHARS)}"

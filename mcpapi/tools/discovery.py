@@ -13,10 +13,10 @@ from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout.discovery import Scan, identities_of, scan_roots
 from repos.checkout.registry import mark_used
-from repos.forge.polling import ask_for_poll, note_local
+from repos.forge.polling import request_poll, store_local_status
 from repos.git import worktree_status
 from repos.git.location import Location, worktrees
-from repos.git.remotes import parse_wanted, remotes_in
+from repos.git.remotes import parse_project_query, remotes_in
 from repos.models import Repository, RootFolder
 from repos.system.wakeups import wake
 from sessions.access.watches import find_target
@@ -60,7 +60,7 @@ class FindCheckout(Arguments):
 @tool("Find a checkout", Permission.CHECKOUT_LOCATE)
 def find_checkout(call: Call, arguments: FindCheckout) -> Result:
     """Where a project is checked out on this machine."""
-    project = parse_wanted(arguments.repository)
+    project = parse_project_query(arguments.repository)
     if project is None:
         problem = "That is not a valid project name. Give owner/name, host/owner/name or a remote URL."
         raise Refusal(Code.INVALID_ARGUMENT, problem)
@@ -73,7 +73,7 @@ def find_checkout(call: Call, arguments: FindCheckout) -> Result:
     matches = []
     for location in dict.fromkeys(locations):
         for remote, identity in identities_of(location).items():
-            if identity and identity.is_meant_by(project):
+            if identity and identity.matches_query(project):
                 repository = registrations.find(location)
                 name = repository.name if repository else None
                 matches.append(
@@ -118,7 +118,7 @@ def repository_info(call: Call, arguments: RepositoryInfo) -> Result:
             "branch": own_status.get("branch"),
             "counts": {name: own_status.get(name) for name in _COUNTS},
             "worktrees": worktree_status.sort_by_attention(statuses)[: arguments.max_worktrees],
-            "summary": worktree_status.summary_of(statuses),
+            "summary": worktree_status.summarize_worktrees(statuses),
         }
     )
 
@@ -140,8 +140,8 @@ def app_refresh(call: Call, arguments: OfRepository) -> Result:
     """Reads a repository's status again, here and at its forge, for the admin and repository_list."""
     target = find_target(call.caller, arguments.repository)
     call.repository = target.name
-    status = note_local(target.location, worktree_status.local_status(target.location))
-    ask_for_poll(status, timezone.now())
+    status = store_local_status(target.location, worktree_status.local_status(target.location))
+    request_poll(status, timezone.now())
     return as_json({"repository": target.name or target.location.root, "refreshed": True})
 
 
@@ -166,7 +166,7 @@ def _visible_scans(caller: Caller) -> list[_VisibleScan]:
 
     def is_visible(location: Location) -> bool:
         repository = registrations.find(location)
-        return repository is None or (repository.enabled and caller.boundary.reaches(repository, location.root))
+        return repository is None or caller.reaches(repository, location.root)
 
     return [_VisibleScan(scan, list(filter(is_visible, scan.checkouts))) for scan in scan_roots(roots)]
 

@@ -1,4 +1,4 @@
-"""Changing files, and taking changes back."""
+"""The tools that change files and undo changes."""
 
 from typing import Annotated, Any, Literal
 
@@ -10,8 +10,9 @@ from mcpapi.tool import Effect, tool
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.edits.planning import MAX_CHANGES, EditOperation
-from sessions.changes import changes
-from sessions.workspaces.replay import Request
+from sessions.changes.edits import apply_edits, preview_edits
+from sessions.changes.undo import undo_for_agent
+from sessions.workspaces.replay import IdempotentRequest
 
 Hash = Annotated[str, Field(max_length=100)]
 
@@ -28,7 +29,7 @@ class EditFile(InWorkspace):
 @tool("Edit a file", Permission.CONTENT_WRITE, Effect.CHANGES)
 def edit_file(call: Call, arguments: EditFile) -> Result:
     """Replaces literal text. Needs a code workspace. Encoding and line ends are kept."""
-    return _apply(call, arguments, [EditOperation("edit", **_own(arguments))])
+    return _apply(call, arguments, [EditOperation("edit", **_operation_fields(arguments))])
 
 
 class WriteFile(InWorkspace):
@@ -41,7 +42,7 @@ class WriteFile(InWorkspace):
 @tool("Write a file", Permission.CONTENT_WRITE, Effect.CHANGES)
 def write_file(call: Call, arguments: WriteFile) -> Result:
     """Creates a file and its folders, or replaces one whole."""
-    return _apply(call, arguments, [EditOperation("write", **_own(arguments))])
+    return _apply(call, arguments, [EditOperation("write", **_operation_fields(arguments))])
 
 
 class FileChange(Arguments):
@@ -67,10 +68,10 @@ class ApplyChanges(InWorkspace):
 @tool("Apply several changes", Permission.CONTENT_WRITE, Effect.CHANGES)
 def apply_changes(call: Call, arguments: ApplyChanges) -> Result:
     """Edits, writes, deletes and moves, in order: all or none. Several may touch one file."""
-    batch = instructions(arguments.changes)
+    operations = edit_operations(arguments.changes)
     if arguments.dry_run:
-        return _changed(changes.preview_batch(workspace=call.workspace, checkout=call.checkout, batch=batch))
-    return _apply(call, arguments, batch)
+        return _result(preview_edits(workspace=call.workspace, checkout=call.checkout, operations=operations))
+    return _apply(call, arguments, operations)
 
 
 class Undo(InWorkspace):
@@ -80,36 +81,38 @@ class Undo(InWorkspace):
 
 @tool("Undo a change", Permission.CONTENT_WRITE, Effect.CHANGES)
 def undo(call: Call, arguments: Undo) -> Result:
-    """Restores the exact bytes from before a change or job, by default the latest."""
-    request, change_id = request_of(call, arguments, arguments.request_id), arguments.change_id
-    return _changed(
-        changes.undo_for_agent(request=request, checkout=call.checkout, change_id=change_id, record=call.record)
+    """Reverts a change or job, by default the latest. Later changes to other lines stay."""
+    request = request_of(call, arguments, arguments.request_id)
+    return _result(
+        undo_for_agent(request=request, checkout=call.checkout, change_id=arguments.change_id, record_call=call.record)
     )
 
 
-def instructions(batch: list[FileChange]) -> list[EditOperation]:
+def edit_operations(batch: list[FileChange]) -> list[EditOperation]:
     return [EditOperation(**change.model_dump()) for change in batch]
 
 
-def request_of(call: Call, arguments: InWorkspace, request_id: str) -> Request:
-    # How long to wait is no part of what is asked.
-    asked = arguments.model_dump(exclude={"workspace_token", "wait_s"}, exclude_defaults=True)
+def request_of(call: Call, arguments: InWorkspace, request_id: str) -> IdempotentRequest:
+    """Returns the call as a request that takes effect once. Refuses one that exceeds the policy's size limit."""
+    # A retry may wait for a different time, and is still the same request.
+    values = arguments.model_dump(exclude={"workspace_token", "wait_s"}, exclude_defaults=True)
     limits = call.checkout.rules.limits
-    if len(compact_json(asked).encode()) > (limit := min(limits.payload_bytes, limits.request_body_bytes)):
+    limit = min(limits.payload_bytes, limits.request_body_bytes)
+    if len(compact_json(values).encode()) > limit:
         raise Refusal(
             Code.TOO_LARGE, f"This repository's policy allows {limit:,} bytes a request. Send less at a time."
         )
-    return Request.of(call.workspace, request_id, call.tool, asked)
+    return IdempotentRequest.of(call.workspace, request_id, call.tool, values)
 
 
-def _own(arguments: InWorkspace) -> dict[str, Any]:
+def _operation_fields(arguments: InWorkspace) -> dict[str, Any]:
     return arguments.model_dump(exclude={"workspace_token", "request_id"})
 
 
-def _apply(call: Call, arguments: EditFile | WriteFile | ApplyChanges, batch: list[EditOperation]) -> Result:
+def _apply(call: Call, arguments: EditFile | WriteFile | ApplyChanges, operations: list[EditOperation]) -> Result:
     request = request_of(call, arguments, arguments.request_id)
-    return _changed(changes.apply_batch(request=request, checkout=call.checkout, batch=batch, record=call.record))
+    return _result(apply_edits(request=request, checkout=call.checkout, operations=operations, record_call=call.record))
 
 
-def _changed(outcome: dict[str, Any]) -> Result:
+def _result(outcome: dict[str, Any]) -> Result:
     return as_json(outcome, [file["path"] for file in outcome["files"]])

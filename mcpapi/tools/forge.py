@@ -17,11 +17,11 @@ from policies.base.text import counted
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout import Checkout
-from repos.forge.lookup import Forge, find_request, route_of
-from repos.forge.polling import ask_for_poll, note_local, snapshot_of
+from repos.forge.change_requests import ChangeRequest, CheckRun, ForgeError, ci_summary
+from repos.forge.excerpts import comment_lines, log_excerpt
+from repos.forge.lookup import Forge, find_request, request_search_for
+from repos.forge.polling import request_poll, snapshot_of, store_local_status
 from repos.forge.program import forge_deadline
-from repos.forge.reporting import comment_lines, telling_part
-from repos.forge.vocabulary import ChangeRequest, CheckRun, ForgeError, ci_summary
 from repos.git.worktree_status import local_status
 from sessions.access import watches
 from sessions.models import Watch
@@ -51,7 +51,7 @@ def fresh_snapshot(call: Call, watch: Watch, *, include_uri: bool) -> Wait:
     """Refreshes the local status, then waits for a new poll of the forge. On timeout the last known state is used."""
     call.repository = watch.name
     location = watch.status.location
-    note_local(location, local_status(location))
+    store_local_status(location, local_status(location))
     uri = watches.URI_PREFIX + watch.pk
     return Wait(_FORGE_WAIT_S, partial(_snapshot_if_fresh, uri, timezone.now(), include_uri))
 
@@ -60,7 +60,7 @@ def _snapshot_if_fresh(uri: str, asked_at: datetime, include_uri: bool, call: Ca
     status = watches.authorized_watch(call.caller, uri).status
     is_stale = status.polled_at is None or status.polled_at < asked_at
     if is_stale and not timed_out:
-        ask_for_poll(status, asked_at)
+        request_poll(status, asked_at)
         return None
     snapshot = snapshot_of(status)
     return as_json({"resource_uri": uri, "snapshot": snapshot} if include_uri else snapshot)
@@ -76,7 +76,7 @@ def forge_report(call: Call, arguments: ForgeReport) -> Result:
     call.caller.require(Permission.FORGE_READ)
     with forge_deadline(call.started + _REPORT_TIMEOUT_S):
         try:
-            forge, request = find_request(route_of(call.checkout.git), arguments.number)
+            forge, request = find_request(request_search_for(call.checkout.git), arguments.number)
         except ForgeError as error:
             raise Refusal(Code.UNAVAILABLE, f"{error.reason} The local tools still work.") from None
         sections = _report_sections(call, forge, request) if request else ()
@@ -113,7 +113,7 @@ def _render_failed_job(checkout: Checkout, forge: Forge, request: ChangeRequest,
     if not check.job_id:
         return title, ["-- its log is not with the forge"]
     try:
-        return title, telling_part(checkout, forge.log(request, check))
+        return title, log_excerpt(checkout, forge.log(request, check))
     except ForgeError as error:
         return title, [f"-- no log: {error.reason}"]
 

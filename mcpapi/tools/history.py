@@ -8,10 +8,10 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Name, Path
 from mcpapi.calls.call import Call, Result
-from mcpapi.calls.pages import Page, Rendered, Section, heading, paginate, window
+from mcpapi.calls.pages import Page, Rendered, Section, heading, paginate, shorten_line
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineCount, LineNumber
-from policies.base.text import counted, many_lines, one_line, quoted
+from policies.base.text import counted, escape_multiline, one_line, quoted
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout.document import Document
@@ -189,9 +189,9 @@ def _add_commits(page: Page, commits: Iterable[log.Commit | None], *, limit: int
 def _commit_rows(commit: log.Commit) -> Iterator[str]:
     suffix = " (merge)" if commit.is_merge else ""
     yield f"commit {commit.id[:12]} {commit.date} {one_line(commit.author, 100)}{suffix}"
-    message = [line for line in many_lines(commit.message).split("\n") if line.strip()]
+    message = [line for line in escape_multiline(commit.message).split("\n") if line.strip()]
     for line in message[:_MAX_MESSAGE_LINES]:
-        yield f"    {window(line)}"
+        yield f"    {shorten_line(line)}"
     if len(message) > _MAX_MESSAGE_LINES:
         yield f"    [cut: {counted(len(message) - _MAX_MESSAGE_LINES, 'more line')}]"
     if commit.files:
@@ -233,7 +233,7 @@ def _add_blamed_lines(page: Page, call: Call, document: Document, first: int, la
         label = "-- not committed"
         if origin := origins.get(number):
             label = f"-- {origin.commit[:12]} {origin.date} {one_line(origin.author, 100)}"
-        rows = [f"{number}\t{window(document.lines[number - 1])}"]
+        rows = [f"{number}\t{shorten_line(document.lines[number - 1])}"]
         if label != previous_label:
             rows.insert(0, label)
         if number > first and not page.fits(*rows):

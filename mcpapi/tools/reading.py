@@ -8,7 +8,7 @@ from pydantic import Field
 from mcpapi.calls.arguments import InWorkspace, Name, Path
 from mcpapi.calls.call import Call, Position, Result
 from mcpapi.calls.excerpt import HEADING_BYTES, Excerpt
-from mcpapi.calls.pages import Page, size_of
+from mcpapi.calls.pages import Page, line_bytes
 from mcpapi.tool import tool
 from policies.base.text import one_line
 from policies.refusal import Code, Refusal
@@ -64,7 +64,7 @@ def read_many(call: Call, arguments: ReadMany) -> Result:
     unfinished = []
     for index, position in pending:
         path_or_range = arguments.paths[index]
-        if page.lines and page.room < size_of(path_or_range) + _MIN_ROOM_PER_FILE:
+        if page.lines and page.free_bytes < line_bytes(path_or_range) + _MIN_ROOM_PER_FILE:
             unfinished.append((index, position))
             continue
         try:

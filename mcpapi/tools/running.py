@@ -1,4 +1,4 @@
-"""Commands and checks."""
+"""The tools that run commands and checks."""
 
 import secrets
 from collections.abc import Sequence
@@ -10,18 +10,18 @@ from pydantic import Field
 from mcpapi.calls.arguments import InWorkspace, Name, Path, RequestId
 from mcpapi.calls.call import Call, Result, Wait, as_json
 from mcpapi.tool import Effect, tool
-from mcpapi.tools.editing import Batch, instructions, request_of
+from mcpapi.tools.editing import Batch, edit_operations, request_of
 from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.edits import journal
-from repos.edits.planning import plan
+from repos.edits.planning import plan_edits
 from repos.edits.summary import summarize
 from repos.sandbox.checks import Command, find_checks
 from sessions.jobs.results import describe_job, parse_cursor
 from sessions.jobs.submission import cancel, earlier_job, find_job, grant_of, submit
 from sessions.models import Job
-from sessions.workspaces.replay import Request
+from sessions.workspaces.replay import IdempotentRequest
 
 _WAIT_S = 10
 _CHECKS_WAIT_S = 40
@@ -47,15 +47,18 @@ def exec_(call: Call, arguments: Exec) -> Result | Wait:
     If it is still running, go on with exec_poll. undo covers the files that it changes."""
     grant_of(call.workspace, commands=True)
     request = request_of(call, arguments, arguments.request_id)
-    if (job := earlier_job(request)) is None:
+    job = earlier_job(request)
+    if job is None:
         cwd = call.checkout.parse(arguments.cwd or "") or call.workspace.scope
         if "\0" in arguments.cmd:
             raise Refusal(Code.INVALID_ARGUMENT, "cmd can't hold a NUL. Write an escape.")
         if not call.checkout.is_folder(cwd):
-            raise Refusal(Code.INVALID_ARGUMENT, f"cwd {quoted(cwd)} is no folder with readable files. Use cd in cmd.")
+            raise Refusal(
+                Code.INVALID_ARGUMENT, f"cwd {quoted(cwd)} is not a folder with readable files. Use cd in cmd."
+            )
         options = {"timeout_s": arguments.timeout_s, "background": arguments.background}
         job = _submit(call, request, [Command("exec", arguments.cmd, cwd)], kind=Job.Kind.EXEC, **options)
-    return _awaited(job, arguments.wait_s)
+    return _wait_for(job, arguments.wait_s)
 
 
 class ExecPoll(InWorkspace):
@@ -67,10 +70,10 @@ class ExecPoll(InWorkspace):
 @tool("Follow a job", Permission.EXEC_RUN)
 def exec_poll(call: Call, arguments: ExecPoll) -> Result | Wait:
     """Waits for a job, and gives its output from the cursor on. Without job_id, lists the jobs."""
-    _require_jobs(call)
+    _require_job_access(call)
     if arguments.job_id:
         parse_cursor(arguments.cursor)
-        return _awaited(find_job(call.workspace, arguments.job_id), arguments.wait_s, arguments.cursor)
+        return _wait_for(find_job(call.workspace, arguments.job_id), arguments.wait_s, arguments.cursor)
     listed = [
         {"job_id": job.pk, "state": job.state, "exit_code": job.exit_code, "cmd": one_line(job.summary, 200)}
         for job in Job.objects.filter(workspace=call.workspace)[:50]
@@ -85,12 +88,12 @@ class ExecCancel(InWorkspace):
 @tool("Cancel a job", Permission.EXEC_RUN, Effect.CHANGES)
 def exec_cancel(call: Call, arguments: ExecCancel) -> Result | Wait:
     """Sends TERM, then KILL after 3 s."""
-    _require_jobs(call)
+    _require_job_access(call)
     job = find_job(call.workspace, arguments.job_id)
     call.detail = job.pk
     call.record()
     cancel(job=job)
-    return _awaited(job, _CANCEL_WAIT_S)
+    return _wait_for(job, _CANCEL_WAIT_S)
 
 
 class VerifyProject(InWorkspace):
@@ -103,11 +106,13 @@ def verify_project(call: Call, arguments: VerifyProject) -> Result | Wait:
     """Runs the project's tests and linters, and reports failures first. Needs a code workspace."""
     in_copy = not grant_of(call.workspace).exec
     request = request_of(call, arguments, arguments.request_id or secrets.token_hex())
-    job = earlier_job(request)
-    if job is None and not (checks := find_checks(call.checkout, arguments.check)):
+    if job := earlier_job(request):
+        return _wait_for(job, _CHECKS_WAIT_S)
+    checks = find_checks(call.checkout, arguments.check)
+    if not checks:
         return as_json(_nothing_verified())
-    options = {"kind": Job.Kind.VERIFY, "in_copy": in_copy, "timeout_s": _CHECKS_TIMEOUT_S}
-    return _awaited(job or _submit(call, request, checks, **options), _CHECKS_WAIT_S)
+    job = _submit(call, request, checks, kind=Job.Kind.VERIFY, in_copy=in_copy, timeout_s=_CHECKS_TIMEOUT_S)
+    return _wait_for(job, _CHECKS_WAIT_S)
 
 
 class IsolatedChange(InWorkspace):
@@ -122,41 +127,42 @@ def isolated_change(call: Call, arguments: IsolatedChange) -> Result | Wait:
     grant_of(call.workspace)
     request = request_of(call, arguments, arguments.request_id)
     if job := earlier_job(request):
-        return _awaited(job, _CHECKS_WAIT_S)
-    steps = plan(call.checkout, instructions(arguments.changes))
+        return _wait_for(job, _CHECKS_WAIT_S)
+    steps = plan_edits(call.checkout, edit_operations(arguments.changes))
     trial = summarize(call.checkout, steps)
-    if not (checks := find_checks(call.checkout, arguments.check, steps)):
+    checks = find_checks(call.checkout, arguments.check, steps)
+    if not checks:
         return as_json({**_nothing_verified(), **trial}, [step.path for step in steps])
     for content in (step.after for step in steps if step.after):
-        journal.store(content, sync=False)
+        journal.store(content)
     trial["steps"] = [step.as_record() for step in steps]
     options = {"kind": Job.Kind.ISOLATED, "in_copy": True, "timeout_s": _CHECKS_TIMEOUT_S, "trial": trial}
-    return _awaited(_submit(call, request, checks, **options), _CHECKS_WAIT_S)
+    return _wait_for(_submit(call, request, checks, **options), _CHECKS_WAIT_S)
 
 
-def _submit(call: Call, request: Request, commands: Sequence[Command], **fields: Any) -> Job:
-    call.detail = "; ".join(each.command for each in commands)
+def _submit(call: Call, request: IdempotentRequest, commands: Sequence[Command], **fields: Any) -> Job:
+    call.detail = "; ".join(command.command for command in commands)
     paths = [step["path"] for step in fields.get("trial", {}).get("steps", ())]
-    return submit(request=request, commands=commands, record=partial(call.record, paths), **fields)
+    return submit(request=request, commands=commands, record_call=partial(call.record, paths), **fields)
 
 
 def _nothing_verified() -> dict[str, Any]:
     return {"job_id": None, "state": "failed", "exit_code": None, "passed": False, "steps": [], "output": _NO_CHECKS}
 
 
-def _require_jobs(call: Call) -> None:
-    # Checks run without leave for commands, and a long one must be followed too.
+def _require_job_access(call: Call) -> None:
+    # A grant without exec still allows checks, and the model must be able to follow those.
     grant_of(call.workspace, commands=not Job.objects.filter(workspace=call.workspace).exists())
 
 
-def _awaited(job: Job, seconds: float | None, cursor: str | None = None) -> Wait:
+def _wait_for(job: Job, seconds: float | None, cursor: str | None = None) -> Wait:
     default = 0 if job.background else _WAIT_S
-    return Wait(default if seconds is None else seconds, partial(_look, job.pk, cursor))
+    return Wait(default if seconds is None else seconds, partial(_poll, job.pk, cursor))
 
 
-def _look(job_id: str, cursor: str | None, call: Call, last: bool) -> Result | None:
+def _poll(job_id: str, cursor: str | None, call: Call, is_last: bool) -> Result | None:
     job = find_job(call.workspace, job_id)
-    if job.is_active and not last:
+    if job.is_active and not is_last:
         return None
     call.detail = job.pk
     described = describe_job(job, cursor=cursor, page_bytes=call.workspace.repository.policy.parsed.limits.page_bytes)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Name
 from mcpapi.calls.call import Call, Position, Result
-from mcpapi.calls.pages import Page, bare_path, heading, window
+from mcpapi.calls.pages import Page, bare_path, heading, shorten_line
 from mcpapi.tool import tool
 from policies.rules.permissions import Permission
 from repos.queries.search import grep as search
@@ -142,7 +142,7 @@ class _MatchWriter:
             last = min(match.line + context, last_allowed)
             for number in range(max(match.line - context, next_line), last + 1):
                 separator = ":" if number in columns else "-"
-                yield number, f"{number}{separator}{window(lines[number - 1], columns.get(number, 0))}"
+                yield number, f"{number}{separator}{shorten_line(lines[number - 1], columns.get(number, 0))}"
             next_line = max(next_line, last + 1)
         if over_limit:
             yield next_line, None

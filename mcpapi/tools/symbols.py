@@ -10,7 +10,7 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Path
 from mcpapi.calls.call import Call, Position, Result
-from mcpapi.calls.pages import Page, Section, heading, paginate, window
+from mcpapi.calls.pages import Page, Section, heading, paginate, shorten_line
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineNumber
 from policies.base.text import counted, quoted
@@ -198,4 +198,4 @@ def _heading(document: Document) -> str:
 
 
 def _row(document: Document, number: int, column: int = 0) -> str:
-    return f"{number}:{window(document.lines[number - 1], column, _MAX_LINE_CHARS)}"
+    return f"{number}:{shorten_line(document.lines[number - 1], column, _MAX_LINE_CHARS)}"

@@ -1,4 +1,4 @@
-"""Opening a workspace, reporting on its work, and closing it."""
+"""The tools that open a workspace, report on its work, and close it."""
 
 from functools import partial
 from typing import Any, Literal
@@ -38,55 +38,65 @@ class WorkspaceOpen(Arguments):
 def workspace_open(call: Call, arguments: WorkspaceOpen) -> Result | Wait:
     """Gives the workspace_token that other tools need, and an overview. Mode code asks the owner for write
     access: if state is pending, tell the user the approval_code and repeat the same call."""
-    wish = OpenRequest(**arguments.model_dump(exclude_none=True))
-    opening = WorkspaceOpener(call.caller, wish)
-    call.repository, call.detail = opening.repository.name, wish.mode
-    started = opening.start()
-    if isinstance(started, Workspace):
-        return _opened(call, started)
-    return Wait(settings.APPROVAL_WAIT_S, partial(_look_for_answer, wish, started))
+    request = OpenRequest(**arguments.model_dump(exclude_none=True))
+    opener = WorkspaceOpener(call.caller, request)
+    call.repository = opener.repository.name
+    call.detail = request.mode
+    prepared = opener.prepare()
+    if isinstance(prepared, Workspace):
+        return _open(call, opener, prepared)
+    return Wait(settings.APPROVAL_WAIT_S, partial(_poll_approval, request, prepared))
 
 
-def _look_for_answer(wish: OpenRequest, request: Approval, call: Call, last: bool) -> Result | None:
-    answer = WorkspaceOpener(call.caller, wish).follow(request)
+def _poll_approval(request: OpenRequest, approval: Approval, call: Call, is_last: bool) -> Result | None:
+    opener = WorkspaceOpener(call.caller, request)
+    answer = opener.prepare_if_approved(approval)
     if isinstance(answer, Workspace):
-        return _opened(call, answer)
-    if not last:
+        return _open(call, opener, answer)
+    if not is_last:
         return None
-    call.detail = f"code, waiting for {answer.code}"
+    call.detail = f"{request.mode}, waiting for {answer.code}"
     advice = f"Ask the user to approve request {answer.code} in the repomcp admin, then repeat this call."
     return as_json({"state": "pending", "approval_code": answer.code, "expires_at": answer.expires_at, "next": advice})
 
 
-def _opened(call: Call, workspace: Workspace) -> Result:
-    call.detail = f"{workspace.mode}, workspace {workspace.id}"
-    try:
-        checkout = checkout_of(workspace)
-        described, paths = overview.describe(checkout)
-        facts = _facts(workspace, checkout)
-    except BaseException:
-        # Nobody has its token, and it would stand in the way of the next code workspace.
-        close_workspace(workspace=workspace, closed_as="closed")
-        raise
+def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
+    """Reads the checkout first and saves the workspace last, so that a failure leaves everything as it was."""
+    checkout = checkout_of(prepared)
+    described, paths = overview.describe(checkout)
+    facts = _pinned_facts(prepared, checkout) if prepared.head else _working_tree_facts(prepared, checkout)
+    with transaction.atomic():
+        workspace = opener.save(prepared)
+        call.detail = f"{workspace.mode}, workspace {workspace.id}"
+        call.record(paths)
     opened = {"state": "open", "workspace_token": workspace_token(workspace), "mode": workspace.mode}
-    return as_json({**opened, "repository": workspace.repository.name, **facts, "overview": described}, paths)
+    opened |= {"repository": workspace.repository.name, **facts}
+    if workspace.task:
+        opened["task"] = workspace.task.name
+    if workspace.scope:
+        opened["scope_prefix"] = workspace.scope
+    return as_json({**opened, "expires_at": workspace.expires_at, "overview": described}, paths)
 
 
-def _facts(workspace: Workspace, checkout: Checkout) -> dict[str, Any]:
-    facts: dict[str, Any] = {"task": workspace.task and workspace.task.name, "scope_prefix": workspace.scope}
-    facts = {name: value for name, value in facts.items() if value} | {"expires_at": workspace.expires_at}
-    if workspace.head:
-        changed = changed_files(checkout, workspace.fork, workspace.head)
-        pins = {"base": workspace.base, "head": workspace.head, "digest": review_digest(workspace)}
-        pins |= {"merge_base": workspace.fork} if workspace.fork != workspace.base else {}
-        counts = {"changed_files": len(changed.files), "withheld_files": changed.withheld}
-        return {"branch": None, "pinned": True, **pins, **counts, **facts}
+def _pinned_facts(workspace: Workspace, checkout: Checkout) -> dict[str, Any]:
+    facts = {"branch": None, "pinned": True, "base": workspace.base, "head": workspace.head}
+    facts["digest"] = review_digest(workspace)
+    if workspace.fork != workspace.base:
+        facts["merge_base"] = workspace.fork
+    changed = changed_files(checkout, workspace.fork, workspace.head)
+    return {**facts, "changed_files": len(changed.files), "withheld_files": changed.withheld}
+
+
+def _working_tree_facts(workspace: Workspace, checkout: Checkout) -> dict[str, Any]:
     status = checkout.tree.status()
+    facts: dict[str, Any] = {"branch": status.branch, "head": status.head}
     if workspace.mode == Workspace.Mode.REVIEW:
         facts |= {"pinned": False, "note": "This review is not pinned: it sees the working tree, which can change."}
     if grant := workspace.grant:
-        facts |= {"exec": grant.exec, **({"network": grant.network, "sandbox": grant.sandbox} if grant.exec else {})}
-    return {"branch": status.branch, "head": status.head, **facts}
+        facts["exec"] = grant.exec
+        if grant.exec:
+            facts |= {"network": grant.network, "sandbox": grant.sandbox}
+    return facts
 
 
 class Finish(InWorkspace):
@@ -98,12 +108,12 @@ class Finish(InWorkspace):
 def finish(call: Call, arguments: Finish) -> Result:
     """Stores your final report for the owner. One for each workspace, and it can't be changed."""
     with transaction.atomic():
-        report, new = store_report(
+        report, is_new = store_report(
             workspace=call.workspace, outcome=arguments.outcome, summary=arguments.summary_markdown
         )
         call.detail = report.outcome
         call.record()
-    return as_json({"report_id": report.pk, "outcome": report.outcome, "already_stored": not new})
+    return as_json({"report_id": report.pk, "outcome": report.outcome, "already_stored": not is_new})
 
 
 @tool("Close the workspace", None, Effect.ADDS)

@@ -8,7 +8,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcpapi.calls.wakeup_listener import wakeup_listener
 from mcpapi.transport.asgi import Receive, Scope, Send, header
 from mcpapi.transport.server import build_server
-from sessions.oauth.listener_identity import SCOPE_KEY
+from sessions.oauth.listener_identity import LISTENER_SCOPE_KEY
 
 
 class Transport:
@@ -29,7 +29,7 @@ class Transport:
             self._task = asyncio.create_task(self._run_managers(), context=contextvars.Context())
         await self._ready.wait()
         is_subscription = header(scope, b"mcp-method") == "subscriptions/listen"
-        if is_subscription and not scope[SCOPE_KEY].tunnelled:
+        if is_subscription and not scope[LISTENER_SCOPE_KEY].tunnelled:
             await self._stream_manager.handle_request(scope, receive, send)
         else:
             await self._json_manager.handle_request(scope, receive, send)

@@ -16,7 +16,7 @@ from policies.base.signing import token_hash
 from policies.refusal import Code
 from sessions.access.lifecycle import LINK_PREFIX
 from sessions.callers import AccessOff, Caller, Credential, Unauthenticated, authenticate, mark_seen
-from sessions.oauth.listener_identity import SCOPE_KEY
+from sessions.oauth.listener_identity import LISTENER_SCOPE_KEY
 
 MAX_REQUESTS_PER_SESSION = 32
 _RECORD_EVERY_S = 10
@@ -42,7 +42,7 @@ class Guard:
         token = path_token or _bearer_token(scope)
         if not token:
             return await _ask_to_sign_in(scope, send, "This server needs a sign-in.", token_was_sent=False)
-        listener = scope[SCOPE_KEY]
+        listener = scope[LISTENER_SCOPE_KEY]
         credential = Credential(token_hash(token), listener.audience)
         try:
             caller = await run_in_auth_thread(partial(_authenticate_and_record, credential))
@@ -96,8 +96,7 @@ def _authenticate_and_record(credential: Credential) -> Caller:
     try:
         caller = authenticate(credential)
     except (Unauthenticated, AccessOff) as refusal:
-        reason = "access is off" if isinstance(refusal, AccessOff) else "token unknown, expired or revoked"
-        record_refusal(refusal.actor, refusal.code, reason)
+        record_refusal(refusal.actor, refusal.code, refusal.reason)
         raise
     try:
         mark_seen(caller.session)
@@ -108,7 +107,7 @@ def _authenticate_and_record(credential: Credential) -> Caller:
 
 async def _ask_to_sign_in(scope: Scope, send: Send, description: str, *, token_was_sent: bool) -> None:
     """Sends a 401 whose WWW-Authenticate header leads the client to the OAuth metadata."""
-    parameters = f'resource_metadata="{scope[SCOPE_KEY].issuer}/.well-known/oauth-protected-resource/mcp"'
+    parameters = f'resource_metadata="{scope[LISTENER_SCOPE_KEY].issuer}/.well-known/oauth-protected-resource/mcp"'
     if token_was_sent:
         parameters = f'error="invalid_token", {parameters}'
     await reject_request(scope, send, 401, "invalid_token", description, {"www-authenticate": f"Bearer {parameters}"})

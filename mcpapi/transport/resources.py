@@ -112,11 +112,11 @@ async def _publish_changes(
     """Publishes changes until the session loses access. If the server fails first, returns what to tell the client."""
     try:
         while True:
-            next_wakeup = wakeup_listener().mark()
+            next_wakeup = wakeup_listener().next_wakeup()
             events = await run_in_session_thread(request.session_id, follower.poll)
             for uri in {event.uri for event in events}:
                 await bus.publish(ResourceUpdated(uri))
-            await wakeup_listener().sleep(next_wakeup)
+            await wakeup_listener().wait_for(next_wakeup)
     except Refusal:
         return None
     except Exception as error:

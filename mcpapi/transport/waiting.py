@@ -1,4 +1,4 @@
-"""Takes a call to its result, sleeping between looks where it must wait."""
+"""Runs a call to its result. A call that must wait sleeps between polls, and holds no thread meanwhile."""
 
 import asyncio
 import time
@@ -11,21 +11,22 @@ from mcpapi.calls.wakeup_listener import wakeup_listener
 from mcpapi.dispatch import Dispatch
 
 
-async def run_call(admission: AuthenticatedRequest, dispatch: Dispatch) -> Result:
-    outcome = await run_in_session_thread(admission.session_id, dispatch.start)
-    return await _waited(admission, dispatch, outcome) if isinstance(outcome, Wait) else outcome
+async def run_call(request: AuthenticatedRequest, dispatch: Dispatch) -> Result:
+    """Returns the call's result. If the client disconnects first, the call still gets its audit row."""
+    try:
+        outcome = await run_in_session_thread(request.session_id, dispatch.start)
+        return await _wait_for_result(request, dispatch, outcome) if isinstance(outcome, Wait) else outcome
+    except asyncio.CancelledError:
+        run_in_background(partial(dispatch.abandon, request.caller.session.actor))
+        raise
 
 
-async def _waited(admission: AuthenticatedRequest, dispatch: Dispatch, wait: Wait) -> Result:
+async def _wait_for_result(request: AuthenticatedRequest, dispatch: Dispatch, wait: Wait) -> Result:
     deadline = time.monotonic() + wait.seconds
     while True:
-        mark, left = wakeup_listener().mark(), deadline - time.monotonic()
-        if isinstance(
-            result := await run_in_session_thread(admission.session_id, partial(dispatch.look, wait, left <= 0)), Result
-        ):
+        wakeup = wakeup_listener().next_wakeup()
+        seconds_left = deadline - time.monotonic()
+        result = await run_in_session_thread(request.session_id, partial(dispatch.poll, wait, seconds_left <= 0))
+        if isinstance(result, Result):
             return result
-        try:
-            await wakeup_listener().sleep(mark, left)
-        except asyncio.CancelledError:
-            run_in_background(dispatch.abandon)
-            raise
+        await wakeup_listener().wait_for(wakeup, seconds_left)

@@ -19,7 +19,7 @@ def one_line(text: str, limit: int | None = None) -> str:
     return escaped
 
 
-def many_lines(text: str) -> str:
+def escape_multiline(text: str) -> str:
     """Returns the text with unsafe characters escaped, except for line ends and tabs."""
     lines = text.replace("\r\n", "\n").split("\n")
     return "\n".join(_escape_except_tabs(line) for line in lines)

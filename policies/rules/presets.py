@@ -18,14 +18,14 @@ _HARMLESS_DOTFILES = [
 READ_ONLY = PolicyDocument(version=2, read=_READ, write=Scope(include=[]), dotfiles=_HARMLESS_DOTFILES)
 
 
-def with_coding(document: PolicyDocument) -> PolicyDocument:
+def with_write_access(document: PolicyDocument) -> PolicyDocument:
     """Returns a copy of the policy that may also write and create whatever it may read, except for dot paths."""
     excludes = list(dict.fromkeys([*document.write.exclude, "**/.*"]))
     write = Scope(include=["**"], exclude=excludes)
     return document.model_copy(update={"write": write, "create": Creation(paths=["**"])})
 
 
-TEMPLATES = {"read-only": READ_ONLY, "coding": with_coding(READ_ONLY)}
+TEMPLATES = {"read-only": READ_ONLY, "coding": with_write_access(READ_ONLY)}
 
 
 def template_name(digest: str) -> str:

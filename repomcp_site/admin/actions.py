@@ -50,7 +50,7 @@ def action(form_class: type[FormT]) -> Callable[[Action[FormT]], Action[FormT]]:
 
     def register(function: Action[FormT]) -> Action[FormT]:
         name = function.__name__.replace("_", "-")
-        site.operations[name] = partial(_dispatch, name, form_class, function)
+        site.action_views[name] = partial(_dispatch, name, form_class, function)
         return function
 
     return register

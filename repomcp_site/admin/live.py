@@ -47,7 +47,7 @@ class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
         try:
             while True:
                 # Get this before querying, so that a wake-up during the query isn't lost.
-                next_wakeup = wakeup_listener().mark()
+                next_wakeup = wakeup_listener().next_wakeup()
                 summary = await run_in_auth_thread(self._summary)
                 if summary is None:
                     return
@@ -55,7 +55,7 @@ class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
                     await self.send_json(summary)
                     last_sent = summary
                 await asyncio.sleep(_MIN_INTERVAL_S)
-                await wakeup_listener().sleep(next_wakeup)
+                await wakeup_listener().wait_for(next_wakeup)
         finally:
             await self.close()
 

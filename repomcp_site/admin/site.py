@@ -25,7 +25,7 @@ class OwnerSite(UnfoldAdminSite):  # type: ignore[misc]
         super().__init__("admin")
         self.pages: list[URLPattern] = []
         # Each action's view, by name. Django's AdminSite already has an attribute called `actions`.
-        self.operations: dict[str, Callable[[HttpRequest], HttpResponse]] = {}
+        self.action_views: dict[str, Callable[[HttpRequest], HttpResponse]] = {}
         self.disable_action("delete_selected")
 
     def get_urls(self) -> list[Any]:
@@ -46,9 +46,9 @@ class OwnerSite(UnfoldAdminSite):  # type: ignore[misc]
         return []
 
     def _action_view(self, request: HttpRequest, name: str) -> HttpResponse:
-        if name not in self.operations:
+        if name not in self.action_views:
             raise Http404
-        return self.operations[name](request)
+        return self.action_views[name](request)
 
 
 site = OwnerSite()

@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
-from policies.base.text import counted, many_lines, one_line
+from policies.base.text import counted, escape_multiline, one_line
 from sessions.models import Job
 
 register = template.Library()
@@ -101,13 +101,13 @@ def count_of(number: int, noun: str) -> str:
 @register.filter
 def escape_controls(text: str) -> str:
     """Returns the text with control characters and direction overrides written as visible escapes."""
-    return many_lines(text)
+    return escape_multiline(text)
 
 
 @register.filter
 def markdown(text: str) -> SafeString:
     """Renders untrusted Markdown."""
-    return SafeString(_markdown.render(many_lines(text)))
+    return SafeString(_markdown.render(escape_multiline(text)))
 
 
 @register.filter

@@ -8,7 +8,7 @@ from policies.audit import CLI
 from policies.models import Role
 from policies.roles import get_role
 from repomcp_site.cli.output import Output, command, group, say, table
-from repomcp_site.install.runtime import reachable_runtime, running_server
+from repomcp_site.install.runtime import current_or_last_runtime, running_server
 from repos.checkout import registry
 from sessions.access import lifecycle
 from sessions.access.roles import remove_role, save_role
@@ -63,8 +63,8 @@ def link(
     """Make a session for a client that can't sign in. Its secret address is shown once."""
     new_session, token = lifecycle.create_link(role=get_role(role), ttl_s=ttl, name=name, actor=CLI)
     if running_server() is None:
-        say("The server is not running, so this address assumes the port that it last had.", aside=True)
-    urls = reachable_runtime().link_urls(token)
+        say("The server is not running, so this address assumes the port that it last had.", stderr=True)
+    urls = current_or_last_runtime().link_urls(token)
     lines = [
         f"Session {new_session.id}. Whoever has this address has its access; it is not shown again.",
         f"  URL    {urls['url']}",

@@ -29,7 +29,7 @@ _PATH_START = re.compile(r"[/~]|\.\.?(/|$)")
 # Python represents an argument's bytes that are not UTF-8 as lone surrogates.
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
-progress = partial(say, aside=True)
+progress = partial(say, stderr=True)
 
 
 class DriverName(StrEnum):

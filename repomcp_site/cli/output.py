@@ -12,7 +12,7 @@ import typer
 from django.core.serializers.json import DjangoJSONEncoder
 from rich.cells import cell_len
 
-from policies.base.text import many_lines, one_line
+from policies.base.text import escape_multiline, one_line
 from repomcp_site.install.database import prepare_database
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
@@ -63,9 +63,9 @@ def command(
     return register
 
 
-def say(text: str, *, aside: bool = False) -> None:
-    """Prints the text with its control characters escaped. With `aside`, it goes to standard error."""
-    typer.echo(many_lines(text), err=aside)
+def say(text: str, *, stderr: bool = False) -> None:
+    """Prints the text with its control characters escaped. With `stderr`, it goes to standard error."""
+    typer.echo(escape_multiline(text), err=stderr)
 
 
 def table(rows: Iterable[Mapping[str, Any]], *columns: str, empty: str) -> Output:

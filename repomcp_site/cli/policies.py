@@ -58,4 +58,4 @@ def warn_of_bare_folders(repository: Repository, document: PolicyDocument) -> No
     distinct_patterns = dict.fromkeys([*document.read.include, *document.write.include])
     for pattern in distinct_patterns:
         if os.path.isdir(f"{repository.path}/{pattern}"):
-            say(f"The include {quoted(pattern)} is a folder, so it matches no file. End it with a slash.", aside=True)
+            say(f"The include {quoted(pattern)} is a folder, so it matches no file. End it with a slash.", stderr=True)

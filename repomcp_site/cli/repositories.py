@@ -14,7 +14,7 @@ from repomcp_site.cli.policies import warn_of_bare_folders
 from repos.checkout import registry
 from repos.index.reader import store_of
 from repos.index.store import Progress
-from repos.index.upkeep import check_integrity, update_index
+from repos.index.updating import check_integrity, update_index
 from repos.index.view import with_index_view
 from repos.models import Repository
 from repos.queries.context.question import Question
@@ -31,7 +31,7 @@ _MAX_ROUTE_VALUES = 12
 def describe_repository(repository: Repository) -> dict[str, Any]:
     """Returns a repository's row in `repo list` and `status`."""
     store = store_of(repository.location)
-    missing = not repository.location.is_there()
+    missing = not repository.location.exists()
     facts = [f"policy {repository.policy}", f"index {store.describe()}"]
     if not repository.enabled:
         facts.append("disabled")
@@ -101,7 +101,7 @@ def index(name: str) -> Output:
     repository = registry.get_repository(name)
     check_integrity(registry.open_checkout(repository))
     # While another process is building the index, show that one's progress.
-    while not update_index(registry.open_checkout(repository), patience_s=1, watch=_show_progress):
+    while not update_index(registry.open_checkout(repository), timeout_s=1, watch=_show_progress):
         _show_progress(store_of(repository.location).progress())
     size = store_of(repository.location).size()
     return Output({**describe_repository(repository), "bytes": size}, f"The index is ready: {size / 1e6:,.1f} MB.")

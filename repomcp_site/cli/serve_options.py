@@ -22,7 +22,7 @@ Role = Annotated[str, typer.Option(help="That link session's role; at first deve
 
 def checked(options: TunnelOptions) -> TunnelOptions:
     """Returns the options unchanged. Raises if they conflict, or if the public URL is invalid."""
-    if problem := options.misuse():
+    if problem := options.usage_error():
         raise typer.BadParameter(problem)
     if options.public_url:
         public_origin(options.public_url)

@@ -11,7 +11,7 @@ from repomcp_site.cli.output import Output, command, say
 from repomcp_site.cli.repositories import describe_repository
 from repomcp_site.cli.up import has_browser
 from repomcp_site.install.database import prepare_database
-from repomcp_site.install.runtime import command_name, reachable_runtime, running_server
+from repomcp_site.install.runtime import command_name, current_or_last_runtime, running_server
 from repomcp_site.install.sign_in import new_sign_in_link
 from repomcp_site.maintenance.cleanup import clean_up
 from repomcp_site.maintenance.health import tunnel_health
@@ -55,9 +55,9 @@ def status() -> Output:
 @command(commands, "open")
 def open_admin(print_only: Annotated[bool, typer.Option("--print", help="Print the link instead.")] = False) -> Output:
     """Open the admin, by a link that works once."""
-    link = new_sign_in_link(admin_port=reachable_runtime().admin_port, actor=CLI)
+    link = new_sign_in_link(admin_port=current_or_last_runtime().admin_port, actor=CLI)
     if running_server() is None:
-        say(f"The server is not running, so start it first: {command_name()} up", aside=True)
+        say(f"The server is not running, so start it first: {command_name()} up", stderr=True)
     elif not print_only and has_browser() and webbrowser.open(link):
         return Output({"url": link}, "Opened the admin in your browser.")
     return Output({"url": link}, link)

@@ -33,7 +33,7 @@ def stdio(
     _wait_for_server()
     # A thread is blocked on the input, and would keep Ctrl-C from ending the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(Bridge(name, partial(say, aside=True)).serve())
+    asyncio.run(Bridge(name, partial(say, stderr=True)).serve())
 
 
 @command(commands, needs_database=False)

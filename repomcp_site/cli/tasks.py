@@ -6,9 +6,11 @@ import typer
 
 from policies.audit import CLI
 from policies.base.text import counted
+from policies.refusal import Refusal
 from repomcp_site.cli.output import Output, command, group, table
 from repos.checkout import registry
-from sessions.changes import changes
+from sessions.changes.undo import undo_for_owner
+from sessions.changes.undo_all import UndoBlocked, UndoResult, undo_task
 from sessions.models import Grant, Report, Task, Workspace
 from sessions.workspaces import grants, tasks, workspaces
 
@@ -73,14 +75,25 @@ def finish(repo: Repo, name: TaskName) -> Output:
 
 @command(task)
 def undo(
-    repo: Repo, name: TaskName, change: Annotated[str, typer.Option(metavar="ID", help="Only this one.")] = ""
+    repo: Repo,
+    name: TaskName,
+    change: Annotated[str, typer.Option(metavar="ID", help="Only this one.")] = "",
+    include_background: Annotated[
+        bool, typer.Option("--include-background", help="Also undo what changed during background jobs.")
+    ] = False,
+    leave: Annotated[list[str] | None, typer.Option(metavar="PATH", help="Leave this file. Repeat for each.")] = None,
 ) -> Output:
-    """Put back every file that the task changed. Refuses if someone changed one afterwards."""
-    paths = changes.undo_for_owner(task=_get_task(repo, name), change_id=change, actor=CLI)
-    if not paths:
-        return Output({"restored": paths}, "There is nothing to undo.")
-    heading = f"Restored {counted(len(paths), 'file')}:"
-    return Output({"restored": paths}, "\n  ".join([heading, *paths]))
+    """Undo the task's changes. What changed during a background job is left, because you may have saved it."""
+    found = _get_task(repo, name)
+    if change and (leave or include_background):
+        raise typer.BadParameter("--change undoes that whole change. Give it without the other options.")
+    if change:
+        return _undo_output(UndoResult(undo_for_owner(task=found, change_id=change, actor=CLI), changes=1))
+    try:
+        result = undo_task(task=found, actor=CLI, include_background=include_background, leave=leave or ())
+    except UndoBlocked as blocked:
+        raise Refusal(blocked.code, f"{blocked.message} To undo the other files, add --leave PATH.") from None
+    return _undo_output(result)
 
 
 @command(task)
@@ -151,3 +164,18 @@ def _task_output(shown: Task) -> Output:
 
 def _format_report(filed: Report) -> str:
     return f"== {filed} ({filed.created_at.astimezone():%Y-%m-%d %H:%M})\n{filed.summary}"
+
+
+def _undo_output(result: UndoResult) -> Output:
+    data = {"restored": result.restored}
+    lines = []
+    if result.changes:
+        lines.append(
+            f"Undid {counted(result.changes, 'change')}, and restored {counted(len(result.restored), 'file')}."
+        )
+        lines += [f"  {path}" for path in result.restored]
+    if result.left:
+        data["left"] = result.left
+        lines.append("Left as they are (--include-background undoes what changed during background jobs):")
+        lines += [f"  {path}" for path in result.left]
+    return Output(data, "\n".join(lines) or "There is nothing to undo.")

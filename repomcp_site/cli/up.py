@@ -16,7 +16,7 @@ from policies.audit import CLI
 from repomcp_site.cli import serve_options as option
 from repomcp_site.cli.output import say
 from repomcp_site.install.database import prepare_database
-from repomcp_site.install.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, Runtime, command_name, sole_server
+from repomcp_site.install.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, Runtime, command_name, server_lock
 from repomcp_site.install.sign_in import new_sign_in_link
 from repomcp_site.processes.supervisor import Supervisor
 from repomcp_site.tunnels.monitor import TunnelMonitor, prepare_tunnel
@@ -52,7 +52,7 @@ def up(
     for path in paths:
         registry.checkout_at(path)
     prepare_database()
-    with sole_server():
+    with server_lock():
         supervisor = Supervisor()
         _bind_listeners(supervisor, port, admin_port, tunnel_options)
         tunnel_program = prepare_tunnel(tunnel_options, unattended=unattended)

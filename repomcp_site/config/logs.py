@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from policies.base.text import many_lines
+from policies.base.text import escape_multiline
 from policies.rules.masking import mask
 
 _MAX_LOG_BYTES = 4 * 1024 * 1024
@@ -14,7 +14,7 @@ class SafeFormatter(logging.Formatter):
     """Masks secrets, and escapes the control characters that a terminal would act on."""
 
     def format(self, record: logging.LogRecord) -> str:
-        return many_lines(mask(super().format(record)))
+        return escape_multiline(mask(super().format(record)))
 
 
 def logging_config(state: Path) -> dict[str, Any]:

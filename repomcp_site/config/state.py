@@ -56,7 +56,7 @@ def load_keys(folder: Path) -> Keys:
         raise _unusable_folder(folder, "keys.json is damaged; restore it from a backup") from None
 
 
-def whole_number(name: str, default: int, lowest: int, highest: int) -> int:
+def int_setting(name: str, default: int, lowest: int, highest: int) -> int:
     """Returns an environment variable as a number, or the default if it is unset. Raises if it is out of range."""
     text = os.environ.get(name) or str(default)
     is_number = text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS
@@ -65,7 +65,7 @@ def whole_number(name: str, default: int, lowest: int, highest: int) -> int:
     return int(text)
 
 
-def require_form(name: str, pattern: str, expected: str) -> None:
+def require_setting_format(name: str, pattern: str, expected: str) -> None:
     """Raises if an environment variable is set and does not match the pattern.
 
     This catches a mistake at startup in a variable that other code reads later.

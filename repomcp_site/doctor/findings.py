@@ -29,7 +29,7 @@ from repomcp_site.tunnels.monitor import PROGRAMS
 from repomcp_site.worker.running import worker_is_running
 from repos.git.program import git_program
 from repos.models import Repository
-from repos.sandbox.choice import sandbox_problem
+from repos.sandbox.backend import sandbox_problem
 from repos.system.programs import run_program
 
 _OLDEST_GIT = (2, 31)
@@ -124,7 +124,7 @@ def _check_checkouts() -> Iterator[Finding]:
     # The database may have no tables yet.
     with suppress(DatabaseError):
         for repository in Repository.objects.filter(enabled=True):
-            if not repository.location.is_there():
+            if not repository.location.exists():
                 remedy = f"Move it back, or run: {command_name()} repo remove {repository.name}"
                 yield Finding("checkout", "warning", f"{repository.name} is no longer at {repository.path}.", remedy)
 
@@ -159,7 +159,7 @@ def _check_tunnel(runtime: Runtime | None) -> Finding:
     last_used = PROGRAMS.get(last_runtime().tunnel)
     if last_used and not shutil.which(last_used.name):
         detail = f"{last_used.name}, which you used last, is not on the PATH."
-        return Finding("tunnel", "warning", detail, last_used.installing)
+        return Finding("tunnel", "warning", detail, last_used.install_hint)
     installed = [program.name for program in PROGRAMS.values() if shutil.which(program.name)]
     if installed:
         return Finding("tunnel", "ok", f"None is on. Installed: {' and '.join(installed)}.")

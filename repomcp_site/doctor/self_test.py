@@ -17,7 +17,7 @@ from policies.base.text import one_line
 from policies.refusal import Code, Refusal
 from repomcp_site.client.connection import Connection, Pending
 from repomcp_site.doctor.findings import Finding
-from repomcp_site.processes.children import own_module
+from repomcp_site.processes.children import module_command
 from repos.git.program import git_program
 
 _TIMEOUT_S = 120
@@ -61,7 +61,7 @@ class _SelfTest:
         self._file.write_text(_ORIGINAL_TEXT)
         self._run(git_program(), "init", "--quiet", "project")
         self._run_as_owner("repo", "add", "project", "--policy", "coding")
-        command = own_module("repomcp_site", "up", "--port", "0", "--admin-port", "0", "--no-browser")
+        command = module_command("repomcp_site", "up", "--port", "0", "--admin-port", "0", "--no-browser")
         log = self._folder / "up.log"
         with (
             log.open("wb") as output,
@@ -133,7 +133,7 @@ class _SelfTest:
 
     def _run_as_owner(self, *arguments: str) -> Any:
         """Runs a repomcp command on the throw-away state folder, and returns its JSON."""
-        return json.loads(self._run(*own_module("repomcp_site", *arguments, "--json")))
+        return json.loads(self._run(*module_command("repomcp_site", *arguments, "--json")))
 
     def _run(self, *command: str) -> str:
         result = subprocess.run(

@@ -104,14 +104,14 @@ def running_server() -> Runtime | None:
     return None
 
 
-def reachable_runtime() -> Runtime:
+def current_or_last_runtime() -> Runtime:
     """Returns the running server's runtime, or else the last one's ports without its tunnel, which ended with it."""
     last = last_runtime()
     return running_server() or Runtime(port=last.port, admin_port=last.admin_port)
 
 
 @contextmanager
-def sole_server() -> Iterator[None]:
+def server_lock() -> Iterator[None]:
     """Holds the server's lock for the duration. Raises if another server uses this state folder."""
     with _state_file("server.lock").open("a") as lock:
         if not wait_for_lock(lock.fileno(), _LOCK_TIMEOUT_S):

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from policies import audit
 from policies.audit.chain import trim_chain
-from repos.edits.baseline import baselines_folder
+from repos.edits.baseline import baselines_folder, load_baseline
 from repos.edits.journal import journal_folder
 from repos.index.reader import indexes_folder, store_of
 from repos.models import Repository
@@ -62,7 +62,12 @@ def _remove_temporary_files() -> None:
         *Job.objects.active().values_list("pk", flat=True),
     }
     _remove_paths(_older_than(_SCRATCH_KEPT, scratch_folder("").glob("*")), keep=in_use)
-    _remove_paths(_older_than(_BASELINE_KEPT, baselines_folder().glob("*")), keep=set())
+    _remove_paths(_older_than(_BASELINE_KEPT, baselines_folder().glob("*")), keep=_baselines_in_use())
+
+
+def _baselines_in_use() -> set[str]:
+    """Returns the baselines of active jobs. They can be old, if the machine slept while the job ran."""
+    return set(Job.objects.active().exclude(baseline="").values_list("baseline", flat=True))
 
 
 def _remove_job_logs() -> int:
@@ -94,6 +99,9 @@ def _remove_changes() -> int:
 
 def _remove_journal_files() -> int:
     referenced: set[str] = set()
+    for name in _baselines_in_use():
+        with suppress(FileNotFoundError):
+            referenced.update(entry.sha256 for entry in load_baseline(name).entries.values())
     for steps in Change.objects.values_list("steps", flat=True).iterator():
         for step in steps:
             referenced.update(step[side]["sha256"] for side in ("before", "after") if step[side])

@@ -10,7 +10,7 @@ from repomcp_site.tunnels.program import tunnel_file
 from repomcp_site.worker.running import worker_is_running
 from repos.index.reader import store_of
 from repos.models import Repository
-from repos.sandbox.choice import sandbox_problem
+from repos.sandbox.backend import sandbox_problem
 
 _MAX_INDEXES_REPORTED = 64
 

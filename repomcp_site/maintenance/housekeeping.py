@@ -1,7 +1,7 @@
 """The periodic tasks of the web process."""
 
 from repomcp_site.maintenance.cleanup import clean_up
-from repomcp_site.maintenance.indexing import keep_indexes
+from repomcp_site.maintenance.indexing import update_indexes
 from repomcp_site.maintenance.scheduler import PeriodicTask, start_scheduler
 from sessions.access.watches import poll_watched
 from sessions.jobs.sweeping import sweep_jobs
@@ -10,7 +10,7 @@ from sessions.runs.access import withdraw_overdue_access
 TASKS = (
     PeriodicTask(sweep_jobs, interval_s=0.5),
     PeriodicTask(poll_watched, interval_s=0.5),
-    PeriodicTask(keep_indexes, interval_s=1),
+    PeriodicTask(update_indexes, interval_s=1),
     PeriodicTask(withdraw_overdue_access, interval_s=5),
     PeriodicTask(clean_up, interval_s=3600),
 )

@@ -12,7 +12,7 @@ from repos.checkout import Checkout
 from repos.checkout.registry import open_checkout
 from repos.git.location import Location
 from repos.index.reader import Unreadable, store_of
-from repos.index.upkeep import check_integrity, update_index
+from repos.index.updating import check_integrity, update_index
 from repos.models import Repository
 from repos.queries.context.history import history_of
 from sessions.models import Workspace
@@ -40,7 +40,7 @@ class _IndexTarget(NamedTuple):
     commit: str
 
 
-def keep_indexes() -> None:
+def update_indexes() -> None:
     """Updates the index of each checkout in use, unless its updates are paused."""
     for repository, location, commit in dict.fromkeys(_targets()):
         if time.monotonic() < _paused_until.get((location, commit), 0):

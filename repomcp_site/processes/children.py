@@ -20,7 +20,7 @@ _MAX_BACKOFF_S = 15
 logger = logging.getLogger(__name__)
 
 
-def own_module(module: str, *arguments: str) -> list[str]:
+def module_command(module: str, *arguments: str) -> list[str]:
     """Returns the command that runs one of repomcp's modules with this interpreter."""
     # Without -P, Python would import from the working directory.
     return [sys.executable, "-P", "-m", module, *arguments]

@@ -13,7 +13,7 @@ from http import HTTPStatus
 
 from policies.refusal import Code, Refusal
 from repomcp_site.install.runtime import Runtime
-from repomcp_site.processes.children import Child, own_module
+from repomcp_site.processes.children import Child, module_command
 from repomcp_site.processes.signals import StopFlag
 
 _POLL_INTERVAL_S = 0.1
@@ -49,7 +49,7 @@ class Supervisor:
     def running(self) -> Iterator[None]:
         """Starts the children and enters the block once the web process answers. Stops them after the block."""
         web = self._web_process()
-        worker = Child("The worker", partial(own_module, "repomcp_site.worker"))
+        worker = Child("The worker", partial(module_command, "repomcp_site.worker"))
         self.children += [web, worker]
         with self._stopping.handling_signals():
             try:
@@ -70,7 +70,7 @@ class Supervisor:
     def _web_process(self) -> Child:
         descriptors = {name: listener.fileno() for name, listener in self._sockets.items()}
         arguments = [f"{name}={descriptor}" for name, descriptor in descriptors.items()]
-        command = partial(own_module, "repomcp_site.web", *arguments)
+        command = partial(module_command, "repomcp_site.web", *arguments)
         return Child("The web process", command, inherited_descriptors=list(descriptors.values()))
 
     def _keep_children_running(self) -> None:

@@ -11,7 +11,7 @@ _HOSTNAME = re.compile(rb'"hostname": ?"(?P<host>[a-z0-9][a-z0-9.-]{0,252}(?::\d
 
 class Cloudflare(TunnelProgram):
     name = "cloudflared"
-    installing = "Install it with `brew install cloudflared`, or from https://pkg.cloudflare.com."
+    install_hint = "Install it with `brew install cloudflared`, or from https://pkg.cloudflare.com."
     _metrics_address = ""
 
     def arguments(self, listener_origin: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from policies.base.text import one_line
-from repomcp_site.processes.children import Child, own_module
+from repomcp_site.processes.children import Child, module_command
 from repomcp_site.processes.supervisor import Supervisor
 from repomcp_site.tunnels import wrapper
 from repomcp_site.tunnels.cloudflare import Cloudflare
@@ -84,7 +84,7 @@ class TunnelMonitor:
         self._publish(self._program.address, "down" if self._was_restarted else "starting")
         arguments = self._program.arguments(f"http://127.0.0.1:{self._supervisor.runtime.tunnel_port}")
         secret_names = ",".join(self._program.secrets())
-        return own_module(wrapper.__name__, str(self._log_path), secret_names, self._program_path, *arguments)
+        return module_command(wrapper.__name__, str(self._log_path), secret_names, self._program_path, *arguments)
 
     def _publish(self, address: Address, state: str) -> None:
         self._supervisor.publish(tunnel_url=address.url, public_origin=address.origin, tunnel_state=state)

@@ -26,7 +26,7 @@ _DEFAULT_ROLE = "developer"
 
 class OpenAI(TunnelProgram):
     name = "tunnel-client"
-    installing = (
+    install_hint = (
         "Install it with `brew install openai/tools/tunnel-client`, or from https://github.com/openai/tunnel-client."
     )
 

@@ -39,7 +39,7 @@ class TunnelOptions:
     auth: Auth | None = None
     role: str = ""
 
-    def misuse(self) -> str | None:
+    def usage_error(self) -> str | None:
         """Returns a message if the options contradict each other."""
         if self.public_url and self.kind != Kind.NONE:
             return "--public-url is for a tunnel that you run. Give it or --tunnel, not both."

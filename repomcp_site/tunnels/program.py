@@ -50,7 +50,7 @@ class TunnelProgram(ABC):
     # The name of its executable.
     name: ClassVar[str]
     # A sentence on how to install it.
-    installing: ClassVar[str]
+    install_hint: ClassVar[str]
     # Its address, if that is known before it starts.
     address = Address()
 
@@ -85,7 +85,7 @@ class TunnelProgram(ABC):
         """Returns the executable's absolute path. Raises a Refusal if it is not installed."""
         path = shutil.which(cls.name)
         if path is None:
-            raise Refusal(Code.UNAVAILABLE, f"{cls.name} is not on the PATH. {cls.installing}")
+            raise Refusal(Code.UNAVAILABLE, f"{cls.name} is not on the PATH. {cls.install_hint}")
         return os.path.abspath(path)
 
 

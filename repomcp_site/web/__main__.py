@@ -27,7 +27,7 @@ def main() -> None:
         from repomcp_site.compat.daphne import serve
         from repomcp_site.maintenance.housekeeping import start_housekeeping
         from repomcp_site.web.routing import build_listeners
-        from sessions.changes.changes import recover
+        from sessions.changes.writing import recover_interrupted_changes
 
     descriptors = _parse_descriptors(sys.argv[1:])
     listeners = build_listeners()
@@ -37,7 +37,7 @@ def main() -> None:
         _, port = scope["server"]
         await by_port[port](scope, receive, send)
 
-    recover()
+    recover_interrupted_changes()
     start_housekeeping()
     sys.setswitchinterval(_THREAD_SWITCH_INTERVAL_S)
     try:

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from mcpapi.transport.asgi import Application, Receive, Scope, Send, header, reject_request
 from repomcp_site.install.runtime import last_runtime
-from sessions.oauth.listener_identity import SCOPE_KEY, ListenerIdentity
+from sessions.oauth.listener_identity import LISTENER_SCOPE_KEY, ListenerIdentity
 
 _PROXY_HEADER_PREFIXES = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip", b"cf-", b"cdn-loop", b"true-client-ip")
 
@@ -27,7 +27,7 @@ class Listener:
             await reject_request(scope, send, 403, "forbidden", "Requests from other sites are refused.")
         else:
             # The root path is reset because a client can set it with the Daphne-Root-Path header.
-            await self.application({**scope, "root_path": "", SCOPE_KEY: identity}, receive, send)
+            await self.application({**scope, "root_path": "", LISTENER_SCOPE_KEY: identity}, receive, send)
 
     def identify(self, scope: Scope, host: str) -> ListenerIdentity | None:
         """Returns the listener's identity for a request to this host, or None to refuse the request."""

@@ -17,7 +17,7 @@ from repos.git.program import Git
 from repos.git.status import Entry, Status
 from repos.git.trees import commit_listing
 from repos.system.edit_lock import edit_lock
-from repos.system.handles import FileTooLarge, NotAPlainFile, read_file, real_spelling
+from repos.system.handles import FileTooLarge, NotAPlainFile, path_as_stored, read_file
 from repos.system.listing import MAX_READ_BYTES, Listing
 
 _SPECIAL_FILES = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket", stat.S_IFCHR: "a device", stat.S_IFBLK: "a device"}
@@ -55,7 +55,7 @@ class Checkout:
         """Validates a client's path, and returns it relative to the root, in the Unicode form that is stored."""
         path = parse_path(client_path, roots=(self.root, *self.root_aliases))
         if not self.commit or path.isascii():
-            return real_spelling(self.root, path)
+            return path_as_stored(self.root, path)
         if path in self.listing.versions:
             return path
         return self.listing.paths.by_nfc.get(nfc(path), path)

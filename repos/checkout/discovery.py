@@ -17,7 +17,7 @@ from repos.checkout.dependency_folders import DEPENDENCY_FOLDERS
 from repos.git.location import Location, locate
 from repos.git.remotes import Identity, remotes_in
 from repos.models import RootFolder
-from repos.system.folders import real_folder
+from repos.system.folders import resolve_folder
 
 MAX_ROOTS = 32
 MAX_DEPTH = 4
@@ -69,7 +69,7 @@ def identities_of(location: Location) -> dict[str, Identity | None]:
 @transaction.atomic
 def add_root(*, path: str, profile: str, actor: audit.Actor) -> RootFolder:
     """Adds a root folder, or changes its profile if it is already a root."""
-    real_path = real_folder(path)
+    real_path = resolve_folder(path)
     if not _PROFILE_NAME.fullmatch(profile):
         problem = f"{quoted(profile)} is not a valid profile name."
         raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Use a word, such as work.")

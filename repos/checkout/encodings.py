@@ -14,17 +14,17 @@ class Encoding:
     codec: str
     errors: str = "surrogateescape"
     # The byte order mark (BOM) that the file starts with, if any.
-    mark: bytes = b""
+    bom: bytes = b""
 
     def encode(self, text: str) -> bytes:
-        return self.mark + text.encode(self.codec, self.errors)
+        return self.bom + text.encode(self.codec, self.errors)
 
 
 UTF8 = Encoding("", "utf-8")
 _LOSSY_UTF8 = Encoding("UTF-8 with invalid bytes, lossy", "utf-8")
 WINDOWS_1252 = Encoding("Windows-1252", "cp1252")
 _ENCODINGS_WITH_BOM = (
-    Encoding("", "utf-8", mark=codecs.BOM_UTF8),
+    Encoding("", "utf-8", bom=codecs.BOM_UTF8),
     Encoding("UTF-16", "utf-16-le", "surrogatepass", codecs.BOM_UTF16_LE),
     Encoding("UTF-16", "utf-16-be", "surrogatepass", codecs.BOM_UTF16_BE),
 )
@@ -37,7 +37,7 @@ _UNDECODED = re.compile("[\ud800-\udfff]")
 def decode(data: bytes) -> tuple[str, Encoding] | None:
     """Returns a file's text and encoding, or None if the file is binary."""
     for encoding in _ENCODINGS_WITH_BOM:
-        if data.startswith(encoding.mark):
+        if data.startswith(encoding.bom):
             return _decode_after_bom(data, encoding)
     if b"\0" in data:
         return None
@@ -58,7 +58,7 @@ def displayable(text: str) -> str:
 
 def _decode_after_bom(data: bytes, encoding: Encoding) -> tuple[str, Encoding] | None:
     try:
-        text = data.removeprefix(encoding.mark).decode(encoding.codec, encoding.errors)
+        text = data.removeprefix(encoding.bom).decode(encoding.codec, encoding.errors)
     except UnicodeDecodeError:
         return None
     return None if "\0" in text else (text, encoding)

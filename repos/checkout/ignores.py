@@ -11,7 +11,7 @@ import re2
 from policies.rules.document import MIB
 from policies.rules.patterns import re2_options
 from repos.checkout.ignore_patterns import pattern_to_regex
-from repos.system.handles import NotAPlainFile, read_in
+from repos.system.handles import NotAPlainFile, read_file_at
 
 IGNORE_FILE = ".gitignore"
 MAX_IGNORE_BYTES = 4 * MIB
@@ -112,7 +112,7 @@ def read_ignore_file(folder_handle: int) -> bytes:
     Raises OSError if the file exists but can't be read. The caller must then hide the folder's files.
     """
     try:
-        content, _ = read_in(folder_handle, IGNORE_FILE, MAX_IGNORE_BYTES, hard_links=True)
+        content, _ = read_file_at(folder_handle, IGNORE_FILE, MAX_IGNORE_BYTES, hard_links=True)
     except (FileNotFoundError, NotAPlainFile):
         return b""
     return content

@@ -222,5 +222,6 @@ class Inventory:
             oversized=frozenset(path for folder in folders for path in folder.oversized),
             others={path: version for folder in folders for path, version in folder.others.items()},
             nested_repositories=tuple(sorted(nested_repositories)),
+            folders=frozenset(self._folders.keys() - {""}),
             unlisted_folders=tuple(path for folder in folders for path in folder.unlisted),
         )

@@ -129,7 +129,8 @@ def find_worktree(repository: Repository, name_or_path: str) -> Location:
 @transaction.atomic
 def set_enabled(*, repository: Repository, enabled: bool, actor: audit.Actor) -> None:
     """Enables or disables a repository. A change in either direction ends its workspaces."""
-    Repository.objects.filter(pk=repository.pk, enabled=not enabled).update(enabled=enabled, epoch=F("epoch") + 1)
+    switching = Repository.objects.filter(pk=repository.pk, enabled=not enabled)
+    switching.update(enabled=enabled, epoch=F("epoch") + 1, epoch_reason="the owner disabled the repository")
     audit.record(actor=actor, tool="repo enable" if enabled else "repo disable", repository=repository.name)
     wake()
 
@@ -141,7 +142,8 @@ def set_policy(*, repository: Repository, policy: PolicyDocument, actor: audit.A
     changed = bool(stored.exclude(digest=policy.digest).update(digest=policy.digest))
     stored.update(document=policy.as_json())
     if changed:
-        Repository.objects.filter(pk=repository.pk).update(epoch=F("epoch") + 1)
+        reason = "the owner changed the repository's policy"
+        Repository.objects.filter(pk=repository.pk).update(epoch=F("epoch") + 1, epoch_reason=reason)
     detail = f"{template_name(policy.digest)}, digest {policy.digest[:16]}"
     audit.record(actor=actor, tool="policy set", repository=repository.name, detail=detail)
     wake()

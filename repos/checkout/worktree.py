@@ -16,7 +16,7 @@ from repos.git.status import Entry, Status, read_status, status_inputs
 from repos.git.tracked import Tracked, read_tracked
 from repos.system.handles import open_folder
 from repos.system.listing import Listing
-from repos.system.signature import signature_of
+from repos.system.signature import combined_signature
 
 
 class WorkingTree:
@@ -45,7 +45,7 @@ class WorkingTree:
 
     def tracked(self) -> Tracked:
         """Returns the paths in Git's index. It returns the same object for as long as they stay the same."""
-        key = signature_of([f"{self.location.git_dir}/index"])
+        key = combined_signature([f"{self.location.git_dir}/index"])
         cached_key, cached = self._tracked_cache
         if key is not None and key == cached_key:
             return cached
@@ -68,11 +68,11 @@ class WorkingTree:
 
     def status(self) -> Status:
         """Returns Git's status. It runs Git again only when a file, the index or a ref has changed."""
-        git_signature = signature_of(status_inputs(self.git))
+        git_signature = combined_signature(status_inputs(self.git))
         listing = self.listing()
         cached_key, cached = self._status_cache
         # A submodule's HEAD can move without a change to any listed file.
-        submodule_signature = signature_of(_submodule_head_logs(self.location, listing))
+        submodule_signature = combined_signature(_submodule_head_logs(self.location, listing))
         key = None
         if git_signature is not None and submodule_signature is not None:
             key = (git_signature, submodule_signature, listing)

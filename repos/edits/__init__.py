@@ -1,1 +1,1 @@
-"""Changes to a working tree: planned in memory, journalled, then applied whole or not at all."""
+"""Changes to a working tree: planned in memory, stored in the journal, then applied whole or not at all."""

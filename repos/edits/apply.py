@@ -1,184 +1,153 @@
-"""Puts a batch into the working tree, whole or not at all.
+"""Writes a batch to the working tree, whole or not at all.
 
-An intent file comes first. New content is staged beside its target and old files are set aside, so taking a
-batch back needs only renames, which work on a full disk. The database commit is the point of no return.
+The journal and the intent file are written first. New content is then staged beside its target and renamed into
+place, and old files are kept under a temporary name. The batch takes effect when the database commits its row;
+until then, `recover_batch` rolls it back.
 """
 
 import errno
-import json
 import os
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
 
-from django.conf import settings
-
-from policies.base.paths import parents
+from policies.base.paths import is_within, parents
 from policies.base.text import quoted
 from policies.refusal import Code, Refusal
-from policies.rules.denylist import STAGING_PREFIX
 from repos.edits import journal
-from repos.edits.steps import Content, Step, recorded_hash
-from repos.system.durable import write_durably
-from repos.system.edit_lock import checkout_key
-from repos.system.handles import open_folder, read_in
-from repos.system.listing import MAX_READ_BYTES
-
-_UNREADABLE = "unreadable"
+from repos.edits.intent import Intent, write_intent
+from repos.edits.recovery import hash_in, open_parent, recover_batch
+from repos.edits.steps import Batch, Content, Step
+from repos.system.handles import FOLDER_FLAGS, open_folder
 
 
-@dataclass(frozen=True)
-class Intent:
-    id: str
-    root: str
-    steps: list[dict[str, Any]]
-    created_folders: list[str]
-    emptied_folders: list[str]
+@contextmanager
+def applying(root: str, change_id: str, batch: Batch, is_committed: Callable[[str], bool]) -> Iterator[Intent]:
+    """Applies the batch, then runs the `with` block, which must commit the change. Otherwise it is rolled back.
 
-    def names(self, number: int) -> tuple[str, str]:
-        """Of a step's staged new file, and of its old file once set aside."""
-        return f"{STAGING_PREFIX}{self.id}-{number}.new", f"{STAGING_PREFIX}{self.id}-{number}.old"
-
-
-def intents_folder() -> Path:
-    return Path(settings.STATE_DIR) / "intents"
-
-
-def apply_steps(
-    *,
-    root: str,
-    change_id: str,
-    steps: Sequence[Step],
-    commit: Callable[[Intent], None],
-    is_committed: Callable[[str], bool],
-    emptied_folders: Sequence[str] = (),
-) -> None:
-    """Call it under the edit lock, and outside any transaction: `commit` must really commit."""
-    needed = {folder for step in steps if step.after for folder in parents(step.path)}
-    missing = sorted(folder for folder in needed if not os.path.lexists(f"{root}/{folder}"))
-    intent = Intent(change_id, root, [step.as_record() for step in steps], missing, sorted(emptied_folders))
+    Call it under the edit lock, and outside any transaction.
+    """
+    intent = _intent_for(root, change_id, batch)
     try:
-        for content in (side for step in steps for side in (step.before, step.after) if side):
-            journal.store(content)
-        write_durably(_intent_path(root), json.dumps(asdict(intent)).encode())
-        _carry_out(intent, steps)
-        commit(intent)
+        journal.store_durably(batch.contents)
+        write_intent(intent)
+        _write_files(intent, batch.steps)
+        yield intent
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        problem = "The disk is full" if full else f"The change could not be written ({error.strerror})"
-        raise Refusal(
-            Code.UNAVAILABLE, f"{problem}, so nothing was changed. Tell the owner, then try again."
-        ) from error
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        problem = "The disk is full" if is_full else f"The change could not be written ({error.strerror})"
+        message = f"{problem}, so nothing was changed. Tell the owner, then try again."
+        raise Refusal(Code.UNAVAILABLE, message) from error
     finally:
-        # The outcome stands either way. The intent stays, so the next change or start-up settles it.
+        # If this fails, the intent file stays, and the next change or start-up tries again.
         with suppress(OSError):
             recover_batch(root, is_committed)
 
 
-def recover_batch(root: str, is_committed: Callable[[str], bool]) -> None:
-    """Finishes or takes back the batch that was under way in this checkout, if any. Safe to repeat."""
-    try:
-        intent = Intent(**json.loads(_intent_path(root).read_bytes()))
-    except FileNotFoundError:
-        return
-    committed = is_committed(intent.id)
-    for number, step in enumerate(intent.steps):
-        with suppress(FileNotFoundError, NotADirectoryError), _parent(root, step["path"]) as (folder, name):
-            if not committed:
-                _take_back(folder, name, step, *intent.names(number))
-            for ours in intent.names(number):
-                with suppress(FileNotFoundError):
-                    os.stat(ours, dir_fd=folder, follow_symlinks=False)
-                    os.unlink(ours, dir_fd=folder)
-    for path in reversed(intent.emptied_folders if committed else intent.created_folders):
-        with suppress(OSError), _parent(root, path) as (folder, name):
-            os.rmdir(name, dir_fd=folder)
-    _intent_path(root).unlink()
+def _intent_for(root: str, change_id: str, batch: Batch) -> Intent:
+    written = {step.path for step in batch.steps if step.after}
+    deleted = {step.path for step in batch.steps if not step.after}
+    needed = {folder for path in (*written, *batch.folders_to_create) for folder in parents(path)}
+    needed.update(batch.folders_to_create)
+    displaced = (needed & deleted) | written.intersection(batch.folders_to_remove)
+    created = [folder for folder in needed if folder in displaced or not os.path.lexists(f"{root}/{folder}")]
+    return Intent(
+        id=change_id,
+        root=root,
+        steps=[step.as_record() for step in batch.steps],
+        created_folders=sorted(created),
+        emptied_folders=sorted(batch.folders_to_remove),
+        displaced=sorted(displaced),
+    )
 
 
-def unsettled_roots() -> list[str]:
-    roots = []
-    for path in intents_folder().glob("*.json"):
-        with suppress(FileNotFoundError):
-            roots.append(json.loads(path.read_bytes())["root"])
-    return roots
-
-
-def _carry_out(intent: Intent, steps: Sequence[Step]) -> None:
+def _write_files(intent: Intent, steps: Sequence[Step]) -> None:
+    root = intent.root
+    for number, path in enumerate(intent.displaced):
+        _displace(root, path, intent.displaced_name(number), steps)
     for path in intent.created_folders:
-        with _parent(intent.root, path) as (folder, name):
+        with open_parent(root, path) as (folder, name):
             os.mkdir(name, dir_fd=folder)
-    for number, step in enumerate(steps):
+    pending = {number: step for number, step in enumerate(steps) if not _was_displaced(intent, step)}
+    for number, step in pending.items():
         if step.after:
-            with _parent(intent.root, step.path) as (folder, name):
-                _stage(folder, intent.names(number)[0], step.after, like=name if step.before else None)
-    for number, step in enumerate(steps):
-        with _parent(intent.root, step.path) as (folder, name):
-            _swap(folder, name, step, *intent.names(number))
-    for path in {path.rpartition("/")[0] for path in (*(step.path for step in steps), *intent.created_folders)}:
-        with open_folder(intent.root, path) as folder:
+            with open_parent(root, step.path) as (folder, name):
+                _stage(folder, intent.staged_name(number), step.after, replaces=name if step.before else None)
+    for number, step in pending.items():
+        with open_parent(root, step.path) as (folder, name):
+            _swap(folder, name, step, intent.staged_name(number), intent.backup_name(number))
+    changed = [*(step.path for step in pending.values()), *intent.created_folders]
+    for parent in {path.rpartition("/")[0] for path in changed}:
+        with open_folder(root, parent) as folder:
             os.fsync(folder)
 
 
-def _stage(folder: int, staged: str, content: Content, *, like: str | None) -> None:
+def _was_displaced(intent: Intent, step: Step) -> bool:
+    return step.after is None and any(is_within(step.path, path) for path in intent.displaced)
+
+
+def _displace(root: str, path: str, temporary: str, steps: Sequence[Step]) -> None:
+    """Moves a file or folder out of the way, and checks that it holds exactly what the batch deletes there."""
+    deleted = [step for step in steps if not step.after and is_within(step.path, path)]
+    expected = {step.path: step.before.sha256 for step in deleted if step.before}
+    with open_parent(root, path) as (folder, name):
+        os.rename(name, temporary, src_dir_fd=folder, dst_dir_fd=folder)
+        if _hashes(folder, temporary, path) != expected:
+            raise _changed_meanwhile(path)
+
+
+def _hashes(folder: int, name: str, path: str) -> dict[str, str | None]:
+    """Returns the hash of the file called `name`, or of every file beneath it, keyed as if it lay at `path`."""
+    if not stat.S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+        return {path: hash_in(folder, name)}
+    hashes = {}
+    subfolder = os.open(name, FOLDER_FLAGS, dir_fd=folder)
+    try:
+        for child in os.listdir(subfolder):
+            hashes.update(_hashes(subfolder, child, f"{path}/{child}"))
+    finally:
+        os.close(subfolder)
+    return hashes
+
+
+def _stage(folder: int, staged: str, content: Content, *, replaces: str | None) -> None:
+    """Writes new content under a temporary name, with the owner and group of the file that it replaces."""
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
-    with open(os.open(staged, flags, 0o666 if content.mode is None else 0o600, dir_fd=folder), "wb") as file:
+    initial_mode = 0o666 if content.mode is None else 0o600
+    with open(os.open(staged, flags, initial_mode, dir_fd=folder), "wb") as file:
         file.write(content.data)
         file.flush()
-        if like:
+        if replaces:
             with suppress(OSError):
-                status = os.stat(like, dir_fd=folder, follow_symlinks=False)
+                status = os.stat(replaces, dir_fd=folder, follow_symlinks=False)
                 os.fchown(file.fileno(), status.st_uid, status.st_gid)
         if content.mode is not None:
             os.fchmod(file.fileno(), content.mode)
         os.fsync(file.fileno())
 
 
-def _swap(folder: int, name: str, step: Step, staged: str, aside: str) -> None:
-    if _hash_of(folder, name) != (step.before.sha256 if step.before else None):
-        problem = f"Another program changed {quoted(step.path)} just now, so nothing was changed."
-        raise Refusal(Code.STALE_HASH, f"{problem} Read it again, then redo the change.")
-    if step.before and not (step.after and _link(folder, name, aside)):
-        os.rename(name, aside, src_dir_fd=folder, dst_dir_fd=folder)
+def _swap(folder: int, name: str, step: Step, staged: str, backup: str) -> None:
+    """Keeps the old file as the backup, and moves the staged file into its place."""
+    if hash_in(folder, name) != (step.before.sha256 if step.before else None):
+        raise _changed_meanwhile(step.path)
+    if step.before:
+        # With a hard link as the backup, other programs never see the file missing.
+        is_linked = step.after is not None and _try_link(folder, name, backup)
+        if not is_linked:
+            os.rename(name, backup, src_dir_fd=folder, dst_dir_fd=folder)
     if step.after:
         os.rename(staged, name, src_dir_fd=folder, dst_dir_fd=folder)
 
 
-def _link(folder: int, name: str, aside: str) -> bool:
-    """A second name keeps the old file without its own name ever being absent. Not every filesystem can."""
+def _try_link(folder: int, name: str, backup: str) -> bool:
+    """Makes a hard link, and returns False if the filesystem can't."""
     try:
-        os.link(name, aside, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+        os.link(name, backup, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
     except OSError:
         return False
     return True
 
 
-def _take_back(folder: int, name: str, step: dict[str, Any], staged: str, aside: str) -> None:
-    current, written = _hash_of(folder, name), recorded_hash(step["after"])
-    # What someone saved after a crash stays; the old content is then still in the journal.
-    if step["before"] and current in (None, written) and _hash_of(folder, aside):
-        os.rename(aside, name, src_dir_fd=folder, dst_dir_fd=folder)
-    elif not step["before"] and current == written and not _hash_of(folder, staged):
-        os.unlink(name, dir_fd=folder)
-
-
-def _hash_of(folder: int, name: str) -> str | None:
-    try:
-        return Content(read_in(folder, name, MAX_READ_BYTES, hard_links=True)[0]).sha256
-    except FileNotFoundError:
-        return None
-    except OSError:
-        return _UNREADABLE
-
-
-@contextmanager
-def _parent(root: str, path: str) -> Iterator[tuple[int, str]]:
-    parent, _, name = path.rpartition("/")
-    with open_folder(root, parent) as folder:
-        yield folder, name
-
-
-def _intent_path(root: str) -> Path:
-    return intents_folder() / f"{checkout_key(root)}.json"
+def _changed_meanwhile(path: str) -> Refusal:
+    problem = f"Another program changed {quoted(path)} just now, so nothing was changed."
+    return Refusal(Code.STALE_HASH, f"{problem} Read it again, then redo the change.")

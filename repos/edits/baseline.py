@@ -1,4 +1,4 @@
-"""The state of a checkout before a job, kept so that whatever the job does to readable files can be undone.
+"""A baseline: the state of a checkout before a job, kept so that the job's changes can be found and undone.
 
 Content that Git already holds byte for byte is not copied.
 """
@@ -17,34 +17,39 @@ from django.conf import settings
 from policies.rules import Rules
 from repos.checkout import Checkout
 from repos.edits import journal
-from repos.edits.planning import read_content
-from repos.edits.steps import Content
+from repos.edits.steps import Content, read_content
 from repos.git.objects import blob_id
 from repos.system.durable import write_durably
 from repos.system.listing import MAX_READ_BYTES, Listing
 from repos.system.signature import TOO_RECENT
 
-# Well within the time for which a clean-up leaves unreferenced content alone.
-_REUSED_FOR_S = 6 * 3600
-_WORTH_ASKING_GIT = 20
-_PRESENT = 1
+# Clean-up removes unreferenced content after a day, so entries must not be reused for that long.
+_REUSE_FOR_S = 6 * 3600
+# With fewer files to read than this, copying them is quicker than asking Git which it holds.
+_MIN_FILES_TO_ASK_GIT = 20
+_NESTED_REPOSITORY_SIGNATURE = 1
+_SHA256_DIGITS = 64
 
 
 class Entry(NamedTuple):
-    """With no hash, the file is hidden or too large, and its content was not kept."""
+    """One file of a baseline. If it has no hash, the file is hidden or too large, and its content was not kept."""
 
     signature: int
     sha256: str = ""
     mode: int = 0
+    # Set if the content is in Git, and not in the journal.
     blob: str = ""
 
 
 @dataclass
 class Baseline:
     entries: dict[str, Entry] = field(default_factory=dict)
+    # None in a baseline that release 0.1.0 stored.
+    folders: frozenset[str] | None = None
     name: str = ""
     listing: Listing | None = None
-    since: float = field(default_factory=time.monotonic)
+    # When its oldest entry was stored. Clean-up goes by the wall clock, which runs on while a laptop sleeps.
+    stored_at: float = field(default_factory=lambda: time.time())
 
     def content(self, checkout: Checkout, path: str) -> Content:
         entry = self.entries[path]
@@ -53,64 +58,87 @@ class Baseline:
         return journal.load(entry.sha256, entry.mode)
 
 
+@dataclass
+class _Cache:
+    latest: Baseline = field(default_factory=Baseline)
+
+
 def baselines_folder() -> Path:
     return Path(settings.STATE_DIR) / "baselines"
 
 
 def take_baseline(checkout: Checkout) -> Baseline:
-    """Call it under the edit lock. It reads only the files that changed since the last one."""
-    latest, listing = _latest(str(settings.STATE_DIR), checkout.root, checkout.rules), checkout.tree.listing()
-    last = latest[0] if latest and time.monotonic() - latest[0].since < _REUSED_FOR_S else Baseline()
-    if last.listing is listing:
-        return last
+    """Stores a baseline, reading only the files that changed since the last one. Call it under the edit lock."""
+    cache = _cache_for(str(settings.STATE_DIR), checkout.root, checkout.rules)
+    previous = cache.latest if 0 <= time.time() - cache.latest.stored_at < _REUSE_FOR_S else Baseline()
+    listing = checkout.tree.listing()
+    if previous.listing is listing:
+        return previous
     entries = {
-        path: entry for path, entry in last.entries.items() if TOO_RECENT != entry[0] == listing.versions.get(path)
+        path: entry for path, entry in previous.entries.items() if is_unchanged(entry, listing.versions.get(path))
     }
-    fresh = [path for path in listing.paths.all if path not in entries]
-    in_git = _blobs_in_index(checkout) if len(fresh) > _WORTH_ASKING_GIT else set()
-    room = checkout.rules.limits.retained_output_bytes
-    for path in fresh:
-        entries[path], size = _keep(checkout, path, int(listing.versions[path]), in_git, room)
-        room -= size
-    entries |= {path: Entry(version) for path, version in unserved(listing).items()}
-    data = json.dumps(entries).encode()
-    latest[:] = [Baseline(entries, hashlib.sha256(data).hexdigest(), listing, last.since)]
-    write_durably(baselines_folder() / latest[0].name, data, sync=False)
-    return latest[0]
-
-
-def unserved(listing: Listing) -> dict[str, int]:
-    """Links, special files and nested repositories. What a job does to them can be told, but not undone."""
-    return {**listing.others, **dict.fromkeys((f"{path}/.git" for path in listing.nested_repositories), _PRESENT)}
+    entries |= _store_files(checkout, listing, [path for path in listing.paths.all if path not in entries])
+    entries |= {path: Entry(signature) for path, signature in special_files(listing).items()}
+    data = json.dumps([entries, sorted(listing.folders)]).encode()
+    name = hashlib.sha256(data).hexdigest()
+    write_durably(baselines_folder() / name, data, sync=False)
+    cache.latest = Baseline(entries, listing.folders, name, listing, previous.stored_at)
+    return cache.latest
 
 
 def load_baseline(name: str) -> Baseline:
     stored = json.loads((baselines_folder() / name).read_bytes())
-    return Baseline({path: Entry(*entry) for path, entry in stored.items()}, name)
+    # Release 0.1.0 stored the entries alone.
+    entries, folders = stored if isinstance(stored, list) else (stored, None)
+    entries = {path: Entry(*entry) for path, entry in entries.items()}
+    return Baseline(entries, None if folders is None else frozenset(folders), name)
+
+
+def is_unchanged(entry: Entry, signature: object) -> bool:
+    """Returns whether a file with this signature certainly still holds what the entry recorded."""
+    return entry.signature != TOO_RECENT and entry.signature == signature
+
+
+def special_files(listing: Listing) -> dict[str, int]:
+    """Returns the signatures of links, special files and nested repositories. Changes to them can't be undone."""
+    nested = {f"{path}/.git": _NESTED_REPOSITORY_SIGNATURE for path in listing.nested_repositories}
+    return {**listing.others, **nested}
 
 
 @lru_cache(maxsize=8)
-def _latest(state: str, root: str, rules: Rules) -> list[Baseline]:
-    return []
+def _cache_for(state_folder: str, root: str, rules: Rules) -> _Cache:
+    return _Cache()
+
+
+def _store_files(checkout: Checkout, listing: Listing, paths: list[str]) -> dict[str, Entry]:
+    blobs = _blobs_in_index(checkout) if len(paths) > _MIN_FILES_TO_ASK_GIT else set()
+    algorithm = "sha256" if len(next(iter(blobs), "")) == _SHA256_DIGITS else "sha1"
+    limits = checkout.rules.limits
+    bytes_left = limits.retained_output_bytes
+    entries = {}
+    for path in paths:
+        signature = int(listing.versions[path])
+        entries[path] = Entry(signature)
+        content = _read_if_allowed(checkout, path)
+        if content is None:
+            continue
+        blob = blob_id(content.data, algorithm) if blobs else ""
+        if blob in blobs:
+            entries[path] = Entry(signature, content.sha256, content.mode or 0, blob)
+        elif len(content.data) <= min(bytes_left, limits.edit_file_bytes):
+            journal.store(content)
+            bytes_left -= len(content.data)
+            entries[path] = Entry(signature, content.sha256, content.mode or 0)
+    return entries
+
+
+def _read_if_allowed(checkout: Checkout, path: str) -> Content | None:
+    try:
+        return read_content(checkout.root, path) if checkout.rules.can_read(path) else None
+    except OSError:
+        return None
 
 
 def _blobs_in_index(checkout: Checkout) -> set[str]:
     records = os.fsdecode(checkout.git.run("ls-files", "--stage", "-z")).split("\0")[:-1]
     return {record.split(" ", 2)[1] for record in records}
-
-
-def _keep(checkout: Checkout, path: str, version: int, in_git: set[str], room: int) -> tuple[Entry, int]:
-    """The entry, and how many bytes were copied for it."""
-    try:
-        content = read_content(checkout.root, path, MAX_READ_BYTES) if checkout.rules.can_read(path) else None
-    except OSError:
-        content = None
-    if content is None:
-        return Entry(version), 0
-    blob = blob_id(content.data, "sha256" if len(next(iter(in_git))) == 64 else "sha1") if in_git else ""
-    if blob in in_git:
-        return Entry(version, content.sha256, content.mode or 0, blob), 0
-    if len(content.data) > min(room, checkout.rules.limits.edit_file_bytes):
-        return Entry(version), 0
-    journal.store(content, sync=False)
-    return Entry(version, content.sha256, content.mode or 0), len(content.data)

@@ -1,4 +1,4 @@
-"""Replaces text that was matched in the masked view, leaving every other byte as it was."""
+"""Replaces text that was matched in the masked view of a file, leaving every other byte as it was."""
 
 import difflib
 import os
@@ -12,12 +12,14 @@ from repos.checkout.document import SECRET, Document
 
 _MAX_COMPARED_LINES = 20_000
 _HINT_LINES = 12
+_MAX_LISTED_MATCHES = 20
 
 
 def replace_text(document: Document, old: str, new: str, *, everywhere: bool) -> tuple[bytes, list[Span]]:
-    """The file's new bytes, and where its secrets now lie in the decoded text."""
+    """Returns the file's new bytes, and where its secrets now lie in the decoded text."""
     if "\r\n" in old:
-        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+        old = old.replace("\r\n", "\n")
+        new = new.replace("\r\n", "\n")
     view = document.searchable
     touches_secret = SECRET in old or (MASK in old and old not in view)
     if new.count(MASK) > old.count(MASK) or (document.secrets and touches_secret):
@@ -26,22 +28,25 @@ def replace_text(document: Document, old: str, new: str, *, everywhere: bool) ->
     # Only the part that differs is written, so the line ends and odd bytes around it survive.
     same_start = len(os.path.commonprefix([old, new]))
     same_end = len(os.path.commonprefix([old[same_start:][::-1], new[same_start:][::-1]]))
-    offsets, middle = _Offsets(document), new[same_start : len(new) - same_end]
+    middle = new[same_start : len(new) - same_end]
+    offsets = _Offsets(document)
     cuts = [(offsets.raw(start + same_start), offsets.raw(start + len(old) - same_end)) for start in starts]
     text, secrets = _splice(document, cuts, middle)
     return encode_like(document, text), secrets
 
 
 def rewrite(document: Document, content: str) -> bytes:
-    """New content in the file's own encoding and line ends."""
+    """Returns new content for the whole file, in the file's own encoding and line ends."""
     if document.secrets or content.count(MASK) > document.text.count(MASK):
         raise masked_text_refusal(document.path)
     raw = document.raw_text
-    content = _with_ending(content, "\r\n" if 2 * raw.count("\r\n") > raw.count("\n") else "\n")
-    return encode_like(document, content.removeprefix("\ufeff") if document.encoding.mark else content)
+    is_mostly_crlf = 2 * raw.count("\r\n") > raw.count("\n")
+    content = _with_ending(content, "\r\n" if is_mostly_crlf else "\n")
+    return encode_like(document, content.removeprefix("\ufeff") if document.encoding.bom else content)
 
 
 def encode_like(document: Document, text: str) -> bytes:
+    """Encodes text as the document is encoded. Refuses a character that the encoding lacks."""
     try:
         return document.encoding.encode(text)
     except UnicodeEncodeError as error:
@@ -55,26 +60,35 @@ def masked_text_refusal(path: str) -> Refusal:
 
 
 class _Offsets:
-    """From a place in the searchable view to the same place in the decoded file."""
+    """Maps an offset in the masked text to the same place in the file's real text.
+
+    In the masked text, each secret and each CRLF is a single character.
+    """
 
     def __init__(self, document: Document) -> None:
-        folded = sorted([*document.secrets, *(found.span() for found in re.finditer("\r\n", document.raw_text))])
-        self._places: list[int] = []
-        self._lost = [0]
-        for start, end in folded:
-            self._places.append(start - self._lost[-1])
-            self._lost.append(self._lost[-1] + end - start - 1)
+        line_ends = [match.span() for match in re.finditer("\r\n", document.raw_text)]
+        self._masked_starts: list[int] = []
+        # How many characters shorter the masked text is, before the first span and after each one.
+        self._shortened_by = [0]
+        for start, end in sorted([*document.secrets, *line_ends]):
+            self._masked_starts.append(start - self._shortened_by[-1])
+            self._shortened_by.append(self._shortened_by[-1] + end - start - 1)
 
-    def raw(self, place: int) -> int:
-        return place + self._lost[bisect_left(self._places, place)]
+    def raw(self, offset: int) -> int:
+        return offset + self._shortened_by[bisect_left(self._masked_starts, offset)]
 
 
 def _splice(document: Document, cuts: list[Span], middle: str) -> tuple[str, list[Span]]:
-    raw, pieces, position = document.raw_text, [], 0
+    """Replaces each cut with `middle`. Returns the new text, and the new positions of the document's secrets."""
+    raw = document.raw_text
+    pieces = []
+    position = 0
+    # How much longer the text is, before the first cut and after each one.
     growth = [0]
     for start, end in cuts:
-        pieces += [raw[position:start], _with_ending(middle, _ending_near(raw, start) if "\n" in middle else "\n")]
-        growth.append(growth[-1] + len(pieces[-1]) - (end - start))
+        inserted = _with_ending(middle, _ending_near(raw, start)) if "\n" in middle else middle
+        pieces += [raw[position:start], inserted]
+        growth.append(growth[-1] + len(inserted) - (end - start))
         position = end
     ends = [end for _, end in cuts]
     shifts = [growth[bisect_left(ends, start + 1)] for start, _ in document.secrets]
@@ -83,6 +97,7 @@ def _splice(document: Document, cuts: list[Span], middle: str) -> tuple[str, lis
 
 
 def _ending_near(raw: str, place: int) -> str:
+    """Returns the line end, LF or CRLF, of the line at this offset."""
     end = raw.find("\n", place)
     end = raw.rfind("\n") if end == -1 else end
     return "\r\n" if end > 0 and raw[end - 1] == "\r" else "\n"
@@ -93,32 +108,45 @@ def _with_ending(text: str, ending: str) -> str:
 
 
 def _occurrences(document: Document, old: str, everywhere: bool) -> list[int]:
-    view, starts = document.searchable, list[int]()
-    found = view.find(old)
-    while found != -1 and (everywhere or len(starts) <= 20):
-        starts.append(found)
-        found = view.find(old, found + (len(old) if everywhere else 1))
+    """Returns where `old` starts in the masked text. Unless `everywhere` is set, it must occur exactly once."""
+    text = document.searchable
+    starts: list[int] = []
+    start = text.find(old)
+    while start != -1 and (everywhere or len(starts) <= _MAX_LISTED_MATCHES):
+        starts.append(start)
+        # Overlapping matches make a single replacement ambiguous, but can't both be replaced.
+        start = text.find(old, start + (len(old) if everywhere else 1))
     if not starts:
-        raise Refusal(Code.NO_MATCH, _no_match(document, old), paths=(document.path,))
+        raise Refusal(Code.NO_MATCH, _no_match_message(document, old), paths=(document.path,))
     if len(starts) > 1 and not everywhere:
-        lines = ", ".join(dict.fromkeys(str(view.count("\n", 0, start) + 1) for start in starts[:20]))
-        lines += ", …" * (len(starts) > 20)
+        numbers = (str(text.count("\n", 0, start) + 1) for start in starts[:_MAX_LISTED_MATCHES])
+        lines = ", ".join(dict.fromkeys(numbers))
+        if len(starts) > _MAX_LISTED_MATCHES:
+            lines += ", …"
         problem = f"old_text occurs more than once in {quoted(document.path)}, at lines {lines}."
         raise Refusal(Code.AMBIGUOUS_MATCH, f"{problem} Include more of the text around it, or set replace_all.")
     return starts
 
 
-def _no_match(document: Document, old: str) -> str:
+def _no_match_message(document: Document, old: str) -> str:
     problem = f"old_text is not in {quoted(document.path)}."
-    wanted = [line.strip()[:200] for line in old.split("\n")[:200]]
-    anchor = max(wanted, key=len)
-    stripped = [line.strip()[:200] for line in document.lines[:_MAX_COMPARED_LINES]]
-    holding = next((line for line in stripped if anchor and anchor in line), None)
-    nearest = [holding] if holding else difflib.get_close_matches(anchor, set(stripped), n=1, cutoff=0.4)
-    if not nearest:
+    numbers = _nearest_lines(document, old)
+    if not numbers:
         return f"{problem} Read the file again, and copy the text exactly."
-    centre = stripped.index(nearest[0])
-    first = max(centre - min(wanted.index(anchor), _HINT_LINES // 2), 0)
-    shown = document.lines[first : first + min(len(wanted), _HINT_LINES)]
-    numbered = "\n".join(f"{number}\t{line[:300]}" for number, line in enumerate(shown, first + 1))
-    return f"{problem} Copy it exactly, spaces included. The nearest text:\n{numbered}"
+    hint = "\n".join(f"{number}\t{document.lines[number - 1][:300]}" for number in numbers)
+    return f"{problem} Copy it exactly, spaces included. The nearest text:\n{hint}"
+
+
+def _nearest_lines(document: Document, old: str) -> range:
+    """Returns the numbers of the lines that look most like `old`, judging by its longest line."""
+    old_lines = [line.strip()[:200] for line in old.split("\n")[:200]]
+    longest = max(old_lines, key=len)
+    file_lines = [line.strip()[:200] for line in document.lines[:_MAX_COMPARED_LINES]]
+    containing = [line for line in file_lines if longest and longest in line]
+    nearest = containing or difflib.get_close_matches(longest, set(file_lines), n=1, cutoff=0.4)
+    if not nearest:
+        return range(0)
+    lines_above = min(old_lines.index(longest), _HINT_LINES // 2)
+    first = max(file_lines.index(nearest[0]) - lines_above, 0)
+    last = min(first + min(len(old_lines), _HINT_LINES), len(document.lines))
+    return range(first + 1, last + 1)

@@ -1,4 +1,4 @@
-"""A batch as its result shows it."""
+"""Describes a batch for the result of a call."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,14 +9,17 @@ from repos.edits.steps import Step
 
 
 def summarize(checkout: Checkout, steps: Sequence[Step]) -> dict[str, Any]:
+    """Returns each file's new hash, and a diff that is cut at half a page."""
     files = [{"path": step.path, "sha256": step.after.sha256 if step.after else None} for step in steps]
-    room, kept = checkout.rules.limits.page_bytes // 2, []
+    bytes_left = checkout.rules.limits.page_bytes // 2
+    lines = []
     for line in _diff_lines(checkout, steps):
-        if (room := room - len(line.encode()) - 1) < 0:
-            kept.append("-- the diff is cut here; git_diff shows all of it")
+        bytes_left -= len(line.encode()) + 1
+        if bytes_left < 0:
+            lines.append("-- the diff is cut here; git_diff shows all of it")
             break
-        kept.append(line)
-    return {"files": files, "diff": "\n".join(kept)}
+        lines.append(line)
+    return {"files": files, "diff": "\n".join(lines)}
 
 
 def patch_of(checkout: Checkout, step: Step) -> Patch:
@@ -25,17 +28,23 @@ def patch_of(checkout: Checkout, step: Step) -> Patch:
 
 
 def _diff_lines(checkout: Checkout, steps: Sequence[Step]) -> Iterator[str]:
-    removed = {step.before.sha256: step for step in steps if step.before and not step.after}
-    moves = {step.path: removed.pop(step.after.sha256) for step in steps if _adds_one_of(step, removed) and step.after}
+    moves = _find_moves(steps)
+    moved_away = set(moves.values())
     for step in steps:
         if step.path in moves:
-            yield f"rename from {moves[step.path].path}\nrename to {step.path}"
-        elif step not in moves.values():
+            yield f"rename from {moves[step.path]}\nrename to {step.path}"
+        elif step.path not in moved_away:
             patch = patch_of(checkout, step)
             yield f"--- a/{step.path}" if step.before else "--- /dev/null"
             yield f"+++ b/{step.path}" if step.after else "+++ /dev/null"
             yield from patch.lines or [f"({patch.note or 'no text changed'})"]
 
 
-def _adds_one_of(step: Step, removed: dict[str, Step]) -> bool:
-    return step.before is None and step.after is not None and step.after.sha256 in removed
+def _find_moves(steps: Sequence[Step]) -> dict[str, str]:
+    """Returns the old path of each created file whose content is that of a deleted one."""
+    deleted = {step.before.sha256: step.path for step in steps if step.before and not step.after}
+    moves = {}
+    for step in steps:
+        if step.after and not step.before and step.after.sha256 in deleted:
+            moves[step.path] = deleted.pop(step.after.sha256)
+    return moves

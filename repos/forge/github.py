@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from repos.forge.change_requests import ChangeRequest, CheckRun, Comment, ForgeError, Review
 from repos.forge.github_replies import (
     REVIEW_THREADS_QUERY,
     PullRequest,
@@ -12,7 +13,6 @@ from repos.forge.github_replies import (
     StatusCheck,
 )
 from repos.forge.program import UnexplainedFailure, fetch_list, fetch_object, malformed_output, run_forge
-from repos.forge.vocabulary import ChangeRequest, CheckRun, Comment, ForgeError, Review
 from repos.git.remotes import Identity
 
 _PULL_REQUEST_FIELDS = ",".join(field.alias or name for name, field in PullRequest.model_fields.items())

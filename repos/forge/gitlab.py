@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from repos.forge.change_requests import ChangeRequest, CheckRun, Comment, ForgeError, Review
 from repos.forge.gitlab_replies import Approvals, Discussion, Job, MergeRequest, Project
 from repos.forge.program import ReplyT, fetch_list, fetch_object, malformed_output, run_forge
-from repos.forge.vocabulary import ChangeRequest, CheckRun, Comment, ForgeError, Review
 from repos.git.remotes import Identity
 
 _PAGE_SIZE = 100

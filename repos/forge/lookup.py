@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from repos.forge.change_requests import ChangeRequest, ForgeError
 from repos.forge.github import GitHub
 from repos.forge.gitlab import GitLab
-from repos.forge.vocabulary import ChangeRequest, ForgeError
 from repos.git.program import Git
 from repos.git.remotes import Identity, remotes_in
 from repos.git.status import current_branch
@@ -25,7 +25,7 @@ class Route:
     projects: tuple[Identity, ...]
 
 
-def route_of(git: Git) -> Route | None:
+def request_search_for(git: Git) -> Route | None:
     """Returns where to look for the current branch's request, or None if no remote names a forge project."""
     config = git.config()
     branch = current_branch(git)

@@ -10,9 +10,9 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from policies.refusal import Refusal
-from repos.forge.lookup import find_request, route_of
+from repos.forge.change_requests import ForgeError, snapshot_without_request
+from repos.forge.lookup import find_request, request_search_for
 from repos.forge.program import forge_deadline
-from repos.forge.vocabulary import ForgeError, snapshot_without_request
 from repos.git.location import Location
 from repos.git.worktree_status import git_at, local_status
 from repos.models import CheckoutStatus, Repository
@@ -38,7 +38,7 @@ def status_row(location: Location) -> CheckoutStatus:
     return row
 
 
-def note_local(location: Location, local: dict[str, Any]) -> CheckoutStatus:
+def store_local_status(location: Location, local: dict[str, Any]) -> CheckoutStatus:
     """Stores the checkout's local status, wakes its watchers if that changed, and returns the updated row."""
     row = status_row(location)
     row_query = CheckoutStatus.objects.filter(pk=row.pk)
@@ -52,7 +52,7 @@ def note_local(location: Location, local: dict[str, Any]) -> CheckoutStatus:
     return row_query.get()
 
 
-def ask_for_poll(row: CheckoutStatus, since: datetime) -> None:
+def request_poll(row: CheckoutStatus, since: datetime) -> None:
     """Queues a poll, unless one is running or has started after `since`."""
     if _row_if_due(row.pk, since).exists():
         enqueue("poll_forge", row.pk, since.isoformat())
@@ -117,7 +117,7 @@ def _row_if_due(row_id: int, since: datetime | str) -> QuerySet[CheckoutStatus]:
 
 def _poll(location: Location, started_at: datetime) -> dict[str, Any]:
     """Stores the local status, then asks the forge. Returns the fields of the row that its answer changes."""
-    row = note_local(location, local_status(location))
+    row = store_local_status(location, local_status(location))
     is_paused = row.paused_until is not None and row.paused_until > started_at
     if is_paused and row.forge:
         return {}
@@ -130,7 +130,7 @@ def _poll(location: Location, started_at: datetime) -> dict[str, Any]:
 
 
 def _ask_forge(row: CheckoutStatus) -> dict[str, Any]:
-    route = route_of(git_at(row.location))
+    route = request_search_for(git_at(row.location))
     try:
         forge, request = find_request(route)
     except ForgeError as error:

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 from policies.refusal import Code, Refusal
 from policies.rules.document import MIB
+from repos.forge.change_requests import ForgeError
 from repos.forge.replies import Reply
-from repos.forge.vocabulary import ForgeError
-from repos.git.remotes import named_hosts
+from repos.git.remotes import configured_forge_hosts
 from repos.system.programs import ProgramResult, run_program
 
 ReplyT = TypeVar("ReplyT", bound=Reply)
@@ -116,7 +116,7 @@ def _json_pages(program: str, output: str, page_type: type) -> list[Any]:
 
 def _environment_for(host: str) -> dict[str, str]:
     removed = set(_TERMINAL_VARIABLES)
-    if host not in ("github.com", "gitlab.com", *named_hosts()):
+    if host not in ("github.com", "gitlab.com", *configured_forge_hosts()):
         removed.update(_ANY_HOST_TOKEN_VARIABLES)
     inherited = {name: value for name, value in os.environ.items() if name not in removed}
     return {**inherited, **_NON_INTERACTIVE_VARIABLES}

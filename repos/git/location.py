@@ -20,13 +20,13 @@ class Location:
     git_dir: str
     common_dir: str
 
-    def is_there(self) -> bool:
+    def exists(self) -> bool:
         """Returns whether the root is still a checkout with the same Git directories."""
         return locate(self.root) == self
 
     def verify(self) -> None:
         """Raises a Refusal if the checkout was removed or now points at other Git directories."""
-        if not self.is_there():
+        if not self.exists():
             raise Refusal(
                 Code.FORBIDDEN,
                 "This checkout is gone, or is not the one that was registered. "
@@ -105,7 +105,7 @@ def read_small_file(path: str) -> str:
 
 
 def _linked_worktree(location: Location) -> Worktree:
-    missing = not location.is_there()
+    missing = not location.exists()
     locked = os.path.exists(f"{location.git_dir}/locked")
     return Worktree(location, missing=missing, prunable=missing and not locked, locked=locked)
 

@@ -10,7 +10,7 @@ from policies.refusal import Code, Refusal
 from policies.rules.document import MIB
 from repos.git.location import Location
 from repos.system.programs import ProgramResult, run_program
-from repos.system.signature import signature_of
+from repos.system.signature import combined_signature
 
 T = TypeVar("T")
 
@@ -86,7 +86,7 @@ class Git:
 
     def config(self) -> Mapping[str, str]:
         """Returns the checkout's effective Git config. A key that is set several times has its last value."""
-        signature = signature_of([*self._repository_config_files(), *_global_config_files()])
+        signature = combined_signature([*self._repository_config_files(), *_global_config_files()])
         cached = self._config
         if signature is not None and signature == cached.signature:
             return cached.value
@@ -105,7 +105,7 @@ class Git:
 
     def ignores_case(self) -> bool:
         """Returns core.ignorecase. Every read needs it, so only a change to the repository's own config reloads it."""
-        signature = signature_of(self._repository_config_files())
+        signature = combined_signature(self._repository_config_files())
         if signature is None or signature != self._ignores_case.signature:
             self._ignores_case = _Cached(signature, self.is_set("core.ignorecase"))
         return self._ignores_case.value

@@ -39,7 +39,7 @@ def head_commit(git: Git) -> str | None:
     return _commit_id(git, "HEAD")
 
 
-def fork_point(git: Git, base: str, head: str) -> str:
+def merge_base(git: Git, base: str, head: str) -> str:
     """Returns the merge base of two commits, or `base` if they have none.
 
     A diff from it to `head` shows what merging `head` would change.

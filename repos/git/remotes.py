@@ -30,7 +30,7 @@ class Identity:
     @property
     def provider(self) -> str:
         """Returns the kind of forge: the one configured for this host, or else a guess from the host's name."""
-        if configured := named_hosts().get(self.host):
+        if configured := configured_forge_hosts().get(self.host):
             return configured
         if self.host == "git.cafe":
             return "gitcafe"
@@ -40,14 +40,14 @@ class Identity:
     def as_json(self) -> dict[str, str]:
         return {"provider": self.provider, "host": self.host, "path": self.path}
 
-    def is_meant_by(self, query: "Identity") -> bool:
+    def matches_query(self, query: "Identity") -> bool:
         """Returns whether the query names this project. A query with no host may have one at the start of its path."""
         if query.host:
             return self.host == query.host and self.path.lower() == query.path.lower()
         return query.path.lower() in (self.path.lower(), f"{self.host}/{self.path}".lower())
 
 
-def named_hosts() -> dict[str, str]:
+def configured_forge_hosts() -> dict[str, str]:
     """Returns the provider of each self-hosted forge named in GH_HOST, GITLAB_HOST or REPOMCP_FORGE_HOSTS, by host."""
     configured = {
         os.environ.get("GH_HOST", "").lower(): "github",
@@ -89,7 +89,7 @@ def parse_remote(url: str) -> Identity | None:
     return Identity(host, project_path) if _HOST.fullmatch(host) and project_path else None
 
 
-def parse_wanted(text: str) -> Identity | None:
+def parse_project_query(text: str) -> Identity | None:
     """Parses a client's name for a project: a remote's URL, a web page's address, owner/name or host/owner/name."""
     text = text.strip().removeprefix("www.")
     text = _PROJECT_PAGE.sub(r"\1", text).strip()

@@ -89,7 +89,7 @@ def read_status(git: Git, *, untracked: bool) -> Status:
         upstream=headers.get("branch.upstream"),
         ahead=int(ahead),
         behind=int(behind),
-        operation=_operation_in_progress(git),
+        operation=operation_in_progress(git),
         shallow=git.is_shallow(),
         entries=tuple(_without_clean_lfs_files(git, entries)),
     )
@@ -153,7 +153,7 @@ def _parse_tracked_entry(kind: str, text: str, records: Iterator[str]) -> Entry 
     return Entry(path, staged, unstaged, old_path, conflicted=kind == _UNMERGED, index_blob=index_blob)
 
 
-def _operation_in_progress(git: Git) -> str | None:
+def operation_in_progress(git: Git) -> str | None:
     git_dir = git.location.git_dir
     for marker, operation in _OPERATIONS.items():
         if os.path.exists(f"{git_dir}/{marker}"):

@@ -44,7 +44,7 @@ def sort_by_attention(descriptions: Sequence[dict[str, Any]]) -> list[dict[str, 
     return sorted(descriptions, key=_urgency, reverse=True)
 
 
-def summary_of(descriptions: Sequence[dict[str, Any]]) -> dict[str, int]:
+def summarize_worktrees(descriptions: Sequence[dict[str, Any]]) -> dict[str, int]:
     """Returns how many worktrees there are, how many need attention, and how many have each condition."""
     summary = {
         "total": len(descriptions),

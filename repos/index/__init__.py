@@ -5,7 +5,7 @@ content it has trigrams for grep, term frequencies for ranking, and definitions 
 
 The index is only a cache. A file that has changed since it was indexed is read directly, so no answer is stale.
 
-- Writing: `upkeep` decides what to add, `builder` adds it, and `analysis` and `terms` compute what is stored.
+- Writing: `updating` decides what to add, `builder` adds it, and `analysis` and `terms` compute what is stored.
 - Reading: `reader` holds the connection, and `view` joins the index with a checkout's current files.
 - Grep: `requirements` derives the substrings that a pattern needs, and `narrowing` looks them up.
 - `store` owns the files on disk and the schema.

@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from repos.checkout import Checkout
-from repos.edits.planning import read_content
-from repos.edits.steps import Content
+from repos.edits.steps import Content, read_content
 from repos.system.listing import MAX_READ_BYTES
 
 _DEFAULT_FILE_MODE = 0o644

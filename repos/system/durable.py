@@ -1,4 +1,4 @@
-"""Writes files of our own, whole or not at all."""
+"""Writes repomcp's own files atomically."""
 
 import os
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def write_durably(path: Path, data: bytes, *, sync: bool = True) -> None:
-    """Owner-only. With `sync`, it is on the disk when this returns."""
+    """Writes an owner-only file, whole or not at all. With `sync`, it is on the disk when this returns."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
     try:
@@ -20,8 +20,13 @@ def write_durably(path: Path, data: bytes, *, sync: bool = True) -> None:
         os.unlink(temporary)
         raise
     if sync:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_path(path.parent)
+
+
+def sync_path(path: Path) -> None:
+    """Flushes a file's content, or a folder's entries, to the disk."""
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

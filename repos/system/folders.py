@@ -7,7 +7,7 @@ from policies.base.text import quoted
 from policies.refusal import Code, Refusal
 
 
-def real_folder(path: str) -> str:
+def resolve_folder(path: str) -> str:
     """Returns the folder's absolute path, with ~ expanded and links resolved. Raises a Refusal if there is none."""
     if path and is_safe_name(path):
         real_path = os.path.realpath(os.path.expanduser(path))

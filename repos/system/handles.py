@@ -65,7 +65,7 @@ def open_file(folder: int, name: str, *, hard_links: bool = False) -> Iterator[t
         os.close(handle)
 
 
-def read_in(folder: int, name: str, limit: int, *, hard_links: bool = False) -> tuple[bytes, os.stat_result]:
+def read_file_at(folder: int, name: str, limit: int, *, hard_links: bool = False) -> tuple[bytes, os.stat_result]:
     """Returns the content and status of a file in an open folder.
 
     Raises FileTooLarge if it has more than `limit` bytes, and NotAPlainFile as `open_file` does.
@@ -86,13 +86,13 @@ def read_in(folder: int, name: str, limit: int, *, hard_links: bool = False) -> 
 
 
 def read_file(root: str, path: str, limit: int) -> tuple[bytes, os.stat_result]:
-    """Returns the content and status of a file beneath the root. Raises the same errors as `read_in`."""
+    """Returns the content and status of a file beneath the root. Raises the same errors as `read_file_at`."""
     parent, _, name = path.rpartition("/")
     with open_folder(root, parent) as folder:
-        return read_in(folder, name, limit)
+        return read_file_at(folder, name, limit)
 
 
-def real_spelling(root: str, path: str) -> str:
+def path_as_stored(root: str, path: str) -> str:
     """Returns the path with each name in the Unicode form that it has on disk. A name that is not there stays."""
     if path.isascii():
         return path

@@ -62,4 +62,6 @@ class Listing:
     # Links and special files, which are never served, with their signatures.
     others: Mapping[str, int] = field(default_factory=dict, repr=False)
     nested_repositories: tuple[str, ...] = ()
+    # The folders of a working tree that Git does not ignore, empty ones included.
+    folders: frozenset[str] = field(default=frozenset(), repr=False)
     unlisted_folders: tuple[str, ...] = field(default=(), repr=False)

@@ -29,7 +29,7 @@ def signature(status: os.stat_result, *, now: int | None = None) -> int:
     return hash((status.st_ino, status.st_size, status.st_mtime_ns, changed_ns)) | _REAL_SIGNATURE_BIT
 
 
-def signature_of(paths: Iterable[str]) -> tuple[int, ...] | None:
+def combined_signature(paths: Iterable[str]) -> tuple[int, ...] | None:
     """Returns one cache key for several files, which need not exist. Returns None if any of them is TOO_RECENT."""
     signatures = tuple(map(_signature_at, paths))
     return None if TOO_RECENT in signatures else signatures

@@ -20,7 +20,7 @@ from sessions.callers import AccessOff
 from sessions.models import Approval, Session
 
 LIFETIME = timedelta(minutes=5)
-# Apart, so that a flood of sign-ins can't push out an approved session's request. 64 in all.
+# Each kind has its own limit, so that a flood of sign-ins can't evict an approved session's request.
 MAX_WAITING = {Approval.Kind.SESSION: 48, Approval.Kind.GRANT: 16}
 
 _CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
@@ -28,10 +28,11 @@ _CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 
 @transaction.atomic
 def file_request(*, kind: Approval.Kind, client: str, request_digest: str, **details: Any) -> Approval:
+    """Stores a new request for the owner to answer, under a short random code."""
     if not access_is_on():
         raise AccessOff
     Approval.objects.filter(session=None, expires_at__lt=timezone.now() - LIFETIME).delete()
-    _make_room(kind)
+    _evict_if_full(kind)
     letters = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
     wake()
     return Approval.objects.create(
@@ -45,27 +46,33 @@ def file_request(*, kind: Approval.Kind, client: str, request_digest: str, **det
 
 
 def get_approval(code: str) -> Approval:
+    """Returns the request with this code. Letter case, spaces and the hyphen do not matter."""
     letters = one_line(code).upper().replace("-", "").replace(" ", "")
     approvals = Approval.objects.select_related("session__role", "repository__policy")
-    if (found := approvals.filter(code=f"{letters[:4]}-{letters[4:]}").first()) is None:
+    approval = approvals.filter(code=f"{letters[:4]}-{letters[4:]}").first()
+    if approval is None:
         raise Refusal(
             Code.NOT_FOUND, f"No request has the code {quoted(code)}. Check it, or have the client ask again."
         )
-    return found
+    return approval
 
 
 def offered_roles(approval: Approval) -> list[Role]:
-    roles, suggested = roles_within(approval.scopes), suggested_role(approval.scopes)
+    """Returns the roles that the owner may give to a client that asks to sign in."""
+    roles = roles_within(approval.scopes)
+    suggested = suggested_role(approval.scopes)
     return roles if suggested in roles else [suggested, *roles]
 
 
 @transaction.atomic
 def approve_sign_in(*, approval: Approval, actor: audit.Actor, role: Role | None = None, name: str = "") -> Session:
+    """Approves a sign-in and creates its session. The default role is the widest read-only one that fits."""
     decide(approval, Approval.Decision.APPROVED, actor)
     role = role or suggested_role(approval.scopes)
-    if role not in (offered := offered_roles(approval)):
+    offered = offered_roles(approval)
+    if role not in offered:
         problem = f"The role {role.name} goes beyond the scopes that this client asked for."
-        raise Refusal(Code.FORBIDDEN, f"{problem} Choose one of {', '.join(each.name for each in offered)}.")
+        raise Refusal(Code.FORBIDDEN, f"{problem} Choose one of {', '.join(choice.name for choice in offered)}.")
     session = create_session(
         name=name or approval.client,
         kind=Session.Kind.OAUTH,
@@ -73,7 +80,7 @@ def approve_sign_in(*, approval: Approval, actor: audit.Actor, role: Role | None
         scopes=approval.scopes,
         audience=approval.audience,
         client=approval.client,
-        # Lifted when the client collects its tokens, so that an abandoned sign-in does not stay active.
+        # This expiry is removed when the client collects its tokens, so an abandoned sign-in ends.
         expires_at=timezone.now() + 2 * LIFETIME,
     )
     Approval.objects.filter(pk=approval.pk).update(session=session, expires_at=timezone.now() + LIFETIME)
@@ -91,6 +98,7 @@ def deny(*, approval: Approval, actor: audit.Actor) -> None:
 
 @transaction.atomic
 def deny_all(*, actor: audit.Actor) -> int:
+    """Denies every waiting request, and returns how many there were."""
     waiting = list(Approval.objects.waiting().select_related("repository"))
     for approval in waiting:
         deny(approval=approval, actor=actor)
@@ -98,6 +106,7 @@ def deny_all(*, actor: audit.Actor) -> int:
 
 
 def decide(approval: Approval, decision: Approval.Decision, actor: audit.Actor) -> None:
+    """Records the decision. Raises a Refusal if the request is no longer waiting."""
     waiting = Approval.objects.waiting().filter(pk=approval.pk)
     if not waiting.update(decision=decision, decided_via=actor.via, decided_at=timezone.now()):
         current = Approval.objects.filter(pk=approval.pk).first()
@@ -107,12 +116,21 @@ def decide(approval: Approval, decision: Approval.Decision, actor: audit.Actor) 
 
 
 def claim_answer(approval: Approval) -> bool:
+    """Marks the answer as delivered to the client. Returns False if it had been delivered already."""
     return bool(Approval.objects.filter(pk=approval.pk, delivered=False).update(delivered=True))
 
 
-def _make_room(kind: Approval.Kind) -> None:
-    """A new request always gets in. The busiest asker loses one, and first one that no browser is waiting on."""
+def _evict_if_full(kind: Approval.Kind) -> None:
+    """Deletes one waiting request if the queue is full, so that a new request always gets in.
+
+    The client with the most requests loses one: first one that no browser is waiting on, then the oldest.
+    """
     waiting = list(Approval.objects.waiting().filter(kind=kind))
-    if len(waiting) >= MAX_WAITING[kind]:
-        held = Counter((each.client_id, each.session_id) for each in waiting)
-        min(waiting, key=lambda each: (-held[each.client_id, each.session_id], each.revisited, each.pk)).delete()
+    if len(waiting) < MAX_WAITING[kind]:
+        return
+    counts = Counter((request.client_id, request.session_id) for request in waiting)
+
+    def eviction_order(request: Approval) -> tuple[int, bool, int]:
+        return -counts[request.client_id, request.session_id], request.revisited, request.pk
+
+    min(waiting, key=eviction_order).delete()

@@ -1,4 +1,4 @@
-"""Creating sessions, changing their role, and ending them."""
+"""Creates sessions, changes their role, and revokes them."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -34,7 +34,8 @@ def create_session(
     expires_at: datetime | None = None,
     only_repository: Repository | None = None,
 ) -> Session:
-    if not (name := one_line(name.strip(), 100)):
+    name = one_line(name.strip(), 100)
+    if not name:
         raise Refusal(Code.INVALID_ARGUMENT, "A session needs a name. Give one that you will recognise in the audit.")
     session_id = new_id()
     return Session.objects.create(
@@ -60,19 +61,23 @@ def create_link(
     ttl_s: int | None = LINK_TTL_S,
     only_repository: Repository | None = None,
 ) -> tuple[Session, str]:
-    """The session and its token, which is not stored. With no `ttl_s` it lasts until it is revoked."""
+    """Creates a link session, and returns it with its token. Only the hash of the token is stored.
+
+    If `ttl_s` is None, the link lasts until it is revoked.
+    """
     if ttl_s is not None and not 0 < ttl_s <= _CENTURY_S:
         raise Refusal(Code.INVALID_ARGUMENT, "A link's lifetime must be from one second to a hundred years.")
-    ends = timezone.now() + timedelta(seconds=ttl_s or _CENTURY_S)
+    expires_at = timezone.now() + timedelta(seconds=ttl_s or _CENTURY_S)
     session = create_session(
         name=name or f"{role.name} link",
         kind=Session.Kind.LINK,
         role=role,
         scopes=role.permissions,
-        expires_at=ends if ttl_s else None,
+        expires_at=expires_at if ttl_s else None,
         only_repository=only_repository,
     )
-    token, stored = new_token("l"), AccessToken(user=session.user, scope=" ".join(role.permissions), expires=ends)
+    token = new_token("l")
+    stored = AccessToken(user=session.user, scope=" ".join(role.permissions), expires=expires_at)
     set_token_value(stored, token)
     stored.save()
     audit.record(actor=actor, tool="session link", detail=f"{session.id} {session.name}, role {role.name}")
@@ -80,38 +85,43 @@ def create_link(
 
 
 def extend_link(*, session: Session, until: datetime) -> None:
+    """Moves the expiry of a link session, unless it has already ended."""
     if Session.objects.active().filter(pk=session.pk).update(expires_at=until):
         AccessToken.objects.filter(user_id=session.user_id).update(expires=until)
 
 
 def active_link(token: str) -> Session | None:
-    held = Session.objects.active().filter(user__oauth2_provider_accesstoken__token_checksum=token_hash(token))
-    return held.select_related("role").first()
+    """Returns the active session that this link token belongs to, if any."""
+    sessions = Session.objects.active().filter(user__oauth2_provider_accesstoken__token_checksum=token_hash(token))
+    return sessions.select_related("role").first()
 
 
 def get_session(id_or_name: str) -> Session:
-    sessions, wanted = Session.objects.select_related("role"), one_line(id_or_name)
-    found = list(sessions.filter(pk=wanted)) or list(sessions.active().filter(name=wanted))
-    if len(found) != 1:
-        problem = "Several sessions are named" if found else "There is no session"
+    """Returns the session with this id, or the one active session with this name."""
+    sessions = Session.objects.select_related("role")
+    key = one_line(id_or_name)
+    matches = list(sessions.filter(pk=key)) or list(sessions.active().filter(name=key))
+    if len(matches) != 1:
+        problem = "Several sessions are named" if matches else "There is no session"
         raise Refusal(Code.NOT_FOUND, f"{problem} {quoted(id_or_name)}. Give an id from the list of sessions.")
-    return found[0]
+    return matches[0]
 
 
 @transaction.atomic
 def set_role(*, session: Session, role: Role, actor: audit.Actor) -> None:
     if not Session.objects.active().filter(pk=session.pk).update(role=role):
-        raise Refusal(Code.CONFLICT, f"The session {quoted(session.name)} has ended. The client must sign in anew.")
+        raise Refusal(Code.CONFLICT, f"The session {quoted(session.name)} has ended. The client must sign in again.")
     audit.record(actor=actor, tool="session role", detail=f"{session.id} {session.name}, role {role.name}")
     wake()
 
 
 @transaction.atomic
 def revoke_session(*, session: Session, actor: audit.Actor) -> None:
+    """Revokes the session with its workspaces, unused grants and waiting requests."""
     now = timezone.now()
     if not Session.objects.filter(pk=session.pk, revoked_at=None).update(revoked_at=now):
         return
-    # The access tokens stay, dead, so that the audit can name whoever goes on using one.
+    # The access tokens are kept, so that the audit log can name a client that keeps using one.
     RefreshToken.objects.filter(user_id=session.user_id).delete()
     Workspace.objects.filter(session=session, closed_at=None).update(closed_at=now, closed_as="revoked")
     Grant.objects.filter(session=session, used_at=None, revoked_at=None).update(revoked_at=now)

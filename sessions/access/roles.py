@@ -16,10 +16,12 @@ from policies.models import Role
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.models import Repository, RepositoryPermission
-from repos.system.folders import real_folder
+from repos.system.folders import resolve_folder
 from repos.system.wakeups import wake
 from sessions.authority.boundary import REACH_PERMISSION
 from sessions.models import Session
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
 @transaction.atomic
@@ -34,16 +36,20 @@ def save_role(
     restricted: bool = False,
 ) -> Role:
     """Creates a custom role, or replaces everything about `role`. Naming a repository or a root restricts it."""
-    _check(name, permissions, role)
+    if role:
+        _require_custom(role)
+    _require_free_name(name, role)
+    _require_known_permissions(permissions)
     role = role or Role(group=Group.objects.create(name=f"role {name} {os.urandom(4).hex()}"))
-    role.name, role.permissions = name, [each for each in Permission.values if each in permissions]
-    role.roots = sorted({real_folder(root) for root in roots})
+    role.name = name
+    role.permissions = [permission for permission in Permission.values if permission in permissions]
+    role.roots = sorted({resolve_folder(root) for root in roots})
     role.restricted = restricted or bool(repositories or roots)
     role.save()
     RepositoryPermission.objects.filter(group=role.group).delete()
     for repository in repositories:
         assign_perm(REACH_PERMISSION, role.group, repository)
-    reach = ", ".join([*(each.name for each in repositories), *role.roots]) or "nothing"
+    reach = ", ".join([*(repository.name for repository in repositories), *role.roots]) or "nothing"
     detail = f"{name}: {' '.join(role.permissions)}; on {reach if role.restricted else 'every repository'}"
     audit.record(actor=actor, tool="role save", detail=detail)
     wake()
@@ -51,28 +57,20 @@ def save_role(
 
 
 @transaction.atomic
-def delete_role(*, role: Role, actor: audit.Actor) -> None:
+def remove_role(*, role: Role, actor: audit.Actor) -> None:
+    """Removes a custom role. Raises a Refusal while an active session has it."""
     _require_custom(role)
+    ended = Session.objects.filter(role=role).exclude(pk__in=Session.objects.active())
+    # A database constraint lets only a revoked session be without a role.
+    ended.filter(revoked_at=None).update(revoked_at=timezone.now())
+    ended.update(role=None)
     try:
         role.delete()
     except ProtectedError:
-        raise Refusal(
-            Code.CONFLICT, f"Sessions have the role {role.name}. Revoke them, or change their role."
-        ) from None
+        message = f"Sessions have the role {role.name}. Revoke them, or change their role."
+        raise Refusal(Code.CONFLICT, message) from None
     role.group.delete()
     audit.record(actor=actor, tool="role remove", detail=role.name)
-
-
-def _check(name: str, permissions: Collection[str], role: Role | None) -> None:
-    if role:
-        _require_custom(role)
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
-        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is no role name. Use up to 64 letters, digits, - and _.")
-    if Role.objects.filter(name=name).exclude(pk=role.pk if role else 0).exists():
-        raise Refusal(Code.CONFLICT, f"There is already a role {name}. Choose another name.")
-    if (unknown := sorted(set(permissions) - set(Permission.values))) or not permissions:
-        problem = f"There is no permission {quoted(unknown[0])}. " if unknown else ""
-        raise Refusal(Code.INVALID_ARGUMENT, f"{problem}A role needs one or more of {', '.join(Permission.values)}.")
 
 
 def _require_custom(role: Role) -> None:
@@ -80,10 +78,17 @@ def _require_custom(role: Role) -> None:
         raise Refusal(Code.FORBIDDEN, f"{role.name} is built in and can't be changed. Duplicate it instead.")
 
 
-@transaction.atomic
-def remove_role(*, role: Role, actor: audit.Actor) -> None:
-    """Once the sessions that had it have ended."""
-    ended = Session.objects.filter(role=role).exclude(pk__in=Session.objects.active())
-    ended.filter(revoked_at=None).update(revoked_at=timezone.now())
-    ended.update(role=None)
-    delete_role(role=role, actor=actor)
+def _require_free_name(name: str, role: Role | None) -> None:
+    if not _NAME.fullmatch(name):
+        remedy = "Use up to 64 letters, digits, - and _."
+        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is not a valid role name. {remedy}")
+    if Role.objects.filter(name=name).exclude(pk=role.pk if role else 0).exists():
+        raise Refusal(Code.CONFLICT, f"There is already a role {name}. Choose another name.")
+
+
+def _require_known_permissions(permissions: Collection[str]) -> None:
+    remedy = f"A role needs one or more of {', '.join(Permission.values)}."
+    if unknown := set(permissions) - set(Permission.values):
+        raise Refusal(Code.INVALID_ARGUMENT, f"There is no permission {quoted(min(unknown))}. {remedy}")
+    if not permissions:
+        raise Refusal(Code.INVALID_ARGUMENT, remedy)

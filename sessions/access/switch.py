@@ -1,4 +1,4 @@
-"""The switch that shuts every agent out."""
+"""The access switch, which shuts out every agent at once."""
 
 from django.db import transaction
 
@@ -14,6 +14,7 @@ def access_is_on() -> bool:
 
 @transaction.atomic
 def set_access(*, on: bool, actor: audit.Actor) -> None:
+    """Turns the switch on or off. Turning it off cancels waiting requests, but revokes nothing."""
     AccessSwitch.objects.update_or_create(pk=1, defaults={"on": on})
     if not on:
         Approval.objects.waiting().update(decision=Approval.Decision.CANCELLED, decided_via=actor.via)

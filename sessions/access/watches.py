@@ -1,4 +1,4 @@
-"""Which checkouts a session may ask about, and which it is watching."""
+"""Watches: the checkouts whose status a session may ask about and follow."""
 
 import os
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from policies.base.text import one_line
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout.registry import find_repository, find_worktree
-from repos.forge.polling import ask_for_poll, status_row
+from repos.forge.polling import request_poll, status_row
 from repos.git.location import Location, enclosing_checkout, locate
 from repos.models import CheckoutStatus, Repository, RootFolder
 from sessions.callers import Caller, no_such_repository
@@ -23,64 +23,67 @@ URI_PREFIX = "repomcp://status/v1/"
 DEFAULT_INTERVAL_S = 15
 SHORTEST_INTERVAL_S = 5
 LONGEST_INTERVAL_S = 300
-# A stream renews this for as long as it is open.
+# An open stream keeps renewing this lease. When it runs out, polling stops.
 _LEASE = timedelta(seconds=4)
 
 
 class Gone(Refusal):
-    """The checkout was removed, which is no revocation."""
+    """The watched checkout no longer exists. The session may go on following its others."""
 
 
 @dataclass(frozen=True)
 class Target:
+    """A checkout whose status a session asks about."""
+
     location: Location
-    # None for a checkout that discovery sees, and that is not registered.
+    # None for a checkout that lies in a root folder but is not registered.
     repository: Repository | None
 
     @property
     def name(self) -> str:
         return self.repository.name if self.repository else ""
 
-    @cached_property
-    def _registered(self) -> dict[str, Repository]:
-        return {each.path: each for each in Repository.objects.filter(common_dir=self.location.common_dir)}
-
     def reaches(self, caller: Caller, root: str) -> bool:
+        """Returns whether the caller may see the worktree of this repository that lies at `root`."""
         if self.repository:
-            owner = self._registered.get(root, self.repository)
-            return owner.enabled and caller.boundary.reaches(owner, root)
-        return caller.boundary.reaches_folder(root) and any(
-            is_within(root, each.path) for each in RootFolder.objects.all()
-        )
+            return caller.reaches(self._registered_worktrees.get(root, self.repository), root)
+        if not caller.boundary.reaches_folder(root):
+            return False
+        return any(is_within(root, folder.path) for folder in RootFolder.objects.all())
+
+    @cached_property
+    def _registered_worktrees(self) -> dict[str, Repository]:
+        registered = Repository.objects.filter(common_dir=self.location.common_dir)
+        return {repository.path: repository for repository in registered}
 
 
-def find_target(caller: Caller, given: str) -> Target:
-    """By name or path. What is disabled or out of reach looks like what does not exist."""
-    target = None
-    if repository := find_repository(given):
-        if repository.enabled and caller.boundary.reaches(repository):
-            target = Target(
-                repository.location if given == repository.name else find_worktree(repository, given), repository
-            )
-    elif (
-        given.startswith(("/", "~"))
-        and is_safe_name(given)
-        and (location := enclosing_checkout(os.path.expanduser(given)))
-    ):
-        target = Target(location, None) if is_safe_name(location.root) else None
+def find_target(caller: Caller, name_or_path: str) -> Target:
+    """Returns the named checkout. One that is disabled or out of reach is refused as if it did not exist."""
+    repository = find_repository(name_or_path)
+    if repository is None:
+        target = _unregistered_target(name_or_path)
+    elif not caller.reaches(repository):
+        target = None
+    elif name_or_path == repository.name:
+        target = Target(repository.location, repository)
+    else:
+        target = Target(find_worktree(repository, name_or_path), repository)
     if target is None or not target.reaches(caller, target.location.root):
-        raise no_such_repository(given)
+        raise no_such_repository(name_or_path)
     return target
 
 
 def start_watch(caller: Caller, target: Target, interval_s: int) -> Watch:
+    """Creates the session's watch on a checkout, or updates its interval."""
     _require_permissions(caller)
-    row, values = status_row(target.location), {"interval_s": interval_s, "name": target.name}
-    return Watch.objects.update_or_create(session=caller.session, status=row, defaults=values)[0]
+    status = status_row(target.location)
+    values = {"interval_s": interval_s, "name": target.name}
+    watch, _ = Watch.objects.update_or_create(session=caller.session, status=status, defaults=values)
+    return watch
 
 
 def authorized_watch(caller: Caller, uri: str) -> Watch:
-    """Checked anew each time, as if the session were asking for the first time."""
+    """Returns the watch that a resource URI names, after checking again that the caller may follow it."""
     _require_permissions(caller)
     watches = Watch.objects.filter(session=caller.session).select_related("status")
     watch = watches.filter(pk=one_line(uri.removeprefix(URI_PREFIX))).first()
@@ -92,17 +95,26 @@ def authorized_watch(caller: Caller, uri: str) -> Watch:
 
 
 def keep_watching(watch: Watch) -> None:
+    """Renews the watch's lease, so that its forge keeps being polled."""
     now = timezone.now()
     if watch.watched_until is None or watch.watched_until < now + _LEASE / 2:
         Watch.objects.filter(pk=watch.pk).update(watched_until=now + _LEASE)
 
 
 def poll_watched() -> None:
+    """Queues a poll for each watched checkout whose interval has passed."""
     now = timezone.now()
     for row in CheckoutStatus.objects.filter(watch__watched_until__gt=now).annotate(every=Min("watch__interval_s")):
-        ask_for_poll(row, now - timedelta(seconds=row.every))
+        request_poll(row, now - timedelta(seconds=row.every))
 
 
 def _require_permissions(caller: Caller) -> None:
     for permission in (Permission.STATUS_SUBSCRIBE, Permission.FORGE_READ, Permission.METADATA_READ):
         caller.require(permission)
+
+
+def _unregistered_target(path: str) -> Target | None:
+    if not path.startswith(("/", "~")) or not is_safe_name(path):
+        return None
+    location = enclosing_checkout(os.path.expanduser(path))
+    return Target(location, None) if location and is_safe_name(location.root) else None

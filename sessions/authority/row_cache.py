@@ -1,4 +1,4 @@
-"""Look-ups that every call repeats."""
+"""A fast path for the queries that every call repeats."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -9,42 +9,43 @@ from django.db.models import Model, QuerySet
 
 M = TypeVar("M", bound=Model)
 
-_KEY = "the look-up's key"
-_MAX_REMEMBERED = 1024
+_KEY_PLACEHOLDER = "the row cache's key"
+_MAX_ENTRIES = 1024
 
 
 class RowCache(Generic[M]):
-    """Asks the database every time, but builds the models again only when the row has changed.
+    """Looks up one row by a key. It queries the database every time, so it is never stale.
 
-    Compiling a query and its joined models costs ten times what running it does. What this returns is
-    shared between threads: read it, and make changes through a queryset.
+    It saves compiling the query and building the models, which cost ten times as much as running the SQL: the
+    models are built again only if the row has changed. They are shared between threads, so do not modify them.
     """
 
     def __init__(self, query: Callable[[str], QuerySet[M]]) -> None:
         self._query = query
-        self._remembered: dict[str, tuple[Any, M]] = {}
+        self._entries: dict[str, tuple[Any, M]] = {}
 
     def __call__(self, key: str) -> M | None:
-        row = self._row(key)
+        row = self._fetch_row(key)
         if row is None:
             return None
-        remembered = self._remembered.get(key)
-        if remembered and remembered[0] == row:
-            return remembered[1]
-        found = self._query(key).first()
-        if found is not None and self._row(key) == row:
-            if len(self._remembered) >= _MAX_REMEMBERED:
-                self._remembered.clear()
-            self._remembered[key] = (row, found)
-        return found
+        cached_row, cached_model = self._entries.get(key, (None, None))
+        if cached_row == row:
+            return cached_model
+        model = self._query(key).first()
+        # The row may have changed between the two queries. If so, the model must not be cached under it.
+        if model is not None and self._fetch_row(key) == row:
+            if len(self._entries) >= _MAX_ENTRIES:
+                self._entries.clear()
+            self._entries[key] = (row, model)
+        return model
 
     @cached_property
     def _compiled(self) -> tuple[str, tuple[Any, ...]]:
-        return self._query(_KEY).order_by().query.sql_with_params()
+        return self._query(_KEY_PLACEHOLDER).order_by().query.sql_with_params()
 
-    def _row(self, key: str) -> Any:
+    def _fetch_row(self, key: str) -> Any:
         sql, parameters = self._compiled
         with connection.cursor() as cursor:
-            cursor.execute(sql, [key if value == _KEY else value for value in parameters])
+            cursor.execute(sql, [key if value == _KEY_PLACEHOLDER else value for value in parameters])
             rows = cursor.fetchall()
         return rows[0] if rows else None

@@ -1,27 +1,25 @@
-"""Puts what a job did to the checkout into the journal, as a change that can be undone."""
+"""Records what changed in the checkout while a job ran, as a change that can be undone.
 
-import os
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+Nothing tells us which program wrote a file, so such a change may include the owner's own saves.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Max
 
-from policies.base.paths import parents
 from policies.refusal import Refusal
 from repos.checkout import Checkout
 from repos.edits import journal
-from repos.edits.apply import recover_batch
-from repos.edits.baseline import Baseline, load_baseline, unserved
-from repos.edits.planning import read_content
-from repos.edits.steps import Content, Step
-from repos.system.creation_time import creation_time
+from repos.edits.baseline import Baseline, load_baseline, take_baseline
+from repos.edits.comparison import Comparison, Differences, ExpectedState
+from repos.edits.git_activity import GitActivity, current_head, wait_until_git_is_idle
+from repos.edits.recovery import recover_batch
+from repos.edits.steps import Batch
 from repos.system.edit_lock import edit_lock
-from repos.system.handles import NotAPlainFile
-from repos.system.listing import MAX_READ_BYTES
-from repos.system.signature import TOO_RECENT
-from sessions.models import Change, Job
+from sessions.models import Change, Job, JobTiming
 from sessions.workspaces.tasks import branch_of
 from sessions.workspaces.workspaces import checkout_of
 
@@ -29,153 +27,154 @@ _UNRECORDED = "Its changes could not all be recorded, so undo may miss them. Loo
 _BRANCH_SWITCHED = "The branch was switched while it ran, so its changes are not all listed, and undo may miss them."
 
 
-def record_running_jobs(root: str, *, foreground_only: bool = False) -> None:
-    """Before another change, so that the journal keeps the order in which things happened to each file.
-
-    Nothing says which of several jobs wrote a file. The foreground one is the likeliest, and then the newest.
-    """
-    jobs = Job.objects.filter(workspace__root=root, state=Job.State.RUNNING).exclude(baseline="")
-    jobs = jobs.select_related("workspace__repository__policy", "workspace__task", "workspace__session")
-    for job in jobs.order_by("background", "-created_at"):
-        if not (foreground_only and job.background):
-            record_effects(job)
-
-
-def record_last_effects(job: Job, baseline: Baseline | None = None) -> None:
-    """As a job ends. Its exit code must survive whatever goes wrong here."""
-    try:
-        with settled_checkout(job.workspace.root):
-            if job.background:
-                record_running_jobs(job.workspace.root, foreground_only=True)
-            record_effects(job, baseline)
-    except (Refusal, OSError):
-        _warn(job, _UNRECORDED)
-
-
 @contextmanager
-def settled_checkout(root: str) -> Iterator[None]:
-    """The edit lock, with any batch that a killed process left half applied taken back."""
-    with edit_lock(root):
+def recovered_checkout(root: str, check: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Holds the edit lock, after recovering any batch that a killed process left half applied."""
+    with edit_lock(root, check):
         recover_batch(root, Change.is_committed)
         yield
 
 
-def _warn(job: Job, warning: str) -> None:
-    Job.objects.filter(pk=job.pk).update(effects={**_effects_of(job), "warning": warning})
+def start_tracking(job: Job, checkout: Checkout) -> Baseline:
+    """Takes the baseline that the job's changes are measured against. Call it under the edit lock."""
+    head = current_head(checkout)
+    baseline = take_baseline(checkout)
+    Job.objects.filter(pk=job.pk).update(**_tracking_position(baseline, head))
+    return baseline
 
 
-def record_effects(job: Job, baseline: Baseline | None = None) -> None:
-    """Call it under the edit lock. It records only what is new since it last ran."""
-    task = job.workspace.task
+def record_running_jobs(root: str, *, foreground_only: bool = False) -> None:
+    """Records what running jobs have changed so far. Call it under the edit lock, before any other change.
+
+    That keeps the changes to each file in order. If several jobs are running, a change is put down to the
+    foreground job, or else to the newest.
+    """
+    jobs = Job.objects.filter(workspace__root=root, state=Job.State.RUNNING).exclude(baseline="")
+    jobs = jobs.select_related("workspace__repository__policy", "workspace__task", "workspace__session")
+    if foreground_only:
+        jobs = jobs.filter(background=False)
+    for job in jobs.order_by("background", "-created_at"):
+        # The model is not waiting for a job that is still running, whatever kind it was started as.
+        _record(job, JobTiming.BACKGROUND)
+
+
+def record_ended_job(job: Job, baseline: Baseline | None = None) -> None:
+    """Records a job's last changes. A failure becomes a warning on the job, so that its exit code is not lost.
+
+    `baseline` is the one from `start_tracking`, if this process still has it.
+    """
+    is_background = job.background and job.kind != Job.Kind.AFTER_RUN
     try:
-        checkout, baseline = checkout_of(job.workspace), baseline or load_baseline(job.baseline)
-        if task is None or checkout.tree.listing() is baseline.listing:
+        with recovered_checkout(job.workspace.root):
+            if job.background:
+                record_running_jobs(job.workspace.root, foreground_only=True)
+            job.refresh_from_db(fields=["baseline", "after_change", "head"])
+            _record(job, JobTiming.BACKGROUND if is_background else JobTiming.FOREGROUND, baseline)
+    except (Refusal, OSError):
+        _warn(job, _UNRECORDED)
+
+
+def unrecorded_paths(job: Job) -> list[str]:
+    """Returns the files that have changed during a running job and are not on record yet. It changes nothing."""
+    with suppress(Refusal, OSError):
+        if job.state == Job.State.RUNNING and job.baseline and _is_on_its_branch(job):
+            checkout = checkout_of(job.workspace)
+            expected = _expected_state(job, load_baseline(job.baseline))
+            differences = Comparison(checkout, expected, GitActivity(checkout, job.head)).run()
+            return [step.path for step in differences.steps]
+    return []
+
+
+def _record(job: Job, timing: JobTiming, baseline: Baseline | None = None) -> None:
+    try:
+        checkout = checkout_of(job.workspace)
+        if baseline is None or baseline.name != job.baseline:
+            baseline = load_baseline(job.baseline)
+        if checkout.tree.listing() is baseline.listing:
             return
-        if branch_of(task.location) != task.branch:
-            # The differences are mostly the owner's now.
+        if not _is_on_its_branch(job):
             _warn(job, _BRANCH_SWITCHED)
             return
-        steps, unkept, hidden = _compare(job, checkout, baseline)
+        wait_until_git_is_idle(checkout)
+        git = GitActivity(checkout, job.head)
+        # What Git changed is in no recorded change, so later comparisons need a baseline that includes it.
+        # It is taken before comparing, so that nothing written in between is missed.
+        position = _tracking_position(take_baseline(checkout), git.head) if git.head_moved else {}
+        differences = Comparison(checkout, _expected_state(job, baseline), git).run()
     except (Refusal, FileNotFoundError):
         _warn(job, _UNRECORDED)
         return
-    for content in (side for step in steps for side in (step.before, step.after) if side):
-        journal.store(content, sync=len(steps) <= 100)
-    paths = [step.path for step in steps]
-    outside = [
-        step.path for step in steps if not (checkout.rules.write if step.before else checkout.rules.create)(step.path)
-    ]
-    outside += [path for path in unkept if not checkout.rules.write(path)]
-    found = {
-        "changed_files": [*paths, *unkept],
-        "outside_write_policy": outside,
-        "not_undoable": unkept,
-        "hidden": hidden,
-    }
+    journal.store_durably(Batch(differences.steps).contents)
     with transaction.atomic():
-        effects = _effects_of(job)
-        effects |= {name: sorted({*effects.get(name, ()), *new}) for name, new in found.items()}
-        if steps:
-            known = {folder for path in baseline.entries for folder in parents(path)}
-            effects["change_id"] = Change.objects.create(
-                task=task,
-                workspace=job.workspace,
-                kind=Change.Kind.JOB,
-                author=job.workspace.session.name,
-                steps=[step.as_record() for step in steps],
-                created_folders=sorted({folder for path in paths for folder in parents(path)} - known),
-            ).id
-        Job.objects.filter(pk=job.pk).update(effects=effects)
+        effects = _merged_effects(job, checkout, differences)
+        if change := _save_change(job, differences, timing):
+            effects["change_id"] = change.id
+        Job.objects.filter(pk=job.pk).update(effects=effects, **position)
 
 
-def _compare(job: Job, checkout: Checkout, baseline: Baseline) -> tuple[list[Step], list[str], list[str]]:
-    """The steps; the readable paths whose content is not kept; and the paths that the model can't read."""
-    listing, entries = checkout.tree.listing(), baseline.entries
-    versions = {**listing.versions, **(others := unserved(listing))}
-    later = Change.objects.filter(task__root=checkout.root, sequence__gt=job.after_change).order_by("sequence")
-    recorded = {step["path"]: step["after"] for change in later for step in change.steps}
-    moved = {
-        path
-        for path, version in versions.items()
-        if path not in entries or not TOO_RECENT != version == entries[path][0]
+def _tracking_position(baseline: Baseline, head: str) -> dict[str, Any]:
+    """Returns the fields of a job that say where its next comparison starts."""
+    last_change = Change.objects.aggregate(last=Max("sequence"))["last"] or 0
+    return {"baseline": baseline.name, "after_change": last_change, "head": head}
+
+
+def _is_on_its_branch(job: Job) -> bool:
+    task = job.workspace.task
+    return task is not None and branch_of(task.location) == task.branch
+
+
+def _expected_state(job: Job, baseline: Baseline) -> ExpectedState:
+    later = Change.objects.filter(task__root=job.workspace.root, sequence__gt=job.after_change).order_by("sequence")
+    recorded = {}
+    folders = baseline.folders
+    for change in later:
+        recorded.update({step["path"]: step["after"] for step in change.steps})
+        if folders is not None and (change.created_folders or change.removed_folders):
+            folders = folders.difference(change.removed_folders).union(change.created_folders)
+    return ExpectedState(baseline, recorded, folders, job.created_at.timestamp())
+
+
+def _save_change(job: Job, differences: Differences, timing: JobTiming) -> Change | None:
+    change = Change(
+        task_id=job.workspace.task_id or 0,
+        workspace=job.workspace,
+        job=job,
+        kind=Change.Kind.JOB,
+        author=job.workspace.session.name,
+        steps=[step.as_record() for step in differences.steps],
+        created_folders=differences.created_folders,
+        removed_folders=differences.removed_folders,
+    )
+    if not change.paths:
+        return None
+    change.job_paths = dict.fromkeys(change.paths, timing)
+    change.save()
+    return change
+
+
+def _merged_effects(job: Job, checkout: Checkout, differences: Differences) -> dict[str, Any]:
+    """Returns the job's stored effects with the new paths added."""
+    rules = checkout.rules
+    outside_policy = [path for path in differences.not_undoable if not rules.write(path)]
+    for step in differences.steps:
+        if not (rules.write(step.path) if step.before else rules.create(step.path)):
+            outside_policy.append(step.path)
+    new_paths = {
+        "changed_files": [*(step.path for step in differences.steps), *differences.not_undoable],
+        "outside_write_policy": outside_policy,
+        "not_undoable": differences.not_undoable,
+        "hidden": differences.hidden,
     }
-    kept = {entry.sha256 for entry in entries.values()}
-    steps, unkept, hidden = [], [], []
-    for path in sorted({*moved, *recorded, *(entries.keys() - versions.keys())}):
-        settled = path not in entries or path not in versions or entries[path].signature != TOO_RECENT
-        if not checkout.policy_allows(path.removesuffix("/.git")):
-            hidden += [path] if settled and path not in recorded else []
-        elif path.endswith("/.git") or (path in others and path not in entries and not recorded.get(path)):
-            unkept.append(path)
-        elif path in versions or not _is_ignored_now(checkout, path):
-            try:
-                step = Step(path, _before(checkout, baseline, recorded, path), _now(checkout, path))
-                if path not in entries and path not in recorded and _was_hidden(job, checkout, step, kept):
-                    unkept.append(path)
-                elif _differs(step):
-                    steps.append(step)
-            except (OSError, Refusal):
-                unkept += [path] if settled else []
-    return steps, unkept, hidden
-
-
-def _effects_of(job: Job) -> dict[str, Any]:
-    effects: dict[str, Any] = Job.objects.values_list("effects", flat=True).get(pk=job.pk)
+    effects = _stored_effects(job)
+    for name, paths in new_paths.items():
+        effects[name] = sorted({*effects.get(name, ()), *paths})
     return effects
 
 
-def _is_ignored_now(checkout: Checkout, path: str) -> bool:
-    return os.path.lexists(f"{checkout.root}/{path}") and checkout.tree.is_ignored(path)
+def _warn(job: Job, warning: str) -> None:
+    Job.objects.filter(pk=job.pk).update(effects={**_stored_effects(job), "warning": warning})
 
 
-def _was_hidden(job: Job, checkout: Checkout, step: Step, kept: set[str]) -> bool:
-    """A file that the job only moved or brought into view is the owner's, and undo must not delete it."""
-    is_only_copy = step.after is not None and step.after.sha256 not in kept
-    path = f"{checkout.root}/{step.path}"
-    # Between the sandbox's mounts a move is a copy, which keeps only the time of the last write.
-    return is_only_copy and min(creation_time(path), os.lstat(path).st_mtime) < job.created_at.timestamp()
-
-
-def _before(checkout: Checkout, baseline: Baseline, recorded: dict[str, Any], path: str) -> Content | None:
-    if path in recorded:
-        return journal.load(**recorded[path]) if recorded[path] else None
-    return baseline.content(checkout, path) if path in baseline.entries else None
-
-
-def _now(checkout: Checkout, path: str) -> Content | None:
-    try:
-        return read_content(checkout.root, path, MAX_READ_BYTES)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except NotAPlainFile as found:
-        # A file that gained a second name is still there.
-        if stat.S_ISREG(found.mode):
-            raise
-        return None
-
-
-def _differs(step: Step) -> bool:
-    # A file that a batch created has no recorded mode.
-    if step.before and step.after and step.before.mode is None:
-        return step.before.data != step.after.data
-    return step.before != step.after
+def _stored_effects(job: Job) -> dict[str, Any]:
+    effects: dict[str, Any] = Job.objects.values_list("effects", flat=True).get(pk=job.pk)
+    return effects

@@ -1,1 +1,1 @@
-"""Commands and checks, run by the worker. The database is the truth about each."""
+"""Commands and checks, which the worker runs. A job's state is kept in the database, never in the broker."""

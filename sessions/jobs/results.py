@@ -1,4 +1,4 @@
-"""A job as a client sees it."""
+"""Describes a job for a client."""
 
 import re
 from typing import Any
@@ -9,44 +9,72 @@ from sessions.models import Job
 
 _ENDING_BYTES = 4000
 _PASSED_STEP_BYTES = 300
+_FAILED_STEP_BYTES = 8000
 _MAX_PATHS = 200
 
 
 def describe_job(job: Job, *, cursor: str | None, page_bytes: int) -> dict[str, Any]:
-    described = {"job_id": job.pk, "state": job.state, "exit_code": job.exit_code}
-    described |= {"reason": job.reason} if job.reason else {}
-    if job.kind != Job.Kind.EXEC and not job.is_active:
-        described |= _verdict(job, page_bytes if cursor is None else 0)
-        if cursor is None:
-            return {**described, "output": _summary(job), "cursor": "0", **_effects(job)}
-    page = read_log(job.pk, parse_cursor(cursor), max(page_bytes * 3 // 4 - _ENDING_BYTES, page_bytes // 4, 64))
-    described |= {"output": page.text, "cursor": str(page.next) if job.is_active or page.next < page.end else None}
-    if page.next < page.end and not job.is_active and cursor is None:
-        described["output_ending"] = read_ending(job.pk, min(_ENDING_BYTES, page_bytes // 4), start=page.next)
+    """Returns a job's state, a page of its output from the cursor on, and what it changed."""
+    described: dict[str, Any] = {"job_id": job.pk, "state": job.state, "exit_code": job.exit_code}
+    if job.reason:
+        described["reason"] = job.reason
+    has_verdict = job.kind != Job.Kind.EXEC and not job.is_active
+    if has_verdict and cursor is None:
+        described |= {**_verdict(job, page_bytes), "output": _summary(job), "cursor": "0"}
+    elif has_verdict:
+        described |= {**_verdict(job, 0), **_output(job, cursor, page_bytes)}
+    else:
+        described |= _output(job, cursor, page_bytes)
     return {**described, **_effects(job)}
 
 
+def _output(job: Job, cursor: str | None, page_bytes: int) -> dict[str, Any]:
+    size = max(page_bytes * 3 // 4 - _ENDING_BYTES, page_bytes // 4, 64)
+    page = read_log(job.pk, parse_cursor(cursor), size)
+    has_more = page.next < page.end
+    output = {"output": page.text, "cursor": str(page.next) if job.is_active or has_more else None}
+    if has_more and not job.is_active and cursor is None:
+        # A failure is usually explained at the end, so the first page includes that too.
+        output["output_ending"] = read_ending(job.pk, min(_ENDING_BYTES, page_bytes // 4), start=page.next)
+    return output
+
+
 def parse_cursor(cursor: str | None) -> int:
+    """Returns the offset in the job's output that a cursor stands for."""
     if not re.fullmatch(r"[0-9]{1,15}", cursor or "0"):
         raise Refusal(Code.CURSOR_INVALID, "That is not a job's cursor. Give the last result's, or 0 for the start.")
     return int(cursor or 0)
 
 
-def _verdict(job: Job, room: int) -> dict[str, Any]:
-    ran = {step["id"]: step for step in job.steps}
-    failures = sum(step["exit_code"] != 0 for step in job.steps)
-    steps = []
-    for command in job.commands:
-        step = ran.get(command["id"])
-        shown = {"id": command["id"], "command": command["command"], "passed": bool(step and step["exit_code"] == 0)}
-        if step:
-            size = min(_PASSED_STEP_BYTES, room) if shown["passed"] else min(room // 3 // failures, 8000)
-            shown |= {"exit_code": step["exit_code"], "seconds": step["seconds"]}
-            shown |= {"output": read_ending(job.pk, size, start=step["log"][0], end=step["log"][1])} if size else {}
-        steps.append(shown)
-    trial = {name: job.trial[name] for name in ("files", "diff") if room and name in job.trial}
-    verdict = {"passed": all(step["passed"] for step in steps), "ran_in": "copy" if job.in_copy else "checkout"}
-    return {**verdict, "steps": sorted(steps, key=lambda step: step["passed"]), **trial}
+def _verdict(job: Job, output_bytes: int) -> dict[str, Any]:
+    """Returns the result of each check, failures first. With `output_bytes` of 0, it leaves out output and diffs."""
+    steps = [_describe_check(job, command, output_bytes) for command in job.commands]
+    verdict = {
+        "passed": all(step["passed"] for step in steps),
+        "ran_in": "copy" if job.in_copy else "checkout",
+        "steps": sorted(steps, key=lambda step: step["passed"]),
+    }
+    if output_bytes:
+        verdict |= {name: job.trial[name] for name in ("files", "diff") if name in job.trial}
+    return verdict
+
+
+def _describe_check(job: Job, command: dict[str, str], output_bytes: int) -> dict[str, Any]:
+    step = next((step for step in job.steps if step["id"] == command["id"]), None)
+    passed = step is not None and step["exit_code"] == 0
+    described = {"id": command["id"], "command": command["command"], "passed": passed}
+    if step is None:
+        return described
+    described |= {"exit_code": step["exit_code"], "seconds": step["seconds"]}
+    if passed:
+        size = min(_PASSED_STEP_BYTES, output_bytes)
+    else:
+        failures = sum(other["exit_code"] != 0 for other in job.steps)
+        size = min(_FAILED_STEP_BYTES, output_bytes // 3 // failures)
+    if size:
+        start, end = step["log"]
+        described["output"] = read_ending(job.pk, size, start=start, end=end)
+    return described
 
 
 def _summary(job: Job) -> str:

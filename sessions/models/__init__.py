@@ -1,6 +1,6 @@
 from sessions.models.clients import Approval, Session, Watch
 from sessions.models.jobs import Job
-from sessions.models.records import Change, Cursor, Replay, Report
+from sessions.models.records import Change, Cursor, JobTiming, Replay, Report
 from sessions.models.runs import Run
 from sessions.models.work import Grant, Task, Workspace
 
@@ -10,6 +10,7 @@ __all__ = [
     "Cursor",
     "Grant",
     "Job",
+    "JobTiming",
     "Replay",
     "Report",
     "Run",

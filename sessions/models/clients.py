@@ -1,3 +1,5 @@
+"""Clients: their sessions, their requests for approval, and their watches."""
+
 from typing import Any, Self
 
 from django.conf import settings
@@ -17,7 +19,7 @@ class SessionQuerySet(models.QuerySet["Session"]):
 
 
 class Session(models.Model):
-    """One approved client. Its tokens come and go; role and audit hang on this."""
+    """One approved client. Its tokens are replaced over time; its role and audit rows belong to the session."""
 
     class Kind(models.TextChoices):
         OAUTH = "oauth", "OAuth"
@@ -26,7 +28,7 @@ class Session(models.Model):
     id = models.CharField(primary_key=True, max_length=12, default=new_id)
     name = models.CharField(max_length=100)
     kind = models.CharField(max_length=8, choices=Kind)
-    # The toolkit ties tokens to a user. This one can't sign in anywhere.
+    # django-oauth-toolkit ties tokens to a user, so each session has one. It has no password.
     user = models.OneToOneField(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="agent_session")
     role = models.ForeignKey(Role, null=True, on_delete=models.PROTECT)
     scopes = models.JSONField()
@@ -59,7 +61,8 @@ class Session(models.Model):
 
     @property
     def permissions(self) -> list[str]:
-        return [each for each in self.role.permissions if each in self.scopes] if self.role else []
+        """The permissions that both the role and the scopes allow."""
+        return [name for name in self.role.permissions if name in self.scopes] if self.role else []
 
     @property
     def actor(self) -> Actor:
@@ -76,7 +79,7 @@ class ApprovalQuerySet(models.QuerySet["Approval"]):
 
 
 class Approval(models.Model):
-    """A request that waits for the owner: a client's sign-in, or a session's wish to write."""
+    """A request that waits for the owner: a client's sign-in, or a session's request to write."""
 
     class Kind(models.TextChoices):
         SESSION = "session", "Sign-in"
@@ -91,12 +94,12 @@ class Approval(models.Model):
     code = models.CharField(max_length=9, unique=True)
     kind = models.CharField(max_length=8, choices=Kind)
     client = models.CharField(max_length=100)
-    # Lets the same request, made again, find this row.
+    # Identifies the request, so that a repeat of it finds this row.
     request_digest = models.CharField(max_length=64, db_index=True)
     decision = models.CharField(max_length=10, choices=Decision, default=Decision.PENDING)
     decided_via = models.CharField(max_length=16, blank=True)
     decided_at = models.DateTimeField(null=True, blank=True)
-    # Whether the asker has been given the answer, which works once.
+    # Whether the client has collected the answer. It can do so only once.
     delivered = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(db_index=True)
@@ -132,16 +135,17 @@ class Approval(models.Model):
     def headline(self) -> str:
         if self.repository is None:
             return f"“{self.client}” (unverified) asks to connect"
-        return f"{self.client} asks to write{' and run commands' * self.wants_exec} in {self.repository.name}"
+        action = "write and run commands" if self.wants_exec else "write"
+        return f"{self.client} asks to {action} in {self.repository.name}"
 
 
 class Watch(models.Model):
-    """A session's interest in one checkout's status. The forge is polled only while a stream keeps it up."""
+    """A session's subscription to one checkout's status. The forge is polled only while a stream is open."""
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id)
     session = models.ForeignKey(Session, on_delete=models.CASCADE)
     status = models.ForeignKey(CheckoutStatus, on_delete=models.CASCADE)
-    # The repository's, if it is registered.
+    # The repository's name, if the checkout is registered.
     name = models.CharField(max_length=100, blank=True)
     interval_s = models.PositiveIntegerField()
     watched_until = models.DateTimeField(null=True, db_index=True)

@@ -1,3 +1,5 @@
+"""Jobs, which the worker runs."""
+
 from typing import Self
 
 from django.db import models
@@ -16,6 +18,8 @@ class JobQuerySet(models.QuerySet["Job"]):
 
 
 class Job(models.Model):
+    """A shell command, or a project's checks, run for one workspace."""
+
     class Kind(models.TextChoices):
         EXEC = "exec", "Command"
         VERIFY = "verify", "Checks"
@@ -34,10 +38,10 @@ class Job(models.Model):
     id = models.CharField(primary_key=True, max_length=12, default=new_id)
     workspace = models.ForeignKey(Workspace, on_delete=models.CASCADE)
     kind = models.CharField(max_length=8, choices=Kind)
-    # Each has an id, a command and a cwd.
+    # A list of {id, command, cwd}.
     commands = models.JSONField()
     in_copy = models.BooleanField(default=False)
-    # A trial change: its steps for the copy, and its diff for the result.
+    # For isolated_change: the steps to apply to the copy, and the diff to show in the result.
     trial = models.JSONField(default=dict)
     background = models.BooleanField(default=False)
     timeout_s = models.PositiveIntegerField()
@@ -45,11 +49,15 @@ class Job(models.Model):
     cancel_requested = models.BooleanField(default=False)
     exit_code = models.IntegerField(null=True, blank=True)
     reason = models.TextField(blank=True)
+    # For each command that ran: {id, exit_code, seconds, log: [start, end]}.
     steps = models.JSONField(default=list)
+    # What it did to the checkout; see sessions.changes.job_effects.
     effects = models.JSONField(default=dict)
-    # The checkout as it was at the start, and the last change that had been made by then.
+    # The name of the checkout's baseline, and the sequence number of the last change made before it.
     baseline = models.CharField(max_length=64, blank=True)
     after_change = models.BigIntegerField(default=0)
+    # The commit that HEAD was at when the baseline was taken.
+    head = models.CharField(max_length=64, blank=True)
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     ended_at = models.DateTimeField(null=True, blank=True)
 
@@ -74,4 +82,4 @@ class Job(models.Model):
     def summary(self) -> str:
         if self.kind == self.Kind.EXEC:
             return mask(self.commands[0]["command"])
-        return f"{self.get_kind_display()}: {', '.join(each['id'] for each in self.commands)}"
+        return f"{self.get_kind_display()}: {', '.join(command['id'] for command in self.commands)}"

@@ -1,13 +1,17 @@
+"""What work in a workspace leaves behind: cursors, outcomes, changes and reports."""
+
 from typing import Any
 
 from django.db import models
 
+from policies.base.paths import parents
 from sessions.models.ids import new_id
+from sessions.models.jobs import Job
 from sessions.models.work import Task, Workspace
 
 
 class Cursor(models.Model):
-    """A call and how far it got. It holds no content: reading on runs the call again."""
+    """A paged call and the position that it reached. It holds no content: the next page runs the call again."""
 
     id = models.CharField(primary_key=True, max_length=16)
     workspace = models.ForeignKey(Workspace, on_delete=models.CASCADE)
@@ -16,7 +20,7 @@ class Cursor(models.Model):
 
 
 class Replay(models.Model):
-    """The outcome of a request, for when it is sent again."""
+    """The stored outcome of a request, which is returned if the request is sent again."""
 
     workspace = models.ForeignKey(Workspace, on_delete=models.CASCADE)
     request_hash = models.CharField(max_length=64)
@@ -27,8 +31,15 @@ class Replay(models.Model):
         constraints = [models.UniqueConstraint(fields=["workspace", "request_hash"], name="one_outcome_a_request")]
 
 
+class JobTiming(models.TextChoices):
+    """When a path changed. The longer a job runs unattended, the likelier it is that the owner saved the file."""
+
+    FOREGROUND = "foreground"
+    BACKGROUND = "background"
+
+
 class Change(models.Model):
-    """One batch as it was applied. The bytes on both sides are in the journal, under their hashes."""
+    """One applied batch of file changes. The journal holds the content before and after, under its hash."""
 
     class Kind(models.TextChoices):
         EDIT = "edit"
@@ -43,7 +54,19 @@ class Change(models.Model):
     author = models.CharField(max_length=100)
     steps = models.JSONField()
     created_folders = models.JSONField(default=list)
+    removed_folders = models.JSONField(default=list)
+    # The job that was running when this change was found.
+    job = models.ForeignKey(Job, null=True, blank=True, on_delete=models.SET_NULL)
+    # For each path that changed during a job, a JobTiming. Such a change may really be the owner's own save.
+    # An undo, and the restoring of an undo, inherit these from the changes that they revert.
+    job_paths = models.JSONField(default=dict)
+    # The ids of the changes that this one reverts.
+    reverts = models.JSONField(default=list)
     undone = models.BooleanField(default=False)
+    # The paths that have been undone, while others have not.
+    undone_paths = models.JSONField(default=list)
+    # Set when a model undoes a job, until the owner has restored the files or dismissed the notice.
+    needs_attention = models.BooleanField(default=False, db_index=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -52,13 +75,27 @@ class Change(models.Model):
     def __str__(self) -> str:
         return self.id
 
+    @property
+    def paths(self) -> list[str]:
+        """Its files, then the empty folders that it created or removed, each of those with a final slash."""
+        files = [step["path"] for step in self.steps]
+        folders = {*self.created_folders, *self.removed_folders}
+        not_empty = {parent for path in (*files, *folders) for parent in parents(path)}
+        return [*files, *(f"{folder}/" for folder in sorted(folders - not_empty))]
+
+    @property
+    def standing_paths(self) -> list[str]:
+        """The paths that have not been undone."""
+        undone = set(self.undone_paths)
+        return [] if self.undone else [path for path in self.paths if path not in undone]
+
     @classmethod
     def is_committed(cls, change_id: str) -> bool:
         return cls.objects.filter(id=change_id).exists()
 
 
 class Report(models.Model):
-    """What a model said when it finished. Never changed."""
+    """A model's final report. It is never changed."""
 
     workspace = models.OneToOneField(Workspace, on_delete=models.CASCADE)
     task = models.ForeignKey(Task, null=True, blank=True, on_delete=models.SET_NULL)

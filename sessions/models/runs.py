@@ -1,3 +1,5 @@
+"""Runs: jobs that `go` hands to another model."""
+
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,11 +16,12 @@ from sessions.models.work import Task
 
 class RunQuerySet(models.QuerySet["Run"]):
     def unresolved(self) -> Self:
+        """Selects the runs whose prompt was sent and which have not ended."""
         return self.filter(sent_at__isnull=False).exclude(phase__in=(Run.Phase.DONE, Run.Phase.FAILED))
 
 
 class Run(models.Model):
-    """One job handed to another model by `go`. It outlives its repository, so that its id is never sent again."""
+    """One job handed to another model. It is kept when its repository is removed, so it is never sent twice."""
 
     class Kind(models.TextChoices):
         REVIEW = "review"
@@ -39,7 +42,7 @@ class Run(models.Model):
     request_id = models.CharField(max_length=200, unique=True)
     kind = models.CharField(max_length=16, choices=Kind)
     driver = models.CharField(max_length=16)
-    # As they were given, so that the same id can be told from a different request.
+    # Kept as given, to detect a different request that reuses the id.
     arguments = models.JSONField()
     phase = models.CharField(max_length=10, choices=Phase, default=Phase.PREPARING)
     repository = models.ForeignKey(Repository, null=True, on_delete=models.SET_NULL)
@@ -59,9 +62,9 @@ class Run(models.Model):
     failure_code = models.CharField(max_length=32, blank=True)
     failure = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
-    # Set before the prompt leaves.
+    # Set just before the prompt is sent.
     sent_at = models.DateTimeField(null=True, blank=True)
-    # While it is set, the run may hold access.
+    # Set while the run may still have a grant or a link session.
     access_until = models.DateTimeField(null=True, blank=True, db_index=True)
 
     objects = RunQuerySet.as_manager()
@@ -95,6 +98,7 @@ class Run(models.Model):
 
     @property
     def outcome(self) -> str | None:
+        """The verdict. A review that gave none counts as no-ship."""
         return self.verdict or ("no-ship" if self.kind == self.Kind.REVIEW else None)
 
     def update(self, **values: Any) -> None:

@@ -1,3 +1,5 @@
+"""Tasks, grants and workspaces."""
+
 from typing import Any, Self
 
 from django.db import models
@@ -11,7 +13,7 @@ from sessions.models.ids import new_id
 
 
 class InCheckout(models.Model):
-    """Belongs to one worktree of a repository."""
+    """A row that belongs to one worktree of a repository."""
 
     repository = models.ForeignKey(Repository, on_delete=models.CASCADE)
     root = models.TextField()
@@ -26,6 +28,8 @@ class InCheckout(models.Model):
 
 
 class Task(InCheckout):
+    """One piece of work in a checkout, bound to a branch. Raising its epoch voids its grants and workspaces."""
+
     class Phase(models.TextChoices):
         CODING = "coding"
         REVIEW = "review"
@@ -35,6 +39,8 @@ class Task(InCheckout):
     branch = models.TextField(blank=True)
     phase = models.CharField(max_length=8, choices=Phase, default=Phase.CODING)
     epoch = models.PositiveIntegerField(default=1)
+    # Why the epoch last changed, as the end of a sentence.
+    epoch_reason = models.CharField(max_length=100, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     finished_at = models.DateTimeField(null=True, blank=True)
 
@@ -64,7 +70,7 @@ class GrantQuerySet(models.QuerySet["Grant"]):
 
 
 class Grant(models.Model):
-    """Opens one code workspace: for whoever holds its token, or for its session or request id."""
+    """Permission to open one code workspace. It is tied to a token, a session or a request id."""
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id)
     task = models.ForeignKey(Task, on_delete=models.CASCADE)
@@ -95,16 +101,22 @@ class Grant(models.Model):
 
     @property
     def state(self) -> str:
-        if self.revoked_at or self.used_at:
-            return "revoked" if self.revoked_at else "used"
-        if (self.task_epoch, self.repository_epoch) != (self.task.epoch, self.task.repository.epoch):
+        if self.revoked_at:
+            return "revoked"
+        if self.used_at:
+            return "used"
+        if self.void_reason:
             return "void"
         return "expired" if self.expires_at <= timezone.now() else "ready"
 
     @property
+    def void_reason(self) -> str:
+        return _void_reason(self.task.repository, self.repository_epoch, self.task, self.task_epoch)
+
+    @property
     def powers(self) -> str:
-        held = {"write": True, "exec": self.exec, "network": self.network, "no sandbox": not self.sandbox}
-        return ", ".join(name for name, has in held.items() if has)
+        powers = {"write": True, "exec": self.exec, "network": self.network, "no sandbox": not self.sandbox}
+        return ", ".join(name for name, allowed in powers.items() if allowed)
 
     def as_json(self) -> dict[str, Any]:
         fields = {
@@ -115,6 +127,7 @@ class Grant(models.Model):
 
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
     def live(self) -> Self:
+        """Selects the workspaces that have not ended. Whether one may act now is decided by `find_denial`."""
         now = timezone.now()
         return self.filter(
             Q(task=None) | Q(task_epoch=F("task__epoch")),
@@ -125,10 +138,13 @@ class WorkspaceQuerySet(models.QuerySet["Workspace"]):
         )
 
     def writer_in(self, root: str) -> "Workspace | None":
+        """Returns the live code workspace of the checkout at `root`, if any."""
         return self.live().filter(root=root, mode=Workspace.Mode.CODE).first()
 
 
 class Workspace(InCheckout):
+    """A session's access to one checkout, in one mode, for a limited time."""
+
     class Mode(models.TextChoices):
         INSPECT = "inspect"
         REVIEW = "review"
@@ -143,7 +159,7 @@ class Workspace(InCheckout):
     repository_epoch = models.PositiveIntegerField()
     policy_digest = models.CharField(max_length=64)
     scope = models.TextField(blank=True)
-    # A pinned review's commits, and the refs that named them. Its diff starts at `fork`.
+    # A pinned review's commits, and the refs that named them. Its diff starts at `fork`, the merge base.
     base = models.CharField(max_length=64, blank=True)
     fork = models.CharField(max_length=64, blank=True)
     head = models.CharField(max_length=64, blank=True)
@@ -171,11 +187,25 @@ class Workspace(InCheckout):
     def state(self) -> str:
         if self.closed_at:
             return self.closed_as
-        if self.repository_epoch != self.repository.epoch or (self.task and self.task_epoch != self.task.epoch):
+        if self.void_reason:
             return "void"
         return "expired" if self.expires_at <= timezone.now() else "open"
+
+    @property
+    def void_reason(self) -> str:
+        return _void_reason(self.repository, self.repository_epoch, self.task, self.task_epoch)
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("id", "state", "mode", "scope", "created_at", "expires_at")}
         names = {"session": self.session.name, "repository": self.repository.name, "path": self.root}
         return {**fields, **names, "task": self.task.name if self.task else None}
+
+
+def _void_reason(repository: Repository, repository_epoch: int, task: Task | None, task_epoch: int) -> str:
+    """Returns why something issued in these epochs is void, or "" if they are still the current ones."""
+    # Release 0.1.0 stored no reasons.
+    if repository_epoch != repository.epoch:
+        return repository.epoch_reason or "the owner changed the repository's settings"
+    if task and task_epoch != task.epoch:
+        return task.epoch_reason or "the owner changed its task"
+    return ""

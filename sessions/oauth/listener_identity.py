@@ -7,7 +7,7 @@ from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest
 
 # The key under which a listener stores its ListenerIdentity in the ASGI scope.
-SCOPE_KEY = "listener"
+LISTENER_SCOPE_KEY = "listener"
 # One audience for 127.0.0.1 and localhost on any port, so that sessions outlive a change of port.
 LOCAL_AUDIENCE = "http://127.0.0.1/mcp"
 
@@ -43,4 +43,4 @@ class ListenerIdentity:
 
 def listener_of(request: HttpRequest) -> ListenerIdentity:
     """Returns the identity of the listener that a Django request came through."""
-    return cast(ListenerIdentity, cast(ASGIRequest, request).scope[SCOPE_KEY])
+    return cast(ListenerIdentity, cast(ASGIRequest, request).scope[LISTENER_SCOPE_KEY])

@@ -1,1 +1,1 @@
-"""The authority and the record of a job that `go` hands to another model."""
+"""Plans, authorizes and records the jobs that `go` hands to another model."""

@@ -1,9 +1,10 @@
-"""The access that a run holds while `go` waits for it, and no longer."""
+"""Gives a run access while `go` waits for it, and takes the access away afterwards."""
 
 import math
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from policies.audit import CLI, SYSTEM, Actor
@@ -13,15 +14,16 @@ from sessions.models import Grant, Run, Workspace
 from sessions.workspaces import grants
 from sessions.workspaces.workspaces import close_workspace
 
-# So that `go`, and not an expiry, is what ends a run that is out of time.
+# Access lasts a little longer than the timeout, so that `go` ends the run before anything expires.
 _MARGIN_S = 30
 
 
 @transaction.atomic
 def open_link(run: Run, timeout_s: float) -> str:
-    """Gives its token."""
+    """Creates a link session for the run, limited to its repository, and returns the link's token."""
     role = get_role("developer" if run.kind == Run.Kind.CODE else "code-reader")
-    name, ttl_s = f"{run.driver} for the run {run.request_id}", math.ceil(timeout_s) + _MARGIN_S
+    name = f"{run.driver} for the run {run.request_id}"
+    ttl_s = math.ceil(timeout_s) + _MARGIN_S
     link, token = lifecycle.create_link(role=role, name=name, ttl_s=ttl_s, only_repository=run.repository, actor=CLI)
     run.update(link=link, access_until=link.expires_at)
     return token
@@ -29,38 +31,54 @@ def open_link(run: Run, timeout_s: float) -> str:
 
 @transaction.atomic
 def hold_access(run: Run, timeout_s: float) -> None:
-    """Until the timeout. A code run gets a fresh grant, unless its workspace is open."""
+    """Keeps the run's access until the timeout. A code run gets a new grant, unless its workspace is already open."""
     ttl_s = math.ceil(timeout_s) + _MARGIN_S
-    run.update(access_until=(until := timezone.now() + timedelta(seconds=ttl_s)))
+    until = timezone.now() + timedelta(seconds=ttl_s)
+    run.update(access_until=until)
     if run.link:
         lifecycle.extend_link(session=run.link, until=until)
-    tied = {"request_hash": run.request_hash}
-    if run.kind == Run.Kind.CODE and run.task and not Workspace.objects.live().filter(**tied).exists():
-        for unused in Grant.objects.usable().filter(**tied):
-            grants.revoke_grant(grant=unused, actor=CLI)
-        powers, ttl_s = grants.Powers(exec=run.arguments["exec"]), min(ttl_s, grants.MAX_TTL_S)
-        grants.issue_grant(task=run.task, powers=powers, ttl_s=ttl_s, session=run.link, actor=CLI, **tied)
+    if run.kind != Run.Kind.CODE or run.task is None or _open_workspaces(run).exists():
+        return
+    for unused in _usable_grants(run):
+        grants.revoke_grant(grant=unused, actor=CLI)
+    grants.issue_grant(
+        task=run.task,
+        powers=grants.Powers(exec=run.arguments["exec"]),
+        ttl_s=min(ttl_s, grants.MAX_TTL_S),
+        session=run.link,
+        request_hash=run.request_hash,
+        actor=CLI,
+    )
 
 
 def can_still_write(run: Run) -> bool:
-    """The grant is looked at first, because spending it opens the workspace in the same transaction."""
-    tied = {"request_hash": run.request_hash}
-    return Grant.objects.usable().filter(**tied).exists() or Workspace.objects.live().filter(**tied).exists()
+    """Returns whether the run has an unused grant or an open workspace."""
+    # In this order, a grant that is used between the two queries is seen as its workspace.
+    return _usable_grants(run).exists() or _open_workspaces(run).exists()
 
 
 @transaction.atomic
 def withdraw_access(run: Run, *, keep_reading: bool = False, actor: Actor = CLI) -> None:
-    """With `keep_reading`, a chat can still finish a review while nobody waits for it."""
+    """Revokes the run's grants and link. With `keep_reading`, a chat can still finish a review later."""
     for grant in Grant.objects.filter(request_hash=run.request_hash, revoked_at=None):
         grants.revoke_grant(grant=grant, actor=actor)
     if run.link:
         lifecycle.revoke_session(session=run.link, actor=actor)
-    for workspace in () if keep_reading else Workspace.objects.live().filter(request_hash=run.request_hash):
-        close_workspace(workspace=workspace, closed_as="closed")
+    if not keep_reading:
+        for workspace in _open_workspaces(run):
+            close_workspace(workspace=workspace, closed_as="closed")
     run.update(access_until=None)
 
 
 def withdraw_overdue_access() -> None:
-    """For a run whose `go` was killed and never resumed."""
+    """Withdraws the access of runs whose `go` process was killed and never resumed."""
     for run in Run.objects.filter(access_until__lt=timezone.now()):
         withdraw_access(run, keep_reading=True, actor=SYSTEM)
+
+
+def _usable_grants(run: Run) -> QuerySet[Grant]:
+    return Grant.objects.usable().filter(request_hash=run.request_hash)
+
+
+def _open_workspaces(run: Run) -> QuerySet[Workspace]:
+    return Workspace.objects.live().filter(request_hash=run.request_hash)

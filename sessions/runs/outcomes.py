@@ -1,7 +1,8 @@
-"""What came of a run: its report, and the checks after it."""
+"""Collects a run's report, and runs the owner's checks after it."""
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -22,16 +23,17 @@ _JOBS_END_S = 10
 
 
 def own_workspaces(run: Run) -> QuerySet[Workspace]:
-    """A workspace on other commits, or on one folder only, did not do what was asked."""
+    """Returns the workspaces opened exactly as the run asked. One with other commits or a scope does not count."""
     opening = run.opening
     pins = {"base": opening.get("base_ref", ""), "head": opening.get("head_ref", "")}
-    tied = Workspace.objects.filter(
+    workspaces = Workspace.objects.filter(
         request_hash=run.request_hash, root=run.root, mode=opening["mode"], scope="", **pins
     )
-    return tied.filter(session=run.link) if run.link else tied
+    return workspaces.filter(session=run.link) if run.link else workspaces
 
 
 def collect_report(run: Run) -> bool:
+    """Saves the model's report as the run's output. Returns False if there is none yet."""
     report = Report.objects.filter(workspace__in=own_workspaces(run)).order_by("pk").first()
     if report:
         write_durably(run.output_file, report.summary.encode())
@@ -40,15 +42,13 @@ def collect_report(run: Run) -> bool:
 
 
 def run_checks(run: Run, is_stopping: Callable[[], bool]) -> None:
-    """As a job of the run's workspace, so that their log is in the admin and what they write can be undone."""
+    """Runs the owner's checks as a job of the run's workspace, so that they have a log and can be undone."""
     if run.report is None:
         raise Refusal(Code.NOT_FOUND, "The repository was removed.")
-    workspace, commands = (
-        run.report.workspace,
-        [Command(str(n), each) for n, each in enumerate(run.arguments["check"], 1)],
-    )
-    _await_jobs(workspace)
-    before = _tree(workspace)
+    workspace = run.report.workspace
+    commands = [Command(str(number), command) for number, command in enumerate(run.arguments["check"], 1)]
+    _wait_for_jobs(workspace)
+    before = _file_versions(workspace)
     job = run_here(
         workspace=workspace,
         kind=Job.Kind.AFTER_RUN,
@@ -56,24 +56,31 @@ def run_checks(run: Run, is_stopping: Callable[[], bool]) -> None:
         timeout_s=_CHECKS_TIMEOUT_S,
         is_stopping=is_stopping,
     )
-    ran, checks = {step["id"]: step for step in job.steps}, []
-    for command in commands:
-        step = ran.get(command.id, {"exit_code": None, "log": [0, 0]})
-        output = read_ending(job.pk, _OUTPUT_BYTES, start=step["log"][0], end=step["log"][1])
-        result = {"command": command.command, "passed": step["exit_code"] == 0, "exit_code": step["exit_code"]}
-        checks.append({**result, "output": output + job.reason * (step["exit_code"] is None), "job_id": job.pk})
-    run.update(checks=checks, tree_changed=_tree(workspace) != before)
+    checks = [_check_result(job, command) for command in commands]
+    run.update(checks=checks, tree_changed=_file_versions(workspace) != before)
 
 
-def _await_jobs(workspace: Workspace) -> None:
-    """The model's own end with its access, and so do the checks of a `go` that was killed."""
+def _check_result(job: Job, command: Command) -> dict[str, Any]:
+    not_run: dict[str, Any] = {"exit_code": None, "log": [0, 0]}
+    step = next((step for step in job.steps if step["id"] == command.id), not_run)
+    start, end = step["log"]
+    output = read_ending(job.pk, _OUTPUT_BYTES, start=start, end=end)
+    exit_code = step["exit_code"]
+    if exit_code is None:
+        output += job.reason
+    result = {"command": command.command, "passed": exit_code == 0, "exit_code": exit_code}
+    return {**result, "output": output, "job_id": job.pk}
+
+
+def _wait_for_jobs(workspace: Workspace) -> None:
+    """Waits for earlier jobs to end: the model's, which lost their access, and any from a killed `go`."""
     deadline = time.monotonic() + _JOBS_END_S
     while Job.objects.active().filter(workspace=workspace).exists() and time.monotonic() < deadline:
         sweep_jobs()
         time.sleep(0.1)
 
 
-def _tree(workspace: Workspace) -> dict[str, object]:
+def _file_versions(workspace: Workspace) -> dict[str, object]:
     with edit_lock(workspace.root):
         entries = take_baseline(checkout_of(workspace)).entries
     return {path: (entry.sha256, entry.mode) if entry.sha256 else entry.signature for path, entry in entries.items()}

@@ -1,11 +1,11 @@
-"""What the model is told."""
+"""The prompt that `go` sends to the other model."""
 
 import json
 
 from sessions.models import Run
 
 _JOBS: dict[str, str] = {
-    "review": "Review the commits that this workspace is pinned to. Read git_diff to its end, and the code round each "
+    "review": "Review the commits that this workspace is pinned to. Read git_diff to its end, and the code around each "
     'change. Then call finish once, with outcome "ship" or "no-ship", and in summary_markdown your findings, worst '
     "first, each with its file and line.",
     "architecture": "Study the code, starting with fast_context, and change nothing. Then call finish once, with "

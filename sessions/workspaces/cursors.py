@@ -1,4 +1,4 @@
-"""Short names for "this call, from here on". A cursor works only in its own workspace."""
+"""Cursors: short ids for the next page of a call. A cursor works only in its own workspace."""
 
 import json
 from datetime import timedelta
@@ -14,7 +14,7 @@ from sessions.models import Cursor, Workspace
 
 
 def save_cursor(workspace: Workspace, call: dict[str, Any]) -> str:
-    """In SQL, because most reads of a long file pay for it."""
+    """Stores a call and its position, and returns the id. It uses raw SQL because most long reads pay for it."""
     stored = json.dumps(call, sort_keys=True)
     cursor_id = "c" + sign("cursor", workspace.id, stored)[:15]
     expires_at = timezone.now() + timedelta(hours=workspace.repository.policy.parsed.limits.cursor_ttl_hours)
@@ -28,10 +28,14 @@ def save_cursor(workspace: Workspace, call: dict[str, Any]) -> str:
 
 
 def load_cursor(workspace: Workspace, cursor_id: str) -> dict[str, Any]:
+    """Returns the call and position that `save_cursor` stored for this workspace."""
     if cursor_id.isdigit():
         raise Refusal(Code.CURSOR_INVALID, "That is a job's cursor. Give it to exec_poll, with the job_id.")
-    cursors = Cursor.objects.filter(workspace=workspace, expires_at__gt=timezone.now())
-    if (cursor := cursors.filter(pk=one_line(cursor_id.strip().removeprefix("cursor="), 64)).first()) is None:
-        raise Refusal(Code.CURSOR_INVALID, "This cursor is expired or not this workspace's. Make the first call again.")
+    cursor_id = one_line(cursor_id.strip().removeprefix("cursor="), 64)
+    cursor = Cursor.objects.filter(workspace=workspace, pk=cursor_id).first()
+    if cursor is None:
+        raise Refusal(Code.CURSOR_INVALID, "This workspace has no such cursor. Make the first call again.")
+    if cursor.expires_at <= timezone.now():
+        raise Refusal(Code.CURSOR_INVALID, "This cursor has expired. Make the first call again.")
     call: dict[str, Any] = json.loads(cursor.call)
     return call

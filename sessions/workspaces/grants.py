@@ -1,4 +1,4 @@
-"""Single-use, short-lived leave to open one code workspace."""
+"""Grants: single-use, short-lived permission to open one code workspace."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -40,13 +40,13 @@ def issue_grant(
     session: Session | None = None,
     request_hash: str = "",
 ) -> tuple[Grant, str]:
-    """The grant and its token. One that is held to a session or a request id has no token."""
+    """Creates a grant, and returns it with its token. A grant tied to a session or a request id has no token."""
     task = Task.objects.select_related("repository").get(pk=task.pk)
-    _check(task, powers, ttl_s)
+    _require_grantable(task, powers, ttl_s)
     token = "" if session or request_hash else new_token("g")
     grant = Grant.objects.create(
         task=task,
-        token_hash=token and token_hash(token),
+        token_hash=token_hash(token) if token else "",
         session=session,
         request_hash=request_hash,
         task_epoch=task.epoch,
@@ -63,14 +63,15 @@ def issue_grant(
 
 
 def get_grant(grant_id: str) -> Grant:
-    if (grant := Grant.objects.select_related("task__repository").filter(pk=one_line(grant_id)).first()) is None:
+    grant = Grant.objects.select_related("task__repository").filter(pk=one_line(grant_id)).first()
+    if grant is None:
         raise Refusal(Code.NOT_FOUND, f"There is no grant {quoted(grant_id[:12])}. Give an id from the list of grants.")
     return grant
 
 
 @transaction.atomic
 def revoke_grant(*, grant: Grant, actor: audit.Actor) -> None:
-    """Also ends the workspace that it opened."""
+    """Revokes the grant, and ends the workspace that it opened."""
     now = timezone.now()
     if Grant.objects.filter(pk=grant.pk, revoked_at=None).update(revoked_at=now):
         Workspace.objects.filter(grant=grant, closed_at=None).update(closed_at=now, closed_as="revoked")
@@ -79,23 +80,30 @@ def revoke_grant(*, grant: Grant, actor: audit.Actor) -> None:
 
 
 def claim_grant(grant: Grant) -> None:
+    """Marks the grant as used. Of several concurrent claims, one succeeds and the others are refused."""
     usable = Grant.objects.usable().filter(pk=grant.pk).values("pk")
     if not Grant.objects.filter(pk__in=usable, used_at=None, revoked_at=None).update(used_at=timezone.now()):
-        raise invalid_grant()
+        raise unusable_grant(get_grant(grant.pk))
 
 
-def invalid_grant() -> Refusal:
-    problem = "This grant is unknown, used, expired, revoked or for another task."
-    return Refusal(
-        Code.GRANT_INVALID, f"{problem} Call workspace_open without write_grant and request_id to ask the owner."
-    )
+def unusable_grant(grant: Grant) -> Refusal:
+    """Returns the refusal for a grant that is not ready, with the reason."""
+    if grant.state == "void":
+        return invalid_grant(f"This grant ended because {grant.void_reason}.")
+    endings = {"revoked": "was revoked", "used": "has been used", "expired": "has expired"}
+    return invalid_grant(f"This grant {endings.get(grant.state, 'is not usable')}.")
 
 
-def _check(task: Task, powers: Powers, ttl_s: int) -> None:
+def invalid_grant(reason: str) -> Refusal:
+    remedy = "Call workspace_open without write_grant and request_id to ask the owner."
+    return Refusal(Code.GRANT_INVALID, f"{reason} {remedy}")
+
+
+def _require_grantable(task: Task, powers: Powers, ttl_s: int) -> None:
     if not 0 < ttl_s <= MAX_TTL_S:
         raise Refusal(Code.INVALID_ARGUMENT, f"A grant lasts from 1 to {MAX_TTL_S} seconds.")
     if not powers.exec and not powers.sandbox:
-        raise Refusal(Code.INVALID_ARGUMENT, "Leaving the sandbox is a way to run commands. Allow commands (exec) too.")
+        raise Refusal(Code.INVALID_ARGUMENT, "Turning the sandbox off applies to commands. Allow commands (exec) too.")
     if task.state != Task.Phase.CODING:
         raise Refusal(
             Code.CONFLICT, f"The task {task.name} is not in the coding phase ({task.state}). Change that first."

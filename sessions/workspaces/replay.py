@@ -1,4 +1,4 @@
-"""Makes a request that is sent twice happen once."""
+"""Makes a request that is sent twice take effect once."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,7 +9,9 @@ from sessions.models import Replay, Workspace
 
 
 @dataclass(frozen=True)
-class Request:
+class IdempotentRequest:
+    """A call with a request_id. `digest` covers its tool and arguments."""
+
     workspace: Workspace
     id_hash: str
     digest: str
@@ -19,13 +21,14 @@ class Request:
         return cls(workspace, token_hash(request_id), sign("request", tool, arguments))
 
     def earlier_outcome(self) -> dict[str, Any] | None:
+        """Returns the stored outcome if this request already ran. Refuses an id reused with other arguments."""
         earlier = Replay.objects.filter(workspace=self.workspace, request_hash=self.id_hash).first()
         if earlier and earlier.arguments_digest != self.digest:
             raise Refusal(Code.REQUEST_CONFLICT, "This request_id was used with other arguments. Use a new one.")
         return earlier.outcome if earlier else None
 
     def remember(self, outcome: dict[str, Any]) -> None:
-        """In the transaction that makes the outcome true."""
+        """Stores the outcome. Call it in the transaction that commits the change."""
         Replay.objects.create(
             workspace=self.workspace, request_hash=self.id_hash, arguments_digest=self.digest, outcome=outcome
         )

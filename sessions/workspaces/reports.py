@@ -1,7 +1,8 @@
-"""The report with which a model ends its work."""
+"""Stores the reports with which models end their work, and searches earlier ones."""
 
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
 from policies.base.paths import is_within
 from policies.refusal import Code, Refusal
@@ -12,13 +13,22 @@ from sessions.models import Report, Workspace
 from sessions.workspaces.tasks import unfinished_task
 
 _REPORTS_READ = 30
+_CHARACTERS_READ = 20_000
+# A blank line, or the start of a list item.
+_PARAGRAPH_BREAK = re.compile(r"\n\s*\n|\n(?=\s*[-*] )")
+
+
+class _Note(NamedTuple):
+    matches: int
+    report: Report
+    text: str
 
 
 def store_report(*, workspace: Workspace, outcome: str, summary: str) -> tuple[Report, bool]:
-    """The report, and whether it is new."""
-    fitting = ("ship", "no-ship") if workspace.mode == Workspace.Mode.REVIEW else ("completed",)
-    if outcome not in fitting:
-        raise Refusal(Code.INVALID_ARGUMENT, f"In {workspace.mode} mode, outcome must be {' or '.join(fitting)}.")
+    """Stores the workspace's one report. Returns it, and False if the same report was already stored."""
+    allowed = ("ship", "no-ship") if workspace.mode == Workspace.Mode.REVIEW else ("completed",)
+    if outcome not in allowed:
+        raise Refusal(Code.INVALID_ARGUMENT, f"In {workspace.mode} mode, outcome must be {' or '.join(allowed)}.")
     summary = mask(summary).replace("\0", "\ufffd")
     content = {"outcome": outcome, "summary": summary, "task": workspace.task or unfinished_task(workspace.root)}
     report, created = Report.objects.get_or_create(workspace=workspace, defaults=content)
@@ -30,19 +40,27 @@ def store_report(*, workspace: Workspace, outcome: str, summary: str) -> tuple[R
 
 
 def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Report, str]]:
-    """The best-matching paragraph of a few reports, from workspaces that could see no more than this one."""
-    alike = Report.objects.filter(
-        workspace__repository=workspace.repository, workspace__policy_digest=workspace.policy_digest
-    )
-    # Another worktree may lie beyond this session's reach.
-    alike = alike.filter(workspace__root=workspace.root).exclude(workspace=workspace)
+    """Returns up to two earlier reports that match the search terms, each with its best paragraph."""
+    wanted = set(terms)
+    # A paragraph must hold half of the terms, and at least two if there are that many.
+    required = max(min(len(wanted), 2), len(wanted) / 2, 1)
     notes = []
-    for report in alike.select_related("workspace")[:_REPORTS_READ]:
-        if is_within(report.workspace.scope, workspace.scope):
-            paragraphs = re.split(r"\n\s*\n|\n(?=\s*[-*] )", report.summary[:20_000])
-            shared, text = max((len(terms_in(each).keys() & set(terms)), each) for each in paragraphs)
-            notes += [(shared, report.pk, report, text)] if shared >= max(min(len(terms), 2), len(terms) / 2, 1) else []
-    return [
-        (report, " ".join(text.split()))
-        for _, _, report, text in sorted(notes, key=lambda note: note[:2], reverse=True)[:2]
-    ]
+    for report in _readable_reports(workspace):
+        paragraphs = _PARAGRAPH_BREAK.split(report.summary[:_CHARACTERS_READ])
+        matches, text = max((len(terms_in(paragraph).keys() & wanted), paragraph) for paragraph in paragraphs)
+        if matches >= required:
+            notes.append(_Note(matches, report, " ".join(text.split())))
+    notes.sort(key=lambda note: (note.matches, note.report.pk), reverse=True)
+    return [(note.report, note.text) for note in notes[:2]]
+
+
+def _readable_reports(workspace: Workspace) -> list[Report]:
+    """Returns the latest reports from workspaces that could see nothing that this one can't."""
+    reports = Report.objects.filter(
+        workspace__repository=workspace.repository,
+        workspace__policy_digest=workspace.policy_digest,
+        # Another worktree may be out of this session's reach.
+        workspace__root=workspace.root,
+    )
+    latest = reports.exclude(workspace=workspace).select_related("workspace")[:_REPORTS_READ]
+    return [report for report in latest if is_within(report.workspace.scope, workspace.scope)]

@@ -1,4 +1,4 @@
-"""Binds a checkout to one piece of work, on one branch, in one phase."""
+"""Tasks: each binds a checkout to one piece of work, on one branch, in one phase."""
 
 import re
 
@@ -20,7 +20,7 @@ _NAME = re.compile(r"\w[\w ./+@#:-]{0,99}")
 
 
 def branch_of(location: Location) -> str:
-    """As a task stores it: empty for a detached HEAD."""
+    """Returns the checkout's current branch as a task stores it: "" for a detached HEAD."""
     location.verify()
     return one_line(current_branch(working_tree(location).git) or "")
 
@@ -34,17 +34,21 @@ def unfinished_task(root: str) -> Task | None:
 
 
 def get_task(repository: Repository, name: str) -> Task:
-    """The unfinished task of this name, or else the latest."""
+    """Returns the latest task of this name, finished or not."""
     tasks = Task.objects.select_related("repository__policy").filter(repository=repository, name=one_line(name))
-    if (task := tasks.first()) is None:
+    task = tasks.first()
+    if task is None:
         known = ", ".join(Task.objects.filter(repository=repository).values_list("name", flat=True)[:10]) or "none"
         raise Refusal(Code.NOT_FOUND, f"{repository.name} has no task {quoted(name)}. Its tasks: {known}.")
     return task
 
 
 def check_name(name: str) -> str:
+    """Returns the name if it is a valid task name, and raises a Refusal if not."""
     if not _NAME.fullmatch(name):
-        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is no task name. Use a few words, such as fix-login.")
+        raise Refusal(
+            Code.INVALID_ARGUMENT, f"{quoted(name)} is not a valid task name. Use a few words, such as fix-login."
+        )
     return name
 
 
@@ -52,8 +56,10 @@ def check_name(name: str) -> str:
 def bind_task(
     *, repository: Repository, name: str, actor: audit.Actor, phase: str = "coding", location: Location | None = None
 ) -> Task:
+    """Starts a task on the checkout's current branch. If that same task is already there, returns it."""
     location = location or repository.location
-    branch, current = branch_of(location), unfinished_task(location.root)
+    branch = branch_of(location)
+    current = unfinished_task(location.root)
     if current and (current.name, current.phase, current.branch) == (name, phase, branch):
         return current
     if current:
@@ -70,19 +76,22 @@ def bind_task(
 
 def set_phase(*, task: Task, phase: str, actor: audit.Actor) -> None:
     if phase != task.phase or task.finished_at:
-        _move_on(task, "task phase", actor, phase=phase)
+        _start_epoch(task, "task phase", f"the owner moved its task to {phase}", actor, phase=phase)
 
 
 def rebind_task(*, task: Task, actor: audit.Actor) -> None:
-    _move_on(task, "task rebind", actor, branch=branch_of(task.location))
+    """Binds the task to the branch that its checkout is on now."""
+    _start_epoch(task, "task rebind", "the owner rebound its task", actor, branch=branch_of(task.location))
 
 
 def finish_task(*, task: Task, actor: audit.Actor) -> None:
-    _move_on(task, "task finish", actor, finished_at=timezone.now())
+    _start_epoch(task, "task finish", "the owner finished its task", actor, finished_at=timezone.now())
 
 
 def require_bound_branch(task: Task) -> None:
-    if (branch := branch_of(task.location)) != task.branch:
+    """Raises a Refusal if the checkout is not on the branch that the task is bound to."""
+    branch = branch_of(task.location)
+    if branch != task.branch:
         problem = (
             f"The task is bound to {describe_branch(task.branch)}, but the checkout is on {describe_branch(branch)}."
         )
@@ -91,9 +100,10 @@ def require_bound_branch(task: Task) -> None:
 
 
 @transaction.atomic
-def _move_on(task: Task, action: str, actor: audit.Actor, **values: object) -> None:
-    """Starts a new epoch, which voids the task's workspaces, grants and cursors."""
-    if not Task.objects.filter(pk=task.pk, finished_at=None).update(epoch=F("epoch") + 1, **values):
+def _start_epoch(task: Task, action: str, reason: str, actor: audit.Actor, **values: object) -> None:
+    """Updates the task and raises its epoch, which voids its workspaces, grants and cursors."""
+    unfinished = Task.objects.filter(pk=task.pk, finished_at=None)
+    if not unfinished.update(epoch=F("epoch") + 1, epoch_reason=reason, **values):
         raise Refusal(Code.CONFLICT, f"The task {task.name} is finished. Bind a new one.")
     task.refresh_from_db()
     _record(task, action, actor)

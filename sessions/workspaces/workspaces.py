@@ -1,4 +1,4 @@
-"""Workspace tokens: what they are bound to, checking them on each call, and ending them."""
+"""Finds a workspace by its token, gives its checkout, and closes it."""
 
 import hashlib
 import hmac
@@ -22,15 +22,12 @@ from repos.models import Repository
 from repos.system.wakeups import wake
 from sessions.authority.row_cache import RowCache
 from sessions.callers import Caller
-from sessions.models import Workspace
+from sessions.models import Task, Workspace
+from sessions.workspaces.tasks import require_bound_branch
 
 _TOKEN = re.compile(r"rmcp_w_([0-9a-f]{12})[0-9a-f]{24}")
-_ENDINGS = {
-    "closed": "This workspace was closed.",
-    "revoked": "The owner revoked this workspace.",
-    "expired": "This workspace has expired.",
-    "void": "The owner changed this repository, its policy or its task, which ended this workspace.",
-}
+# Takes the place of the arguments' digest in a workspace that no call opened.
+_IMPLICIT = "implicit"
 
 
 def _query(workspace_id: str) -> QuerySet[Workspace]:
@@ -41,26 +38,36 @@ _workspaces = RowCache(_query)
 
 
 def workspace_token(workspace: Workspace) -> str:
+    """Returns the workspace's token: its id, and a signature over everything that it is bound to."""
     bound = (workspace.session_id, workspace.root, workspace.task_id, workspace.policy_digest, workspace.mode)
     return f"rmcp_w_{workspace.id}{sign('workspace', workspace.id, *bound, workspace.scope, workspace.head)[:24]}"
 
 
 def find_workspace(caller: Caller, token: str) -> Workspace:
-    """The caller's own workspace, in whatever state."""
-    workspace = _workspaces(found[1]) if (found := _TOKEN.fullmatch(token := token.strip())) else None
-    if (
-        workspace
-        and workspace.session_id == caller.session.pk
-        and hmac.compare_digest(token, workspace_token(workspace))
-    ):
+    """Returns the caller's workspace that has this token, whether or not it is still open."""
+    token = token.strip()
+    match = _TOKEN.fullmatch(token)
+    workspace = _workspaces(match[1]) if match else None
+    is_own = workspace is not None and workspace.session_id == caller.session.pk
+    if workspace and is_own and hmac.compare_digest(token, workspace_token(workspace)):
         return workspace
-    raise _invalid("This is not one of this session's workspace tokens.")
+    problem = "This is not one of this session's workspace tokens."
+    raise Refusal(Code.WORKSPACE_INVALID, f"{problem} Call workspace_open for a new one.")
 
 
 def implicit_workspace(caller: Caller, repository: Repository) -> Workspace:
-    """For the tools that take no token. It is the session's own, and the owner sees it like any other."""
-    identity = {"session": caller.session, "repository": repository, "arguments_digest": "implicit"}
-    return Workspace.objects.live().filter(**identity).first() or Workspace.objects.create(
+    """Returns the workspace that `search` and `fetch` use, which take no token. It is opened on first use.
+
+    If the owner revokes it, those tools are refused in that repository until it would have expired.
+    """
+    identity = {"session": caller.session, "repository": repository, "arguments_digest": _IMPLICIT}
+    if workspace := Workspace.objects.live().filter(**identity).first():
+        return workspace
+    revoked = Workspace.objects.filter(**identity, closed_as="revoked", expires_at__gt=timezone.now()).first()
+    if revoked:
+        problem = f"The owner revoked search and fetch in {repository.name} for this session."
+        raise Refusal(Code.WORKSPACE_INVALID, f"{problem} They work again at {revoked.expires_at:%Y-%m-%d %H:%M} UTC.")
+    return Workspace.objects.create(
         **identity,
         root=repository.location.root,
         git_dir=repository.location.git_dir,
@@ -75,49 +82,44 @@ def workspace_expiry() -> datetime:
     return timezone.now() + timedelta(hours=settings.WORKSPACE_HOURS)
 
 
-def require_open(caller: Caller, workspace: Workspace) -> None:
-    if (state := workspace.state) != "open":
-        raise _invalid(_ENDINGS[state])
-    if not caller.boundary.reaches(workspace.repository, workspace.root):
-        raise _invalid("This session's role does not reach this checkout.")
-
-
-def require_still_open(workspace: Workspace) -> None:
-    """For the transaction that commits a change, so that a revocation which came first wins."""
-    if not Workspace.objects.live().filter(pk=workspace.pk).exists():
-        raise _invalid("This workspace ended during the call, and nothing was changed.")
-
-
 def checkout_of(workspace: Workspace) -> Checkout:
+    """Returns the workspace's checkout: limited to its scope and, in a pinned review, at its head commit."""
     checkout = open_checkout(workspace.repository, workspace.location, scope=workspace.scope)
     return checkout.at(workspace.head) if workspace.head else checkout
 
 
 def commit_named(workspace: Workspace, checkout: Checkout, ref: str) -> str:
-    """In a pinned review, HEAD and the review's own refs keep the meaning that they had."""
+    """Resolves a ref to a commit. In a pinned review, HEAD and the pinned refs mean what they did at its start."""
     pinned = {**workspace.pinned_refs, "HEAD": workspace.head, "@": workspace.head, workspace.base: workspace.base}
     return resolve_commit(checkout.git, ref, pinned=pinned if workspace.head else None)
 
 
 def review_digest(workspace: Workspace) -> str:
+    """Returns a hash of everything that decides what a pinned review sees."""
     parts = [workspace.policy_digest, workspace.base, workspace.head, workspace.scope]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def get_workspace(workspace_id: str) -> Workspace:
-    if (workspace := _query(one_line(workspace_id)).first()) is None:
+    workspace = _query(one_line(workspace_id)).first()
+    if workspace is None:
         raise Refusal(Code.NOT_FOUND, f"There is no workspace {quoted(workspace_id[:12])}. See `workspace list`.")
     return workspace
 
 
 @transaction.atomic
 def close_workspace(*, workspace: Workspace, closed_as: str, actor: audit.Actor | None = None) -> None:
-    """With an actor, it is the owner's doing and gets an audit row of its own."""
+    """Ends the workspace. Pass `actor` if the owner did it, so that it gets an audit row of its own."""
     open_row = Workspace.objects.filter(pk=workspace.pk, closed_at=None)
     if open_row.update(closed_at=timezone.now(), closed_as=closed_as) and actor:
         audit.record(actor=actor, tool="workspace revoke", repository=workspace.repository.name, detail=workspace.id)
     wake()
 
 
-def _invalid(problem: str) -> Refusal:
-    return Refusal(Code.WORKSPACE_INVALID, f"{problem} Call workspace_open for a new one.")
+def writable_task(workspace: Workspace) -> Task:
+    """Returns the task of a code workspace. Refuses another mode, and a checkout that has left the task's branch."""
+    if workspace.mode != Workspace.Mode.CODE or workspace.task is None:
+        problem = f"This workspace is in {workspace.mode} mode, and changes nothing."
+        raise Refusal(Code.FORBIDDEN, f"{problem} Ask for write access with workspace_open, mode code.")
+    require_bound_branch(workspace.task)
+    return workspace.task

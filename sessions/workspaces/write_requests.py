@@ -1,4 +1,4 @@
-"""A model's request to write, and the one approval that clears everything in its way."""
+"""A model's request to write, and the one approval that removes every obstacle to it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,17 +10,19 @@ from django.utils import timezone
 
 from policies import audit
 from policies.base.signing import sign
-from policies.base.text import many_lines
+from policies.base.text import escape_multiline
 from policies.refusal import Code, Refusal
 from policies.roles import get_role
 from policies.rules.masking import mask
 from policies.rules.permissions import Permission
-from policies.rules.presets import with_coding
+from policies.rules.presets import with_write_access
 from repos.checkout import registry
 from repos.git.location import Location
 from repos.models import Repository
 from sessions.access import approvals
 from sessions.access.lifecycle import set_role
+from sessions.access.switch import access_is_on
+from sessions.authority.check import Authority, find_denial
 from sessions.callers import Caller
 from sessions.models import Approval, Grant, Session, Task, Workspace
 from sessions.workspaces import tasks
@@ -29,7 +31,7 @@ from sessions.workspaces.workspaces import close_workspace
 
 
 class Remedy(StrEnum):
-    """In the order in which they apply. Each is also a flag of the approve command."""
+    """What approving does about an obstacle, in the order applied. Each is also a flag of `approval approve`."""
 
     DEVELOPER_ROLE = "developer-role"
     CODING_POLICY = "coding-policy"
@@ -41,12 +43,13 @@ class Remedy(StrEnum):
 
 @dataclass(frozen=True)
 class Obstacle:
+    """Something that prevents a write. `problem` and `action` are sentences for the owner."""
+
     remedy: Remedy
     problem: str
     action: str
 
 
-@transaction.atomic
 @transaction.atomic
 def request_write(
     *,
@@ -58,15 +61,17 @@ def request_write(
     wants_exec: bool,
     scope: str,
 ) -> Approval:
-    """Files the request, or joins the same one while its answer is outstanding."""
+    """Files a request to write. If the same request is still outstanding, returns that one."""
     if not _can_become_developer(caller.session):
         caller.require(Permission.CONTENT_WRITE)
-    digest = sign(
-        "write request", caller.session.pk, location.root, task_name and tasks.check_name(task_name), wants_exec, scope
-    )
+    if task_name:
+        tasks.check_name(task_name)
+    digest = sign("write request", caller.session.pk, location.root, task_name, wants_exec, scope)
     unanswered = Q(expires_at__gt=timezone.now(), decision__in=["pending", "denied"])
     outstanding = Approval.objects.filter(unanswered | Q(grant__in=Grant.objects.usable()))
-    return outstanding.filter(request_digest=digest, delivered=False).first() or approvals.file_request(
+    if earlier := outstanding.filter(request_digest=digest, delivered=False).first():
+        return earlier
+    return approvals.file_request(
         kind=Approval.Kind.GRANT,
         client=caller.session.name,
         request_digest=digest,
@@ -74,13 +79,14 @@ def request_write(
         repository=repository,
         root=location.root,
         task_name=task_name,
-        reason=many_lines(mask(reason))[:2000],
+        reason=escape_multiline(mask(reason))[:2000],
         wants_exec=wants_exec,
     )
 
 
 def obstacles(approval: Approval) -> list[Obstacle]:
-    session, repository, location = _parties(approval)
+    """Returns what would have to change before the requested write could be granted."""
+    session, repository, location = _subjects(approval)
     found = []
     if _can_become_developer(session):
         action = "Make it a developer. Each later write still needs a grant."
@@ -98,21 +104,24 @@ def obstacles(approval: Approval) -> list[Obstacle]:
 def approve_write(
     *, approval: Approval, actor: audit.Actor, remedies: Collection[str] = (), powers: Powers = WRITE_ONLY
 ) -> Grant:
-    """`remedies` are those that the owner has seen and agreed to."""
+    """Approves a request to write: applies the remedies and issues the grant, or changes nothing.
+
+    `remedies` are those that the owner accepted. Raises Blocked if any other is needed.
+    """
     approvals.decide(approval, Approval.Decision.APPROVED, actor)
     approval = approvals.get_approval(approval.code)
-    session, repository, location = _parties(approval)
-    standing = obstacles(approval)
-    if unagreed := [each for each in standing if each.remedy not in remedies]:
-        raise Blocked(unagreed)
-    for obstacle in standing:
-        _clear(obstacle.remedy, approval, actor)
+    session, repository, location = _subjects(approval)
+    remaining = obstacles(approval)
+    if not_accepted := [obstacle for obstacle in remaining if obstacle.remedy not in remedies]:
+        raise Blocked(not_accepted)
+    for obstacle in remaining:
+        _apply_remedy(obstacle.remedy, approval, actor)
     session.refresh_from_db()
-    for needed in (Permission.CONTENT_WRITE, *([Permission.EXEC_RUN] if powers.exec else [])):
-        if needed not in session.permissions:
-            raise Refusal(Code.FORBIDDEN, f"The session {session.name} lacks {needed}, so the grant would be useless.")
+    _require_permitted(session, Permission.CONTENT_WRITE, repository, location)
+    if powers.exec:
+        _require_permitted(session, Permission.EXEC_RUN, repository, location)
     task = Task.objects.get(root=location.root, finished_at=None)
-    # Last, so that none of the new epochs voids it.
+    # The grant is issued last, because the remedies raise epochs, which would void it.
     grant, _ = issue_grant(task=task, actor=actor, powers=powers, session=session)
     Approval.objects.filter(pk=approval.pk).update(grant=grant)
     detail = f"{approval.code}: {grant.powers} for {session.name}"
@@ -121,30 +130,40 @@ def approve_write(
 
 
 class Blocked(Refusal):
-    def __init__(self, standing: list[Obstacle]) -> None:
-        super().__init__(Code.CONFLICT, " ".join(each.problem for each in standing) + " Nothing was changed.")
-        self.obstacles = standing
+    """The approval needs remedies that the owner has not accepted."""
+
+    def __init__(self, remaining: list[Obstacle]) -> None:
+        super().__init__(Code.CONFLICT, " ".join(obstacle.problem for obstacle in remaining) + " Nothing was changed.")
+        self.obstacles = remaining
 
 
-def _parties(approval: Approval) -> tuple[Session, Repository, Location]:
+def _subjects(approval: Approval) -> tuple[Session, Repository, Location]:
     assert approval.session and approval.repository
     return approval.session, approval.repository, registry.find_worktree(approval.repository, approval.root)
 
 
+def _require_permitted(session: Session, permission: Permission, repository: Repository, location: Location) -> None:
+    """Raises a Refusal if the session could not use the grant that it is about to be given."""
+    authority = Authority(session, frozenset(session.scopes), access_is_on())
+    if denial := find_denial(authority, permission, repository=repository, root=location.root):
+        raise Refusal(Code.FORBIDDEN, f"{session.name} could not use the grant. {denial.reason} Nothing was changed.")
+
+
 def _can_become_developer(session: Session) -> bool:
-    # Never a custom role: the developer role would lift its boundary.
+    # A custom role is never replaced, because the developer role would remove its boundary.
     return (
         session.role is not None and session.role.name == "code-reader" and Permission.CONTENT_WRITE in session.scopes
     )
 
 
 def _task_obstacles(approval: Approval, location: Location) -> list[Obstacle]:
-    task, branch = tasks.unfinished_task(location.root), tasks.branch_of(location)
+    task = tasks.unfinished_task(location.root)
+    branch = tasks.branch_of(location)
     here = tasks.describe_branch(branch)
     if task is None:
-        return [Obstacle(Remedy.BIND_TASK, "The checkout has no task.", f"Start {_new_name(approval)} on {here}.")]
+        return [Obstacle(Remedy.BIND_TASK, "The checkout has no task.", f"Start {_new_task_name(approval)} on {here}.")]
     if approval.task_name not in ("", task.name):
-        action = f"Finish it, and start {_new_name(approval)} on {here}. Its changes can still be undone."
+        action = f"Finish it, and start {_new_task_name(approval)} on {here}. Its changes can still be undone."
         return [Obstacle(Remedy.BIND_TASK, f"The checkout has another task, {task.name}.", action)]
     found = []
     if task.branch != branch:
@@ -156,23 +175,23 @@ def _task_obstacles(approval: Approval, location: Location) -> list[Obstacle]:
     return found
 
 
-def _new_name(approval: Approval) -> str:
+def _new_task_name(approval: Approval) -> str:
     return approval.task_name or f"task-{approval.created_at:%m%d}-{approval.code[:4].lower()}"
 
 
-def _clear(remedy: Remedy, approval: Approval, actor: audit.Actor) -> None:
-    session, repository, location = _parties(approval)
+def _apply_remedy(remedy: Remedy, approval: Approval, actor: audit.Actor) -> None:
+    session, repository, location = _subjects(approval)
     task = tasks.unfinished_task(location.root)
     if remedy == Remedy.DEVELOPER_ROLE:
         set_role(session=session, role=get_role("developer"), actor=actor)
     elif remedy == Remedy.CODING_POLICY:
-        registry.set_policy(repository=repository, policy=with_coding(repository.policy.parsed), actor=actor)
+        registry.set_policy(repository=repository, policy=with_write_access(repository.policy.parsed), actor=actor)
     elif remedy == Remedy.CLOSE_WORKSPACE and (writer := Workspace.objects.writer_in(location.root)):
         close_workspace(workspace=writer, closed_as="revoked", actor=actor)
     elif remedy == Remedy.BIND_TASK:
         if task:
             tasks.finish_task(task=task, actor=actor)
-        tasks.bind_task(repository=repository, name=_new_name(approval), location=location, actor=actor)
+        tasks.bind_task(repository=repository, name=_new_task_name(approval), location=location, actor=actor)
     elif remedy == Remedy.REBIND and task:
         tasks.rebind_task(task=task, actor=actor)
     elif remedy == Remedy.CODING_PHASE and task:

@@ -1,7 +1,7 @@
 """The overhead of running a command, and whether any of many jobs is lost."""
 
 from repos.checkout.registry import get_repository, open_checkout
-from repos.sandbox.choice import prepare_launch
+from repos.sandbox.backend import prepare_launch
 from repos.sandbox.confinement import confine
 from sessions.jobs.execution import fresh_scratch
 from tests.benchmarks.measuring import LeanAgent, await_index, medians, program

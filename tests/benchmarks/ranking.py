@@ -4,7 +4,7 @@ import json
 
 from policies.audit import CLI
 from repos.checkout import registry
-from repos.index.upkeep import update_index
+from repos.index.updating import update_index
 from repos.queries.context.weights import WEIGHTS
 from tests.benchmarks.fitting import MISSED, cross_validated_ranks, fit, sample_of
 from tests.support.agents import Agent
@@ -14,7 +14,7 @@ def index_commit(question, clone):
     """Registers the clone and indexes the question's commit. Returns the repository's name and that checkout."""
     repository = registry.ensure_registered(path=str(clone), actor=CLI)
     checkout = registry.open_checkout(repository).at(question["commit"])
-    update_index(checkout, patience_s=600)
+    update_index(checkout, timeout_s=600)
     return repository.name, checkout
 
 

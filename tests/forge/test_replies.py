@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from policies.rules.masking import MASK
 from repos.forge import github, gitlab, program
+from repos.forge.change_requests import ChangeRequest, CheckRun, Comment, ForgeError, Review
 from repos.forge.github_replies import PullRequest
 from repos.forge.gitlab_replies import Approvals, Job, MergeRequest
-from repos.forge.vocabulary import ChangeRequest, CheckRun, Comment, ForgeError, Review
 from repos.git.remotes import parse_remote
 from tests.support.checkouts import FORGE_TOKEN
 

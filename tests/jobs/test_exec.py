@@ -12,7 +12,10 @@ from sessions.models import Job, Workspace
 from tests.support.checkouts import FORGE_TOKEN, KEY_BODY, PRIVATE_KEY
 from tests.support.programs import eventually
 from tests.support.racing import race
-from tests.support.servers import BROKERS, cli, processes_with, serving_with, user_environment
+from tests.support.servers import BROKERS, cli, is_alive, processes_with, serving_with, user_environment
+
+# The manual promises that a job ends this soon after it loses its authority.
+PROMISED_S = 2
 
 
 @pytest.fixture(scope="module", params=BROKERS)
@@ -47,7 +50,7 @@ def test_a_quick_command_answers_in_the_same_call(running):
     assert [row["tool"] for row in cli("audit", "list", "--repository", repo.name)][-2:] == ["exec", "job end"]
 
 
-def test_commands_need_the_grants_leave(running):
+def test_commands_need_a_grant_with_exec(running):
     repo, space = running(exec=False)
     assert (
         space.exec(cmd="touch ran").code == space.exec_poll().code == space.exec_cancel(job_id="x").code == "FORBIDDEN"
@@ -79,7 +82,7 @@ def test_a_long_command_is_followed_limited_and_cancelled(running, nap):
     assert "tidied" in space.exec_poll(job_id=job, cursor=cursor).json["output"]
     assert len(space.exec_poll().json["jobs"]) == 5
     space.workspace_close()
-    eventually(lambda: not processes_with(nap))
+    eventually(lambda: not processes_with(nap), PROMISED_S)
 
 
 @pytest.mark.parametrize("sandbox", [True, False])
@@ -103,8 +106,10 @@ def test_a_time_limit_leaves_nothing_and_keeps_the_output(running, nap, sandbox)
 def test_losing_authority_ends_even_a_job_that_ignores_term(running, nap, ending):
     repo, space = running()
     job = started(space, f"trap '' TERM; sleep {nap}", nap)
+    sleepers = processes_with(nap)
     ending(repo, space)
-    eventually(lambda: Job.objects.get(pk=job).state == "cancelled" and not processes_with(nap))
+    eventually(lambda: not any(map(is_alive, sleepers)), PROMISED_S)
+    eventually(lambda: Job.objects.get(pk=job).state == "cancelled")
 
 
 def test_a_jobs_changes_are_listed_and_can_be_undone(running):
@@ -160,7 +165,7 @@ def test_edits_and_a_background_job_keep_their_order_in_the_journal(running, nap
     job = started(space, f"echo job >> a.py; sleep {nap}", nap, background=True)
     assert space.edit("a.py", "one", "edit").ok and space.write_file(path="b.py", content="").ok
     assert space.exec_cancel(job_id=job).json["changed_files"] == ["a.py"]
-    cli("task", "undo", repo.name, "work")
+    cli("task", "undo", repo.name, "work", "--include-background")
     assert repo.snapshot() == before
 
 
@@ -218,5 +223,7 @@ def test_a_second_worker_takes_jobs_and_none_runs_twice(running, server):
 
 def test_stopping_the_service_ends_its_jobs(server, running, nap):
     job = started(running()[1], f"trap '' TERM; sleep {nap}", nap)
+    sleepers = processes_with(nap)
     os.kill(server.runtime.pid, 9)
-    eventually(lambda: Job.objects.get(pk=job).state == "cancelled" and not processes_with(nap))
+    eventually(lambda: not any(map(is_alive, sleepers)), PROMISED_S)
+    eventually(lambda: Job.objects.get(pk=job).state == "cancelled")

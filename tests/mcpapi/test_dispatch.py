@@ -25,7 +25,9 @@ def test_schemas_are_flat_and_tools_are_described(name):
 
 
 def test_the_list_follows_the_role_and_dispatch_enforces_it(project):
-    repo, reader, promotable = project(policy="coding"), Agent("code-reader"), Agent("developer")
+    repo = project(policy="coding")
+    reader = Agent("code-reader")
+    promotable = Agent("developer")
     space = promotable.code(repo.record)
     cli("session", "role", promotable.session.pk, "code-reader")
     assert "read_file" not in listed(Agent("metadata")) and "repository_list" not in listed(Agent("discovery"))

@@ -76,7 +76,7 @@ def _admin_page_promises():
         # A parameter's name is not part of the URL.
         path = re.sub(r"<[^>]+>", "{}", str(page.pattern))
         yield f"route admin /{path}", "offered"
-    for name in site.operations:
+    for name in site.action_views:
         yield f"action {name}", "offered"
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repos.checkout import discovery
-from repos.git.remotes import parse_remote, parse_wanted
+from repos.git.remotes import parse_project_query, parse_remote
 from tests.support.agents import Agent
 from tests.support.checkouts import Repo
 from tests.support.servers import cli
@@ -115,7 +115,7 @@ def test_a_separately_registered_worktree_can_be_disabled_on_its_own(project, tm
 
 
 def test_host_aliases_and_page_urls_are_parsed_and_an_ambiguous_query_is_not():
-    assert parse_remote("git@github.com-work:o/c.git") == parse_wanted("https://www.github.com/o/c/pull/3")
+    assert parse_remote("git@github.com-work:o/c.git") == parse_project_query("https://www.github.com/o/c/pull/3")
     assert parse_remote("https://host.example/o/c.git?token=ab@secret/tail") is None
 
 

@@ -56,7 +56,8 @@ def test_replacing_a_file_keeps_its_encoding_and_needs_its_hash(coding):
 
 def test_a_miss_says_where_to_look(coding):
     repo, space = coding({"a.py": "x = 1\ndef total(items):\n    return 0\nx = 1\n"})
-    twice, never = space.edit("a.py", "x = 1", "y"), space.edit("a.py", "def total(item):\n  return 0", "y")
+    twice = space.edit("a.py", "x = 1", "y")
+    never = space.edit("a.py", "def total(item):\n  return 0", "y")
     assert twice.code == "AMBIGUOUS_MATCH" and "lines 1, 4" in twice.text
     assert never.code == "NO_MATCH" and never.text.endswith("2\tdef total(items):\n3\t    return 0")
     assert space.edit("a.py", "x = 1", "", replace_all=True).ok and "x" not in (repo / "a.py").read_text()
@@ -83,7 +84,8 @@ def test_a_miss_says_where_to_look(coding):
 )
 def test_one_refused_change_refuses_the_batch(coding, change, code):
     repo, space = coding({"a.py": "one\n", "src/b.py": "", "key.pem": "one\n", ".gitignore": "*.log\n"})
-    before, hashed = repo.snapshot(with_git=True), {} if change["op"] == "write" else {"expected_sha256": sha("one\n")}
+    before = repo.snapshot(with_git=True)
+    hashed = {} if change["op"] == "write" else {"expected_sha256": sha("one\n")}
     reply = space.apply_changes(changes=[{"op": "write", "path": "new/fine.py", "content": "x"}, {**change, **hashed}])
     assert (reply.code, "Change 2 of 2" in reply.text) == (code, True)
     assert repo.snapshot(with_git=True) == before

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from policies.audit import CLI
 from policies.rules.document import PolicyDocument
 from policies.rules.presets import READ_ONLY
-from repomcp_site.maintenance.indexing import keep_indexes
+from repomcp_site.maintenance.indexing import update_indexes
 from repos.checkout import Checkout, registry
 from repos.index.reader import store_of
-from repos.index.upkeep import update_index
+from repos.index.updating import update_index
 from repos.index.view import view_of
 from repos.queries.search import grep
 from repos.system.watcher import Watcher
@@ -207,6 +207,6 @@ def test_the_server_finds_damage_that_left_no_time_stamp(project):
     before = path.stat()
     path.write_bytes(path.read_bytes()[:-4096] + bytes(4096))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    keep_indexes()
+    update_indexes()
     assert store.state() == "ready"
     assert not path.exists()

@@ -13,7 +13,8 @@ def names(agent):
 
 
 def test_a_workspace_token_is_its_sessions_alone(reading):
-    (_, first), (_, second) = reading(), reading()
+    (_, first) = reading()
+    (_, second) = reading()
     forged = first.token[:-1] + ("0" if first.token[-1] != "0" else "1")
     for agent, token in (
         (first.agent, second.token),
@@ -51,17 +52,20 @@ def test_access_off_revokes_nothing(reading):
 
 
 def test_permissions_are_the_role_within_the_scopes(project):
-    repo, agent = project(), Agent("metadata")
+    repo = project()
+    agent = Agent("metadata")
     cli("session", "role", agent.session.pk, "developer")
     assert "content.read" not in agent.call("service_info").json["permissions"]
     assert "scopes" in agent.call("workspace_open", repository=repo.name).text
 
 
 def test_a_role_held_to_repositories(project):
-    one, two = project(), project()
+    one = project()
+    two = project()
     cli("role", "add", "narrow", "--like", "code-reader", "--repository", one.name)
     agent = Agent("narrow")
-    space, hidden = agent.open(one.name), agent.call("workspace_open", repository=two.name)
+    space = agent.open(one.name)
+    hidden = agent.call("workspace_open", repository=two.name)
     assert names(agent) == agent.call("service_info").json["boundary"]["repositories"] == [one.name]
     assert hidden.text.replace(two.name, "nope") == agent.call("workspace_open", repository="nope").text
     cli("role", "set", "narrow", "--repository", two.name)

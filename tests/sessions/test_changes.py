@@ -12,9 +12,10 @@ from policies.audit import CLI
 from policies.models import AuditEvent
 from policies.refusal import Refusal
 from repos.checkout import registry
-from sessions.changes import changes
+from sessions.changes.writing import recover_interrupted_changes
 from sessions.models import Change, Workspace
-from tests.support.agents import sha
+from tests.support import local_jobs as jobs
+from tests.support.agents import Agent, sha
 from tests.support.racing import race
 from tests.support.servers import cli
 
@@ -47,7 +48,8 @@ def test_a_process_killed_at_any_step_leaves_all_or_nothing(coding, monkeypatch)
     repo, space = coding(FILES)
     before = repo.snapshot()
     space.apply_changes(changes=BATCH)
-    after, outcomes = repo.snapshot(), []
+    after = repo.snapshot()
+    outcomes = []
     space.undo()
     for step in itertools.count():
         connection.close()
@@ -57,7 +59,7 @@ def test_a_process_killed_at_any_step_leaves_all_or_nothing(coding, monkeypatch)
             os._exit(0)
         if os.waitpid(child, 0)[1] == 0:
             break
-        changes.recover()
+        recover_interrupted_changes()
         assert repo.snapshot() in (before, after), step
         outcomes.append(repo.snapshot() == after)
         assert space.apply_changes(changes=BATCH, request_id=f"kill {step}").json["already_applied"] == outcomes[-1]
@@ -65,14 +67,36 @@ def test_a_process_killed_at_any_step_leaves_all_or_nothing(coding, monkeypatch)
     assert len(outcomes) > 15 and outcomes == sorted(outcomes) and set(outcomes) == {False, True}
 
 
+def test_a_process_killed_while_a_file_and_a_folder_swap_leaves_all_or_nothing(project, monkeypatch):
+    repo = project({"file": "1\n", "folder/deep/a": "2\n"}, "coding")
+    space = Agent("developer").code(repo.record, exec=True)
+    before = repo.snapshot()
+    with jobs.local_worker():
+        jobs.run(space, "rm -r file folder; mkdir file; echo 3 > file/b; echo 4 > folder")
+    after = repo.snapshot()
+    rolled_back = 0
+    while repo.snapshot() == after:
+        connection.close()
+        if (child := os.fork()) == 0:
+            fail_at(monkeypatch, rolled_back, lambda: os.kill(os.getpid(), signal.SIGKILL))
+            space.undo()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] != 0
+        recover_interrupted_changes()
+        rolled_back += 1
+    assert repo.snapshot() == before
+    assert rolled_back > 15
+
+
 def test_a_disk_that_fills_at_any_step_leaves_all_or_nothing(coding):
     repo, space = coding(FILES)
-    before, refusals = repo.snapshot(), 0
+    before = repo.snapshot()
+    refusals = 0
 
     def no_space():
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    for step in range(40):
+    for step in range(50):
         with pytest.MonkeyPatch.context() as monkeypatch:
             fail_at(monkeypatch, step, no_space)
             reply = space.apply_changes(changes=BATCH)
@@ -90,12 +114,33 @@ def test_no_audit_row_no_change(coding):
     assert repo.snapshot() == before and not Change.objects.exists()
 
 
-def test_a_revocation_during_a_change_wins(coding, monkeypatch):
+@pytest.mark.parametrize("revocation", [("access", "off"), ("workspace", "revoke"), ("session", "role")])
+def test_a_revocation_at_any_step_before_the_commit_wins(coding, revocation):
     repo, space = coding(FILES)
     before = repo.snapshot()
-    fail_at(monkeypatch, 10, lambda: cli("workspace", "revoke", Workspace.objects.get().pk))
-    assert space.apply_changes(changes=BATCH).code == "WORKSPACE_INVALID"
-    assert repo.snapshot() == before
+    half_applied = []
+
+    def revoke():
+        half_applied.append((repo / "edit.py").read_text() == "two\n")
+        arguments = {"workspace": [Workspace.objects.get().pk], "session": [space.agent.session.pk, "code-reader"]}
+        cli(*revocation, *arguments.get(revocation[0], ()))
+
+    refusals = []
+    for step in itertools.count():
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            fail_at(monkeypatch, step, revoke)
+            reply = space.apply_changes(changes=BATCH)
+        if not reply.refused:
+            break
+        assert reply.code in ("FORBIDDEN", "WORKSPACE_INVALID")
+        assert repo.snapshot() == before
+        assert not Change.objects.exists()
+        refusals.append(half_applied[-1])
+        cli("access", "on")
+        cli("session", "role", space.agent.session.pk, "developer")
+        Workspace.objects.update(closed_at=None)
+    # Some of the revocations came after a file had been replaced, so they had to be rolled back.
+    assert True in refusals
 
 
 def test_a_request_happens_once(coding):

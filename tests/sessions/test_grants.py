@@ -30,14 +30,15 @@ def reader_with_every_scope():
 
 
 def test_of_sixteen_uses_of_one_grant_one_wins(project):
-    repo, agents = project(policy="coding"), [Agent("developer") for _ in range(16)]
+    repo = project(policy="coding")
+    agents = [Agent("developer") for _ in range(16)]
     grant = new_grant(repo)["grant"]
     codes = [reply.code for reply in race(16, lambda number: ask(agents[number], repo, write_grant=grant))]
     assert sorted(codes) == ["GRANT_INVALID"] * 15 + ["ok"]
     assert Workspace.objects.count() == 1
 
 
-SPOILERS = {
+INVALIDATIONS = {
     "phase": lambda repo: [cli("task", "phase", repo.name, "work", phase) for phase in ("review", "coding")],
     "rebind": lambda repo: cli("task", "rebind", repo.name, "work"),
     "finish": lambda repo: cli("task", "finish", repo.name, "work"),
@@ -48,11 +49,12 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize("spoiler", SPOILERS)
-def test_what_voids_grants_workspaces_and_cursors(coding, spoiler):
+@pytest.mark.parametrize("invalidation", INVALIDATIONS)
+def test_what_voids_grants_workspaces_and_cursors(coding, invalidation):
     repo, space = coding({"a.py": "1\n2\n"})
-    cursor, spare = space.read_file(path="a.py", max_lines=1).cursor, new_grant(repo)["grant"]
-    SPOILERS[spoiler](repo)
+    cursor = space.read_file(path="a.py", max_lines=1).cursor
+    spare = new_grant(repo)["grant"]
+    INVALIDATIONS[invalidation](repo)
     assert space.write_file(path="b.py", content="").code == space.read_more(cursor=cursor).code == "WORKSPACE_INVALID"
     assert ask(space.agent, repo, write_grant=spare).code == "GRANT_INVALID"
     assert space.agent.code(repo.record).read_more(cursor=cursor).code == "CURSOR_INVALID"
@@ -60,7 +62,8 @@ def test_what_voids_grants_workspaces_and_cursors(coding, spoiler):
 
 def test_a_grant_is_for_one_checkout_one_writer_and_a_developer(coding, project):
     repo, space = coding()
-    grant, other = new_grant(repo)["grant"], Agent("developer")
+    grant = new_grant(repo)["grant"]
+    other = Agent("developer")
     assert ask(other, project(policy="coding"), write_grant=grant).code == "GRANT_INVALID"
     assert ask(other, repo, write_grant=grant).code == "CONFLICT"
     space.workspace_close()
@@ -89,7 +92,8 @@ def test_only_a_code_workspace_writes(project):
 
 
 def test_one_approval_clears_the_way_from_the_defaults(project):
-    repo, agent = project(), reader_with_every_scope()
+    repo = project()
+    agent = reader_with_every_scope()
     pending = ask(agent, repo, reason="Fix it").json
     assert pending["state"] == "pending" and "repomcp approval" not in str(pending)
     assert ask(agent, repo, reason="Again").json["approval_code"] == pending["approval_code"]
@@ -128,8 +132,10 @@ def test_a_read_only_custom_policy_gains_writing_and_no_reading(project):
 
 
 def test_a_denied_or_expired_request_gives_nothing(project):
-    repo, agent = project(policy="coding"), Agent("developer")
-    cli("approval", "deny", denied := ask(agent, repo).json["approval_code"])
+    repo = project(policy="coding")
+    agent = Agent("developer")
+    denied = ask(agent, repo).json["approval_code"]
+    cli("approval", "deny", denied)
     assert "denied" in ask(agent, repo).text
     expired = ask(agent, repo).json["approval_code"]
     Approval.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
@@ -140,7 +146,8 @@ def test_a_denied_or_expired_request_gives_nothing(project):
 
 
 def test_no_request_is_filed_for_a_session_that_could_never_write(project):
-    repo, custom = project(policy="coding"), Agent("developer")
+    repo = project(policy="coding")
+    custom = Agent("developer")
     cli("role", "add", "narrow", "--permission", Permission.CONTENT_READ, "--repository", repo.name)
     cli("session", "role", custom.session.pk, "narrow")
     assert ask(Agent("code-reader"), repo).code == ask(custom, repo).code == "FORBIDDEN"

@@ -8,7 +8,8 @@ from tests.support.servers import require_sandbox
 
 
 def test_one_task_and_one_request_come_of_many_at_once(project):
-    repo, agent = project(policy="coding"), Agent("developer")
+    repo = project(policy="coding")
+    agent = Agent("developer")
     assert len(set(race(8, lambda _: tasks.bind_task(repository=repo.record, name="work", actor=CLI).pk))) == 1
     asked = race(8, lambda _: agent.call("workspace_open", repository=repo.name, mode="code").json["approval_code"])
     assert len(set(asked)) == 1

@@ -24,7 +24,8 @@ def view(space):
 
 def test_a_pinned_review_serves_its_commits_whatever_happens(branched):
     space = review(branched)
-    opened, before = space.opened, view(space)
+    opened = space.opened
+    before = view(space)
     assert (opened["pinned"], opened["changed_files"], opened["withheld_files"]) == (True, 2, 1)
     assert (opened["base"], opened["head"]) == (branched.git("rev-parse", "main"), branched.git("rev-parse", "feature"))
     assert "+new" in before[3] and "MARKER" not in str(before)

@@ -18,7 +18,7 @@ from tests.support.browser import owner_page
 from tests.support.checkouts import Repo
 from tests.support.oauth import OAuthClient
 from tests.support.programs import eventually
-from tests.support.scene import PRICES, set_scene
+from tests.support.scene import PRICES, create_scene
 from tests.support.servers import cli, require_sandbox
 
 pytestmark = pytest.mark.slow
@@ -35,7 +35,7 @@ window.Notification = class {
 @pytest.fixture
 def scene(server, state, tmp_path):
     require_sandbox()
-    yield set_scene(server, tmp_path, f"shop{Repository.objects.count()}", MARKUP)
+    yield create_scene(server, tmp_path, f"shop{Repository.objects.count()}", MARKUP)
     cli("approval", "deny", "--all")
     for session in cli("session", "list"):
         cli("session", "revoke", session["id"])
@@ -181,7 +181,7 @@ def test_an_action_needs_a_post_with_its_token_and_there_is_no_stock_form(server
         owner.base_url = owner.get(cli("open", "--print")["url"]).url
         token = {"csrfmiddlewaretoken": owner.cookies["repomcp_csrf"]}
         rows_before = AuditEvent.objects.filter(via="admin").count()
-        for name in site.operations:
+        for name in site.action_views:
             assert owner.get(f"do/{name}/").status_code == 405
             assert owner.post(f"do/{name}/").status_code == 403
         for path in (
@@ -209,7 +209,7 @@ def test_no_pages_queries_grow_with_its_rows(server, scene, client, tmp_path, mo
         return len(captured)
 
     before = {path: count_queries(path) for path in scene.pages}
-    set_scene(server, tmp_path, "more")
+    create_scene(server, tmp_path, "more")
     for number in range(3):
         scene.space.write_file(path=f"{number}.py", content="")
         scene.space.exec(cmd="true", wait_s=45)

@@ -52,7 +52,7 @@ def owner(client, state, monkeypatch):
 
 
 def test_an_empty_form_is_one_audited_refusal(owner):
-    for name in site.operations.keys() - ACTIONS_WITHOUT_INPUT:
+    for name in site.action_views.keys() - ACTIONS_WITHOUT_INPUT:
         assert owner.do(name).startswith("Nothing was changed. "), name
         event = AuditEvent.objects.first()
         assert event.tool == name.replace("-", " ")

@@ -82,7 +82,7 @@ class Agent:
         listener = ListenerIdentity("http://127.0.0.1:1")
         dispatch = Dispatch(Credential(token_hash(self.token), listener.audience), listener, tool, arguments)
         outcome = dispatch.start()
-        result = dispatch.look(outcome, True) if isinstance(outcome, Wait) else outcome
+        result = dispatch.poll(outcome, True) if isinstance(outcome, Wait) else outcome
         return Reply(result.text, result.refused)
 
     def open(self, repository, **arguments):

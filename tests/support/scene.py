@@ -59,7 +59,7 @@ class Scene:
     pages: list[str]
 
 
-def set_scene(server, folder, name="shop", text=""):
+def create_scene(server, folder, name="shop", text=""):
     """Creates a repository with sessions, a task, jobs, a run and waiting requests.
 
     `text` is added to every string that a client or a repository controls.

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from repomcp_site.cli.app import app
 from repomcp_site.install.runtime import command_line, last_runtime, running_server
-from repos.sandbox.choice import sandbox_problem
+from repos.sandbox.backend import sandbox_problem
 from tests.support.agents import CLIENT_OPTIONS, RemoteAgent
 from tests.support.postgres import ON_POSTGRES
 from tests.support.programs import eventually, lacking

@@ -21,7 +21,8 @@ from repomcp_site.admin.tags import admin_link, admin_url, pill, timestamp
 from repos.checkout.document import Document
 from repos.checkout.patches import Patch, compare
 from repos.edits import journal
-from sessions.changes import changes
+from sessions.changes.undo import undo_for_owner, undoable
+from sessions.changes.undo_all import undo_task
 from sessions.models import Change, Grant, Job, Report, Task
 from sessions.workspaces import grants, tasks
 
@@ -83,7 +84,7 @@ class TaskAdmin(ReadOnlyAdmin):
             task=task,
             current_branch=_current_branch(task),
             events=Paginator(_timeline(task), _EVENTS_PER_PAGE).get_page(page_number),
-            undoable_changes=changes.undoable(task).count(),
+            undoable_changes=undoable(task).count(),
             max_files=_MAX_FILES_PER_CHANGE,
         )
 
@@ -116,7 +117,10 @@ def task_finish(request: HttpRequest, form: TaskForm) -> Success:
 
 @action(UndoForm)
 def task_undo(request: HttpRequest, form: UndoForm) -> Success:
-    paths = changes.undo_for_owner(task=form.get_task(), change_id=form.cleaned_data["change"], actor=ADMIN)
+    if change_id := form.cleaned_data["change"]:
+        paths = undo_for_owner(task=form.get_task(), change_id=change_id, actor=ADMIN)
+    else:
+        paths = undo_task(task=form.get_task(), actor=ADMIN).restored
     return Success(f"Restored {counted(len(paths), 'file')}.")
 
 

@@ -13,7 +13,7 @@ from typing import ClassVar
 from policies.base.text import one_line
 from policies.rules.masking import mask
 from repomcp_site.go.driver import Driver, Failure
-from repomcp_site.install.runtime import reachable_runtime
+from repomcp_site.install.runtime import current_or_last_runtime
 from repos.sandbox.copies import remove_tree
 from repos.system.durable import write_durably
 from repos.system.locking import wait_for_lock
@@ -53,7 +53,7 @@ class Program(Driver):
         write_durably(self.folder / "prompt", prompt.encode())
         (self.folder / "empty").mkdir()
         token = open_link(self.run, timeout_s)
-        self._command = [executable, *self.arguments(executable, reachable_runtime().mcp_url, token)]
+        self._command = [executable, *self.arguments(executable, current_or_last_runtime().mcp_url, token)]
 
     def send(self, prompt: str) -> None:
         with (

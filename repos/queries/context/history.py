@@ -19,7 +19,7 @@ from repos.checkout import Checkout
 from repos.git.program import Git
 from repos.index.terms import terms_in
 from repos.queries.context import bm25
-from repos.system.signature import signature_of
+from repos.system.signature import combined_signature
 
 _MAX_COMMITS = 4000
 _RECENT_COMMITS = 600
@@ -96,7 +96,7 @@ class _HistoryCache:
 def history_of(checkout: Checkout) -> History:
     """Returns the checkout's history, from a cache where possible. It is empty if Git can't give the log."""
     cache = _history_cache(checkout.git, checkout.commit)
-    reflog_signature = None if checkout.commit else signature_of([f"{checkout.tree.location.git_dir}/logs/HEAD"])
+    reflog_signature = None if checkout.commit else combined_signature([f"{checkout.tree.location.git_dir}/logs/HEAD"])
     if cache.loaded is None or not cache.loaded.is_usable(reflog_signature):
         history = History(_read_log(checkout.git, checkout.commit or "HEAD"))
         cache.loaded = _LoadedHistory(history, time.monotonic(), reflog_signature)

@@ -3,7 +3,7 @@
 import re
 
 from policies.base.paths import is_valid
-from policies.base.text import many_lines
+from policies.base.text import escape_multiline
 from policies.rules.masking import mask
 from repos.checkout import Checkout
 
@@ -27,9 +27,9 @@ _MAX_COMMENT_LINES = 60
 _MAX_COMMENT_LINE_CHARS = 1000
 
 
-def telling_part(checkout: Checkout, log: str) -> list[str]:
+def log_excerpt(checkout: Checkout, log: str) -> list[str]:
     """Returns numbered lines of a log: the last that mention a failure, with context, or else the log's end."""
-    text = many_lines(mask(_LOG_MARKUP.sub("", log[-_MAX_LOG_CHARS:])))
+    text = escape_multiline(mask(_LOG_MARKUP.sub("", log[-_MAX_LOG_CHARS:])))
     lines = [line[:_MAX_LOG_LINE_CHARS] for line in text.rstrip("\n").split("\n")]
     indexes = _failure_indexes(lines) or range(len(lines))[-_TAIL_LINES:]
     return [f"{index + 1}\t{_filter_line(checkout, lines[index])}" for index in indexes]
@@ -37,7 +37,7 @@ def telling_part(checkout: Checkout, log: str) -> list[str]:
 
 def comment_lines(checkout: Checkout, body: str) -> list[str]:
     """Returns a comment's lines, each quoted with "> " so that it can't pass for a line of the report itself."""
-    lines = many_lines(mask(body)).split("\n")
+    lines = escape_multiline(mask(body)).split("\n")
     shown = [_filter_line(checkout, line[:_MAX_COMMENT_LINE_CHARS]) for line in lines[:_MAX_COMMENT_LINES]]
     if len(lines) > _MAX_COMMENT_LINES:
         shown.append(f"[cut: {len(lines) - _MAX_COMMENT_LINES:,} more lines]")

@@ -32,15 +32,15 @@ _MAX_EXCESS_CONTENTS = 20_000
 ProgressCallback = Callable[[Progress], None]
 
 
-def update_index(checkout: Checkout, *, patience_s: float = 0, watch: ProgressCallback | None = None) -> bool:
+def update_index(checkout: Checkout, *, timeout_s: float = 0, watch: ProgressCallback | None = None) -> bool:
     """Indexes the checkout's new and changed files, and calls `watch` about once a second during a large build.
 
-    Returns False if another process still holds the index's lock after `patience_s` seconds.
+    Returns False if another process still holds the index's lock after `timeout_s` seconds.
     """
     store = store_of(checkout.tree.location)
     if store.progress().ready and not _paths_to_index(view_of(checkout)):
         return True
-    with store.write_lock(patience_s) as acquired:
+    with store.write_lock(timeout_s) as acquired:
         if not acquired:
             return False
         try:
