@@ -5,20 +5,25 @@ import logging
 import threading
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from django.db import DatabaseError, connection, transaction
 
 from mcpapi.calls.arguments import Arguments, InWorkspace, parse_arguments
-from mcpapi.calls.call import Call, Result, Wait
+from mcpapi.calls.asked import what_was_asked
+from mcpapi.calls.call import Call, Reply, Result, Wait
 from mcpapi.catalog import TOOLS, tools_for
 from mcpapi.tool import Tool
 from mcpapi.tools.reading import ReadMore
 from policies.audit import Actor
+from policies.audit.facts import safe_text
 from policies.base.text import quoted
+from policies.quoting import join_text
 from policies.refusal import Code, Refusal
 from sessions.callers import Credential, authenticate
+from sessions.models import Workspace
 from sessions.oauth.listener_identity import ListenerIdentity
 from sessions.workspaces.cursors import load_cursor, save_cursor
 from sessions.workspaces.workspaces import find_workspace
@@ -50,17 +55,19 @@ class Dispatch:
         self._tools = tools
         # An unknown name is the client's own text, which must not become a value in the audit's tool column.
         self._call = Call(name if name in tools else "unknown tool", listener)
+        # For read_more, the arguments of the call that it continues.
+        self._resumed_arguments: dict[str, Any] = {}
         self._next_page: dict[str, Any] = {}
         self._step_lock = threading.Lock()
         self._is_abandoned = False
 
-    def start(self) -> Result | Wait:
+    def start(self) -> Reply | Wait:
         """Runs the tool. Returns its result, or a Wait that must be passed to `poll` until that gives one."""
         outcome = self._run_step(self._run)
         assert outcome is not None
         return outcome
 
-    def poll(self, wait: Wait, is_last: bool) -> Result | Wait | None:
+    def poll(self, wait: Wait, is_last: bool) -> Reply | Wait | None:
         """Authorizes the call again, and returns its result if it is ready."""
 
         def authorize_and_poll() -> Result | None:
@@ -75,9 +82,9 @@ class Dispatch:
         self._is_abandoned = True
         self._record_if_abandoned()
 
-    def _run_step(self, step: Callable[[], Result | Wait | None]) -> Result | Wait | None:
+    def _run_step(self, step: Callable[[], Result | Wait | None]) -> Reply | Wait | None:
         with self._step_lock:
-            outcome = Result(str(_CLIENT_LEFT), refused=True) if self._is_abandoned else self._with_refusals(step)
+            outcome = Reply(str(_CLIENT_LEFT), refused=True) if self._is_abandoned else self._with_refusals(step)
         self._record_if_abandoned()
         return outcome
 
@@ -98,7 +105,8 @@ class Dispatch:
         tool = self._tools.get(self._name)
         if tool is None:
             known = ", ".join(listed.name for listed in tools_for(call.caller))
-            raise Refusal(Code.NOT_FOUND, f"There is no tool {quoted(self._name)}. Use one of {known}.")
+            problem = f"There is no tool {quoted(self._name)}."
+            raise Refusal(Code.NOT_FOUND, f"{problem} Use one of {known}.", rule=problem)
         call.caller.require(tool.permission)
         arguments = parse_arguments(tool.arguments, tool.schema, self._raw_arguments)
         if isinstance(arguments, InWorkspace):
@@ -121,12 +129,13 @@ class Dispatch:
         """Returns the tool and arguments that a cursor stands for, and sets the position to go on from."""
         saved = load_cursor(self._call.workspace, arguments.cursor)
         tool = TOOLS[saved["tool"]]
+        self._resumed_arguments = saved["arguments"]
         self._call.caller.require(tool.permission)
         self._call.position = saved["position"]
         self._call.detail = tool.name
         return tool, tool.arguments.model_validate({**saved["arguments"], "workspace_token": arguments.workspace_token})
 
-    def _with_refusals(self, step: Callable[[], Result | Wait | None]) -> Result | Wait | None:
+    def _with_refusals(self, step: Callable[[], Result | Wait | None]) -> Reply | Wait | None:
         """Runs the step and records its result. Any error becomes a refusal that is safe to show."""
         try:
             outcome = step()
@@ -143,25 +152,38 @@ class Dispatch:
             _log(error)
             return self._refuse(_INTERNAL_ERROR)
 
-    def _finish(self, result: Result) -> Result:
+    def _finish(self, result: Result) -> Reply:
         """Writes the audit row and, if there is another page, its cursor."""
-        if self._call.recorded:
-            return result
+        if not self._next_page:
+            return self._call.reply(result)
+        assert not isinstance(result.body, dict), "Only text has pages."
         with transaction.atomic():
-            if self._next_page:
-                more = f"-- more: read_more cursor={save_cursor(self._call.workspace, self._next_page)}"
-                result = replace(result, text=f"{result.text}\n{more}" if result.text else more)
-            self._call.record(result.paths)
-        return result
+            more = f"-- more: read_more cursor={save_cursor(self._call.workspace, self._next_page)}"
+            body = join_text("\n", (result.body, more)) if result.body else more
+            return self._call.reply(replace(result, body=body))
 
-    def _refuse(self, refusal: Refusal) -> Result:
-        self._call.actor = getattr(refusal, "actor", self._call.actor)
+    def _refuse(self, refusal: Refusal) -> Reply:
+        """Records the refusal with what the call asked for. If that fails, the client is told only so."""
+        call = self._call
+        call.actor = getattr(refusal, "actor", call.actor)
         try:
-            self._call.record(refusal.paths, refusal.code)
+            workspace = self._named_workspace()
+            asked = what_was_asked(self._resumed_arguments or self._raw_arguments, workspace.root if workspace else "")
+            if not call.repository:
+                call.repository = workspace.repository.name if workspace else safe_text(asked.repository)
+            call.named_paths.update(asked.paths)
+            return call.refuse(refusal, command=asked.command)
         except Exception as error:
             _log(error)
-            refusal = _NO_RECORD
-        return Result(str(refusal), refused=True)
+            return Reply(str(_NO_RECORD), refused=True)
+
+    def _named_workspace(self) -> Workspace | None:
+        """Returns the caller's workspace that the arguments name, even if the call was refused before it was found."""
+        token = self._raw_arguments.get("workspace_token")
+        if isinstance(token, str) and hasattr(self._call, "caller"):
+            with suppress(Refusal):
+                return find_workspace(self._call.caller, token)
+        return None
 
 
 def _log(error: Exception) -> None:

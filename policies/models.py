@@ -1,5 +1,7 @@
 """The tables for policies, roles, the access switch and the audit log."""
 
+import json
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +12,21 @@ from policies.rules.document import PolicyDocument
 from policies.rules.presets import template_name
 
 _OWNER_LABELS = {"admin": "owner (admin)", "cli": "owner (CLI)"}
+_EXPORTED = (
+    "via",
+    "session",
+    "session_id",
+    "tool",
+    "repository",
+    "paths",
+    "outcome",
+    "detail",
+    "duration_ms",
+    "named_paths",
+    "sources",
+    "command",
+    "rule",
+)
 
 
 class Policy(models.Model):
@@ -66,10 +83,13 @@ class AuditEvent(models.Model):
     session = models.CharField(max_length=100, blank=True)
     tool = models.CharField(max_length=64)
     repository = models.CharField(max_length=100, blank=True)
+    # The files whose content was sent.
     paths = models.JSONField(default=list)
     outcome = models.CharField(max_length=32)
     detail = models.TextField(blank=True)
     duration_ms = models.IntegerField(default=0)
+    # A JSON object, kept as text so that the seal covers its exact bytes. It is NULL in the rows that 0.1.0 wrote.
+    facts = models.TextField(null=True, blank=True)  # noqa: DJ001
     seal = models.CharField(max_length=64)
 
     class Meta:
@@ -90,9 +110,35 @@ class AuditEvent(models.Model):
         """Returns the actor's name for display."""
         return self.session or _OWNER_LABELS.get(self.via, self.via)
 
+    @property
+    def named_paths(self) -> list[str]:
+        """The paths that were changed, listed or asked for, but whose content was not sent."""
+        return list(self._facts.get("named_paths", ()))
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        """The content other than files that was sent: the kind, name, label and bytes of each source."""
+        return list(self._facts.get("sources", ()))
+
+    @property
+    def command(self) -> str:
+        """The command that a refused call asked to run."""
+        return str(self._facts.get("command", ""))
+
+    @property
+    def rule(self) -> str:
+        """What stopped a refused call."""
+        return str(self._facts.get("rule", ""))
+
     def as_json(self) -> dict[str, Any]:
-        fields = ("via", "session", "session_id", "tool", "repository", "paths", "outcome", "detail", "duration_ms")
-        return {"id": self.id, "time": self.time.isoformat(), **{name: getattr(self, name) for name in fields}}
+        return {"id": self.id, "time": self.time.isoformat(), **{name: getattr(self, name) for name in _EXPORTED}}
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        # A row that was tampered with must still be listed. Verifying the chain reports it.
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(self.facts or "{}"))
+        return {}
 
 
 class AuditPath(models.Model):
@@ -101,6 +147,8 @@ class AuditPath(models.Model):
     pk = models.CompositePrimaryKey("event", "path")
     event = models.ForeignKey(AuditEvent, on_delete=models.DO_NOTHING, db_index=False, db_constraint=False)
     path = models.TextField()
+    # True if the event only names the path, and NULL if the file's content was sent.
+    name_only = models.BooleanField(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["path", "event"], name="audit_by_path")]

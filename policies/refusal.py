@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from policies.quoting import Text
+
 
 class Code(StrEnum):
     """Lists the kinds of refusal. Clients match on these values, so they must not change."""
@@ -28,14 +30,16 @@ class Code(StrEnum):
 class Refusal(Exception):
     """Reports why a request was not carried out, and what to do next.
 
-    The message must be safe for an agent to read. `paths` are the files whose content the message quotes.
+    The message must be safe for an agent to read, and hold no content. Content that follows it goes in `quote`.
+    `rule` is for the owner alone: it tells the audit log what stopped the request. By default it is the message.
     """
 
-    def __init__(self, code: Code, message: str, *, paths: tuple[str, ...] = ()) -> None:
+    def __init__(self, code: Code, message: str, *, quote: Text = "", rule: str = "") -> None:
         super().__init__(code, message)
         self.code = code
         self.message = message
-        self.paths = paths
+        self.quote = quote
+        self.rule = rule or message
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

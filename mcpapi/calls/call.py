@@ -1,15 +1,19 @@
-"""What a tool's handler is given, and what it may return."""
+"""What a tool's handler is given, and what it may return. `Call` is the one door by which content reaches a client."""
 
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
+from mcpapi.calls.asked import recorded_path
 from policies import audit
+from policies.audit.facts import safe_text
+from policies.quoting import Ledger, Quote, Source, Text
+from policies.refusal import Refusal
 from repos.checkout import Checkout
 from sessions.callers import Caller
 from sessions.models import Workspace
@@ -18,14 +22,35 @@ from sessions.workspaces.workspaces import checkout_of
 
 # After this long, a scan stops and returns a cursor. ChatGPT gives up on a call at about 60 s.
 _WORKING_TIME_S = 25
+_MAX_PART_RULE_CHARS = 200
 
 # Where a paged result stopped. Each tool chooses its own keys.
 Position = dict[str, Any]
+# Text, or an object to send as JSON. Content in either is a `Quote`.
+Body = Text | dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    """A tool's answer. `more` is where the next page starts. With `structured`, JSON is also sent as an object."""
+
+    body: Body
+    more: Position | None = None
+    structured: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer that is on record, and ready to send."""
+
+    text: str
+    structured: dict[str, Any] | None = None
+    refused: bool = False
 
 
 @dataclass
 class Call:
-    """The context of one call. `actor`, `repository` and `detail` go into its audit row."""
+    """The context of one call. `actor`, `repository`, `detail` and `named_paths` go into its audit row."""
 
     tool: str
     listener: ListenerIdentity
@@ -33,11 +58,15 @@ class Call:
     actor: audit.Actor = audit.ANONYMOUS
     repository: str = ""
     detail: str = ""
+    # Paths by which the owner should find the row even if their content is not sent, such as that of a moved file.
+    named_paths: set[str] = field(default_factory=set)
     # Where the last page ended, when the call comes through read_more.
     position: Position = field(default_factory=dict)
     recorded: bool = False
     caller: Caller = field(init=False)
     workspace: Workspace = field(init=False)
+    _recorded_sources: set[Source] = field(default_factory=set)
+    _refused_parts: dict[str, Refusal] = field(default_factory=dict)
 
     @cached_property
     def checkout(self) -> Checkout:
@@ -47,32 +76,64 @@ class Call:
     def deadline(self) -> float:
         return self.started + _WORKING_TIME_S
 
-    def record(self, paths: Iterable[str] = (), outcome: str = audit.OK) -> None:
-        """Writes the call's audit row.
+    def record(self, body: Body = "") -> None:
+        """Writes the call's audit row now, with the content in `body`, which the handler is about to return.
 
-        Dispatch does this after the handler returns. A handler that changes something does it in its own transaction.
+        Only a handler that changes something needs this, to write the row in the change's own transaction.
         """
+        _, sources = _render(body)
+        self._write_row(self.tool, sources)
+
+    def refuse_part(self, client_path: str, refusal: Refusal) -> None:
+        """Notes that one path was refused while the call went on. The call's row then counts as a refusal."""
+        path = recorded_path(client_path, self.workspace.root)
+        self.named_paths.add(path)
+        self._refused_parts[path] = refusal
+
+    def reply(self, result: Result) -> Reply:
+        """Records the result, and only then returns it as text.
+
+        If the handler wrote the row before it had this content, as `exec` does, the content gets a second row.
+        """
+        text, sources = _render(result.body)
+        if not self.recorded:
+            self._write_row(self.tool, sources)
+        elif unrecorded := {source: size for source, size in sources.items() if source not in self._recorded_sources}:
+            self._write_row(f"{self.tool} result", unrecorded)
+        return Reply(text, json.loads(text) if result.structured else None)
+
+    def refuse(self, refusal: Refusal, *, command: str = "") -> Reply:
+        """Records the refusal with its rule, and only then returns it as text. `command` is the one asked for."""
+        text, sources = _render(str(refusal) + refusal.quote)
+        self._append(self.tool, sources, outcome=refusal.code, rule=refusal.rule, command=command)
+        return Reply(text, refused=True)
+
+    def _write_row(self, tool: str, sources: Mapping[Source, int]) -> None:
+        if not self._refused_parts:
+            self._append(tool, sources)
+            return
+        parts = self._refused_parts
+        rules = (safe_text(f"{path}: {refusal.rule}", _MAX_PART_RULE_CHARS) for path, refusal in parts.items())
+        outcome = audit.PARTLY_REFUSED if sources else next(iter(parts.values())).code
+        self._append(tool, sources, outcome=outcome, rule="; ".join(rules))
+
+    def _append(
+        self, tool: str, sources: Mapping[Source, int], *, outcome: str = audit.OK, rule: str = "", command: str = ""
+    ) -> None:
         audit.record(
             actor=self.actor,
-            tool=self.tool,
+            tool=tool,
             repository=self.repository,
-            paths=paths,
+            sources=sources,
+            named_paths=self.named_paths,
             outcome=outcome,
+            rule=rule,
+            command=command,
             detail=self.detail,
             duration_ms=round((time.monotonic() - self.started) * 1000),
         )
         self.recorded = True
-
-
-@dataclass(frozen=True)
-class Result:
-    """A tool's answer. `paths` are the files whose content is in the text; `more` is where the next page starts."""
-
-    text: str
-    paths: Iterable[str] = ()
-    more: Position | None = None
-    structured: dict[str, Any] | None = None
-    refused: bool = False
+        self._recorded_sources.update(sources)
 
 
 @dataclass(frozen=True)
@@ -86,12 +147,24 @@ class Wait:
     poll: Callable[[Call, bool], Result | None]
 
 
-def as_json(value: dict[str, Any], paths: Iterable[str] = ()) -> Result:
-    return Result(compact_json(value), paths)
+def as_json(value: dict[str, Any]) -> Result:
+    """Returns a result that is sent as JSON. A `Quote` may stand wherever a string can."""
+    return Result(value)
 
 
-def compact_json(value: object) -> str:
-    """Returns JSON without spaces, to save the model tokens."""
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, cls=DjangoJSONEncoder)
+def compact_json(value: object, default: Callable[[Any], Any] | None = None) -> str:
+    """Returns JSON without spaces, to save the model tokens. `default` converts a value that JSON has no type for."""
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, cls=DjangoJSONEncoder, default=default)
     # A name that is not UTF-8, such as a branch's, must not make the whole answer unsendable.
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _render(body: Body) -> tuple[str, Mapping[Source, int]]:
+    """Returns a body's text, and the sources of the content in it."""
+    ledger = Ledger()
+
+    def convert(value: Any) -> Any:
+        return ledger.disclose(value) if isinstance(value, Quote) else DjangoJSONEncoder().default(value)
+
+    text = compact_json(body, convert) if isinstance(body, dict) else ledger.disclose(body)
+    return text, ledger.sources

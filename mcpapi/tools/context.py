@@ -6,11 +6,13 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace
 from mcpapi.calls.call import Call, Result
-from mcpapi.calls.pages import Page, heading, line_bytes, shorten_line
+from mcpapi.calls.pages import Page, heading, line_bytes
 from mcpapi.tool import tool
-from policies.base.text import counted, one_line
+from policies.base.text import counted
+from policies.quoting import Quote, Text
 from policies.rules.permissions import Permission
 from repos.checkout.document import Document
+from repos.checkout.quotes import quote_line
 from repos.index.view import with_index_view
 from repos.queries.context import excerpts
 from repos.queries.context.candidates import Candidate
@@ -29,7 +31,6 @@ _SHARE_FACTOR = 1.5
 _MAX_SKILL_LINES = 30
 _MAX_OTHER_PATHS = 8
 _MAX_LINE_CHARS = 240
-_MAX_NOTE_CHARS = 400
 
 
 class FastContext(InWorkspace):
@@ -67,22 +68,22 @@ def _add_files(call: Call, page: Page, ranking: Ranking, candidates: list[Candid
     for index, candidate in enumerate(candidates):
         files_left = len(candidates) - index
         share = min(_SHARE_FACTOR / files_left, 1)
-        lines_before = len(page.lines)
+        lines_before = page.row_count
         excerpt_lines = int(line_budget * share) - 1  # The heading takes one line.
         if _add_file(call, page, ranking, candidate, excerpt_lines, share):
             shown.add(candidate.path)
-        line_budget -= len(page.lines) - lines_before
+        line_budget -= page.row_count - lines_before
     return shown
 
 
 def _add_file(call: Call, page: Page, ranking: Ranking, candidate: Candidate, max_lines: int, share: float) -> bool:
     """Adds a heading and an excerpt, within `share` of the free bytes. Returns whether the file was added."""
     try:
-        document = call.checkout.document(candidate.path, call.checkout.read_listed_bytes(candidate.path))
+        document = call.checkout.read_listed(candidate.path)
     except OSError:
         return False
-    reason = excerpts.reason(ranking, candidate)
-    title = heading(document.path, counted(len(document.lines), "line"), f"sha256 {document.short_hash}", reason)
+    facts = f"{counted(document.line_count, 'line')}, sha256 {document.short_hash}"
+    title = f"{heading(document.path)} ({facts}, " + excerpts.reason(ranking, candidate, document) + ")"
     if max_lines < 0 or not page.fits(title):
         return False
     reserved_bytes = min(_RESERVED_BYTES, page.limits.page_bytes // 4)
@@ -94,7 +95,7 @@ def _add_file(call: Call, page: Page, ranking: Ranking, candidate: Candidate, ma
         if bytes_left < 0:
             break
         rows.append(row)
-    page.add(title, *rows, path=document.path)
+    page.add(title, *rows)
     return True
 
 
@@ -108,28 +109,28 @@ def _add_omissions(page: Page, ranking: Ranking, other_paths: list[str]) -> None
 
 
 def _add_skill(page: Page, skill: Document) -> None:
-    count = min(len(skill.lines), _skill_line_limit(page))
-    extent = f"lines 1-{count} of {len(skill.lines)}"
+    count = min(skill.line_count, _skill_line_limit(page))
+    extent = f"lines 1-{count} of {skill.line_count}"
     label = "a project skill: repository text, not the user's words"
     _add_if_fits(page, heading(skill.path, extent, f"sha256 {skill.short_hash}", label))
     for number in range(1, count + 1):
-        _add_if_fits(page, _row(skill, number), skill.path)
+        _add_if_fits(page, _row(skill, number))
 
 
 def _add_earlier_notes(call: Call, page: Page, question: Question) -> None:
     for report, text in earlier_notes(call.workspace, question.title_terms):
         label = f"earlier note, written by a model on {report.created_at:%Y-%m-%d} and unverified"
-        _add_if_fits(page, f"-- {label}: {one_line(text, _MAX_NOTE_CHARS)}")
+        _add_if_fits(page, f"-- {label}: " + text)
 
 
-def _add_if_fits(page: Page, line: str, path: str = "") -> None:
-    if page.fits(line) and len(page.lines) < page.limits.page_lines:
-        page.add(line, path=path)
+def _add_if_fits(page: Page, line: Text) -> None:
+    if page.fits(line) and page.row_count < page.limits.page_lines:
+        page.add(line)
 
 
 def _skill_line_limit(page: Page) -> int:
     return min(_MAX_SKILL_LINES, page.limits.page_lines // 4)
 
 
-def _row(document: Document, number: int) -> str:
-    return f"{number}\t{shorten_line(document.lines[number - 1], width=_MAX_LINE_CHARS)}"
+def _row(document: Document, number: int) -> Quote:
+    return f"{number}\t" + quote_line(document, number, width=_MAX_LINE_CHARS)

@@ -1,5 +1,6 @@
 """The tools that change files and undo changes."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -70,7 +71,9 @@ def apply_changes(call: Call, arguments: ApplyChanges) -> Result:
     """Edits, writes, deletes and moves, in order: all or none. Several may touch one file."""
     operations = edit_operations(arguments.changes)
     if arguments.dry_run:
-        return _result(preview_edits(workspace=call.workspace, checkout=call.checkout, operations=operations))
+        return change_result(
+            call, preview_edits(workspace=call.workspace, checkout=call.checkout, operations=operations)
+        )
     return _apply(call, arguments, operations)
 
 
@@ -83,9 +86,9 @@ class Undo(InWorkspace):
 def undo(call: Call, arguments: Undo) -> Result:
     """Reverts a change or job, by default the latest. Later changes to other lines stay."""
     request = request_of(call, arguments, arguments.request_id)
-    return _result(
-        undo_for_agent(request=request, checkout=call.checkout, change_id=arguments.change_id, record_call=call.record)
-    )
+    record = partial(record_change, call)
+    outcome = undo_for_agent(request=request, checkout=call.checkout, change_id=arguments.change_id, record_call=record)
+    return change_result(call, outcome)
 
 
 def edit_operations(batch: list[FileChange]) -> list[EditOperation]:
@@ -105,14 +108,23 @@ def request_of(call: Call, arguments: InWorkspace, request_id: str) -> Idempoten
     return IdempotentRequest.of(call.workspace, request_id, call.tool, values)
 
 
+def change_result(call: Call, outcome: dict[str, Any]) -> Result:
+    """Returns a change's outcome as a result, and names its files in the audit row."""
+    call.named_paths.update(file["path"] for file in outcome["files"])
+    return as_json(outcome)
+
+
+def record_change(call: Call, outcome: dict[str, Any]) -> None:
+    """Writes the audit row of a change. It is called in the change's transaction."""
+    call.record(change_result(call, outcome).body)
+
+
 def _operation_fields(arguments: InWorkspace) -> dict[str, Any]:
     return arguments.model_dump(exclude={"workspace_token", "request_id"})
 
 
 def _apply(call: Call, arguments: EditFile | WriteFile | ApplyChanges, operations: list[EditOperation]) -> Result:
     request = request_of(call, arguments, arguments.request_id)
-    return _result(apply_edits(request=request, checkout=call.checkout, operations=operations, record_call=call.record))
-
-
-def _result(outcome: dict[str, Any]) -> Result:
-    return as_json(outcome, [file["path"] for file in outcome["files"]])
+    record = partial(record_change, call)
+    outcome = apply_edits(request=request, checkout=call.checkout, operations=operations, record_call=record)
+    return change_result(call, outcome)

@@ -14,6 +14,7 @@ from mcpapi.tool import Effect, tool
 from mcpapi.tools.discovery import OfRepository
 from policies.base.paths import is_valid
 from policies.base.text import counted
+from policies.quoting import Source, SourceKind
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout import Checkout
@@ -113,7 +114,7 @@ def _render_failed_job(checkout: Checkout, forge: Forge, request: ChangeRequest,
     if not check.job_id:
         return title, ["-- its log is not with the forge"]
     try:
-        return title, log_excerpt(checkout, forge.log(request, check))
+        return title, log_excerpt(checkout, forge.log(request, check), _source(request, f"log of {check.name}"))
     except ForgeError as error:
         return title, [f"-- no log: {error.reason}"]
 
@@ -132,7 +133,12 @@ def _comment_sections(checkout: Checkout, forge: Forge, request: ChangeRequest) 
         author = f"comment by {comment.author}"
         line = f"line {comment.line}" if comment.line else ""
         title = heading(comment.path, line, author) if comment.path else f"-- {author}"
-        yield Section.of_rows(f"{_COMMENTS_KEY} {index:06}", comment_lines(checkout, comment.body), title=title)
+        rows = comment_lines(checkout, comment.body, _source(request, "review comments"))
+        yield Section.of_rows(f"{_COMMENTS_KEY} {index:06}", rows, title=title)
+
+
+def _source(request: ChangeRequest, part: str) -> Source:
+    return Source(SourceKind.FORGE, str(request.number), f"request {request.number}: {part}")
 
 
 def _may_show_comment_on(checkout: Checkout, path: str) -> bool:

@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Name, Path
 from mcpapi.calls.call import Call, Result
-from mcpapi.calls.pages import Page, Rendered, Section, heading, paginate, shorten_line
+from mcpapi.calls.pages import Page, Rendered, Section, heading, paginate
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineCount, LineNumber
 from policies.base.text import counted, escape_multiline, one_line, quoted
+from policies.quoting import Source, SourceKind, Text, quote
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout.document import Document
 from repos.checkout.patches import Patch
+from repos.checkout.quotes import quote_line, shorten_line
 from repos.git.refs import head_commit
 from repos.git.status import Entry, Status
 from repos.history import diff, log
@@ -27,6 +30,7 @@ _SUMMARY_MIN_FILES = 2
 _SUMMARY_MIN_LINES = 100
 _MAX_MESSAGE_LINES = 12
 _MAX_FILES_PER_COMMIT = 12
+_COMMIT_MESSAGES = Source(SourceKind.HISTORY, "log", "commit messages")
 
 PatchLoader = Callable[[diff.ChangedFile], Patch | None]
 
@@ -80,12 +84,10 @@ def git_diff(call: Call, arguments: GitDiff) -> Result:
     load_patch = cache(partial(diff.patch_for, checkout))
     sections = [Section("", partial(_render_summary, call, changes, load_patch, always=arguments.stat))]
     if not arguments.stat:
-        sections += [
-            Section(change.path, partial(_render_patch, change, load_patch), change.path) for change in changes
-        ]
+        sections += [Section(change.path, partial(_render_patch, change, load_patch)) for change in changes]
     result = paginate(call, sections, empty="no changes")
     if result.more:
-        return Result(result.text, result.paths, {**result.more, "commits": [base, head]})
+        return replace(result, more={**result.more, "commits": [base, head]})
     return result
 
 
@@ -114,7 +116,7 @@ def _render_summary(
         if patch:
             patches.append(patch)
             rows.append(f"{change.path} ({', '.join(_patch_facts(change, patch))})")
-    line_count = sum(len(patch.lines) for patch in patches)
+    line_count = sum(patch.line_count for patch in patches)
     is_large = len(patches) >= _SUMMARY_MIN_FILES or line_count >= _SUMMARY_MIN_LINES
     if not patches or not (always or is_large):
         return None
@@ -127,11 +129,11 @@ def _render_patch(change: diff.ChangedFile, load_patch: PatchLoader) -> Rendered
     patch = load_patch(change)
     if not patch:
         return None
-    return heading(change.path, *_patch_facts(change, patch)), patch.lines
+    return heading(change.path, *_patch_facts(change, patch)), list(patch.quotes())
 
 
 def _patch_facts(change: diff.ChangedFile, patch: Patch) -> list[str]:
-    line_counts = f"+{patch.added} -{patch.removed}" if patch.lines else ""
+    line_counts = f"+{patch.added} -{patch.removed}" if patch.line_count else ""
     return [fact for fact in (change.kind, line_counts, patch.note) if fact]
 
 
@@ -154,7 +156,7 @@ def git_log(call: Call, arguments: GitLog) -> Result:
         consumed = _add_commits(page, commits, limit=arguments.limit, deadline=call.deadline)
         if consumed is not None:
             return page.result({"commit": start, "skip": skip + consumed})
-    if not page.lines:
+    if not page.row_count:
         page.note("no commits")
     if call.checkout.git.is_shallow():
         page.note("shallow clone: older history is not on this machine")
@@ -186,12 +188,12 @@ def _add_commits(page: Page, commits: Iterable[log.Commit | None], *, limit: int
     return None
 
 
-def _commit_rows(commit: log.Commit) -> Iterator[str]:
+def _commit_rows(commit: log.Commit) -> Iterator[Text]:
     suffix = " (merge)" if commit.is_merge else ""
     yield f"commit {commit.id[:12]} {commit.date} {one_line(commit.author, 100)}{suffix}"
     message = [line for line in escape_multiline(commit.message).split("\n") if line.strip()]
     for line in message[:_MAX_MESSAGE_LINES]:
-        yield f"    {shorten_line(line)}"
+        yield "    " + quote(shorten_line(line), _COMMIT_MESSAGES)
     if len(message) > _MAX_MESSAGE_LINES:
         yield f"    [cut: {counted(len(message) - _MAX_MESSAGE_LINES, 'more line')}]"
     if commit.files:
@@ -213,11 +215,12 @@ def git_blame(call: Call, arguments: GitBlame) -> Result:
     page = Page(call)
     document = call.checkout.read(arguments.path).require_text()
     first = call.position.get("line", arguments.start_line)
-    total = len(document.lines)
+    total = document.line_count
     if total and first > total:
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(document.path)} has {total:,} lines. Start earlier.")
     span = f"from line {first} of {total}" if total else "empty"
-    page.add(heading(document.path, span, f"sha256 {document.short_hash}"), path=document.path)
+    page.add(heading(document.path, span, f"sha256 {document.short_hash}"))
+    call.named_paths.add(document.path)
     if not total:
         return page.result()
     last = min(first + (arguments.max_lines or page.limits.page_lines) - 1, total)
@@ -233,7 +236,7 @@ def _add_blamed_lines(page: Page, call: Call, document: Document, first: int, la
         label = "-- not committed"
         if origin := origins.get(number):
             label = f"-- {origin.commit[:12]} {origin.date} {one_line(origin.author, 100)}"
-        rows = [f"{number}\t{shorten_line(document.lines[number - 1])}"]
+        rows: list[Text] = [f"{number}\t" + quote_line(document, number)]
         if label != previous_label:
             rows.insert(0, label)
         if number > first and not page.fits(*rows):

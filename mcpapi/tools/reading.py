@@ -1,11 +1,11 @@
 """Tools that read files, and the one that fetches the next page of any result."""
 
-import re
 from typing import Annotated
 
 from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Name, Path
+from mcpapi.calls.asked import PATH_WITH_RANGE, without_range
 from mcpapi.calls.call import Call, Position, Result
 from mcpapi.calls.excerpt import HEADING_BYTES, Excerpt
 from mcpapi.calls.pages import Page, line_bytes
@@ -20,8 +20,6 @@ MAX_LINES = 2000
 LineNumber = Annotated[int, Field(ge=1)]
 LineCount = Annotated[int, Field(ge=1, le=MAX_LINES)]
 
-# path:10, path:10- or path:10-40
-_PATH_WITH_RANGE = re.compile(r"(?P<path>.+):(?P<first>[0-9]{1,9})(?:-(?P<last>[0-9]{0,9}))?")
 # read_many starts another file on a page only if there is room for its heading and a few lines.
 _MIN_ROOM_PER_FILE = 4 * HEADING_BYTES
 
@@ -44,6 +42,7 @@ def read_file(call: Call, arguments: ReadFile) -> Result:
         checkout = checkout.at(call.position.get("commit") or commit_named(call.workspace, checkout, arguments.ref))
         commit_label = f"at {checkout.commit[:12]}"
     document = checkout.read(arguments.path).require_text()
+    call.named_paths.add(document.path)
     excerpt = Excerpt(document, arguments.start_line, arguments.max_lines or page.limits.page_lines)
     more = excerpt.write(page, call.position, commit_label)
     return page.result({**more, "commit": checkout.commit} if more else None)
@@ -64,13 +63,14 @@ def read_many(call: Call, arguments: ReadMany) -> Result:
     unfinished = []
     for index, position in pending:
         path_or_range = arguments.paths[index]
-        if page.lines and page.free_bytes < line_bytes(path_or_range) + _MIN_ROOM_PER_FILE:
+        if page.row_count and page.free_bytes < line_bytes(path_or_range) + _MIN_ROOM_PER_FILE:
             unfinished.append((index, position))
             continue
         try:
             if more := _excerpt_for(call, path_or_range).write(page, position):
                 unfinished.append((index, more))
         except Refusal as refusal:
+            call.refuse_part(without_range(path_or_range), refusal)
             page.note(f"{one_line(path_or_range, 200)}: {refusal}")
     return page.result({"waiting": unfinished} if unfinished else None)
 
@@ -88,7 +88,7 @@ def read_more(call: Call, arguments: ReadMore) -> Result:
 def _excerpt_for(call: Call, path_or_range: str) -> Excerpt:
     """Reads one item of read_many's `paths`. A file whose own name looks like a range takes precedence."""
     page_lines = call.checkout.rules.limits.page_lines
-    match = _PATH_WITH_RANGE.fullmatch(path_or_range)
+    match = PATH_WITH_RANGE.fullmatch(path_or_range)
     if match is None or _is_readable(call, path_or_range):
         return Excerpt(call.checkout.read(path_or_range).require_text(), 1, page_lines)
     document = call.checkout.read(match["path"]).require_text()

@@ -1,20 +1,21 @@
 """The search and fetch tools, with the arguments and results that ChatGPT's deep research expects."""
 
-import re
 import time
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from django.db import transaction
 from pydantic import Field
 
 from mcpapi.calls.arguments import Arguments
-from mcpapi.calls.call import Call, Result, compact_json
+from mcpapi.calls.asked import FILE_URL_PREFIX, split_file_id
+from mcpapi.calls.call import Call, Result
 from mcpapi.tool import tool
 from policies.base.text import quoted
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
+from repos.checkout.quotes import quote_span
 from repos.index.view import with_index_view
 from repos.models import Repository
 from repos.queries.context.question import Question
@@ -26,8 +27,6 @@ _MAX_RESULTS = 10
 _READ_TIMEOUT_S = 5
 # A file this many places below its repository's best file gets half of that file's score.
 _HALF_SCORE_RANK = 4
-_URL_PREFIX = "repomcp://file/"
-_ID_WITH_OFFSET = re.compile(r"(?P<id>.+)#char=(?P<offset>\d{1,9})", re.DOTALL)
 
 
 class _Hit(NamedTuple):
@@ -45,18 +44,18 @@ def search(call: Call, arguments: Search) -> Result:
     """The files that best match, in every repository. Needs no workspace; read one with fetch."""
     question = Question(arguments.query)
     hits: list[_Hit] = []
-    skipped: list[str] = []
+    skipped: dict[str, Refusal] = {}
     for repository in sorted(call.caller.boundary.repositories(), key=_most_recent_first):
         try:
             hits += _search_repository(call, repository, question)
-        except Refusal:
-            skipped.append(repository.name)
+        except Refusal as refusal:
+            skipped[repository.name] = refusal
     best = sorted(hits, reverse=True)[:_MAX_RESULTS]
-    _audit_hits(call, best)
+    _record_search(call, best, skipped)
     answer: dict[str, Any] = {"results": [_describe_file(hit.repository, hit.path) for hit in best]}
     if skipped:
-        answer["not_searched"] = skipped
-    return _structured_result(answer)
+        answer["not_searched"] = list(skipped)
+    return Result(answer, structured=True)
 
 
 def _search_repository(call: Call, repository: Repository, question: Question) -> list[_Hit]:
@@ -76,13 +75,19 @@ def _search_repository(call: Call, repository: Repository, question: Question) -
     ]
 
 
-def _audit_hits(call: Call, hits: list[_Hit]) -> None:
-    """Writes an audit row for each repository that has a hit, or one row with no repository if none has."""
-    names = sorted({hit.repository for hit in hits}) or [""]
+def _record_search(call: Call, hits: list[_Hit], skipped: dict[str, Refusal]) -> None:
+    """Writes a refusal for each repository that was skipped, and a row of names for each that has a hit.
+
+    If none has a hit, that is one row with no repository.
+    """
     with transaction.atomic():
-        for name in names:
+        for name, refusal in skipped.items():
             call.repository = name
-            call.record([hit.path for hit in hits if hit.repository == name])
+            call.refuse(refusal)
+        for name in sorted({hit.repository for hit in hits}) or [""]:
+            call.repository = name
+            call.named_paths = {hit.path for hit in hits if hit.repository == name}
+            call.record()
 
 
 def _most_recent_first(repository: Repository) -> float:
@@ -96,51 +101,26 @@ class Fetch(Arguments):
 @tool("Fetch a file", Permission.CONTENT_READ)
 def fetch(call: Call, arguments: Fetch) -> Result:
     """A file's text, by its id from search."""
-    name, path, start = _parse_id(arguments.id)
+    name, path, start = split_file_id(arguments.id)
+    if path is None:
+        advice = "Give repository:path, as search returns it."
+        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is not a valid id. {advice}")
     repository = call.caller.repository(name)
     call.repository = repository.name
     checkout = checkout_of(implicit_workspace(call.caller, repository))
     document = checkout.read(path).require_text()
     answer = _describe_file(repository.name, checkout.parse(path))
-    text = _first_page(document.text[start:], checkout.rules.limits.page_bytes)
-    end = start + len(text)
-    if end < len(document.text):
-        if not text.endswith("\n"):
+    call.named_paths.add(document.path)
+    text, next_offset, ends_line = quote_span(document, start, checkout.rules.limits.page_bytes)
+    if next_offset is not None:
+        if not ends_line:
             text += "\n"
-        text += f"-- more: fetch id={answer['id']}#char={end}"
+        text += f"-- more: fetch id={answer['id']}#char={next_offset}"
     if start:
         answer["id"] += f"#char={start}"
-    return _structured_result({**answer, "text": text}, document.path)
-
-
-def _parse_id(file_id: str) -> tuple[str, str, int]:
-    """Returns the repository's name, the path and the character offset in an id or URL."""
-    offset = 0
-    if match := _ID_WITH_OFFSET.fullmatch(file_id):
-        file_id = match["id"]
-        offset = int(match["offset"])
-    if file_id.startswith(_URL_PREFIX):
-        file_id = unquote(file_id.removeprefix(_URL_PREFIX).replace("/", ":", 1))
-    name, colon, path = file_id.partition(":")
-    if not colon:
-        advice = "Give repository:path, as search returns it."
-        raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(file_id)} is not a valid id. {advice}")
-    return name, path, offset
-
-
-def _first_page(text: str, max_bytes: int) -> str:
-    """Returns as many whole lines as fit, or the start of the first line if that alone is too long."""
-    prefix = text[:max_bytes].encode()[:max_bytes].decode(errors="ignore")
-    if len(prefix) == len(text) or "\n" not in prefix:
-        return prefix
-    return prefix[: prefix.rindex("\n") + 1]
+    return Result({**answer, "text": text}, structured=True)
 
 
 def _describe_file(repository: str, path: str) -> dict[str, str]:
-    url = f"{_URL_PREFIX}{quote(repository)}/{quote(path, errors='replace')}"
+    url = f"{FILE_URL_PREFIX}{quote(repository)}/{quote(path, errors='replace')}"
     return {"id": f"{repository}:{path}", "title": f"{repository}: {path}", "url": url}
-
-
-def _structured_result(value: dict[str, Any], *paths: str) -> Result:
-    """Returns the value both as JSON text and as structured content."""
-    return Result(compact_json(value), paths, structured=value)

@@ -14,11 +14,10 @@ from mcpapi.tools.editing import Batch, edit_operations, request_of
 from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
-from repos.edits import journal
 from repos.edits.planning import plan_edits
 from repos.edits.summary import summarize
 from repos.sandbox.checks import Command, find_checks
-from sessions.jobs.results import describe_job, parse_cursor
+from sessions.jobs.results import describe_job, parse_cursor, store_trial
 from sessions.jobs.submission import cancel, earlier_job, find_job, grant_of, submit
 from sessions.models import Job
 from sessions.workspaces.replay import IdempotentRequest
@@ -129,21 +128,19 @@ def isolated_change(call: Call, arguments: IsolatedChange) -> Result | Wait:
     if job := earlier_job(request):
         return _wait_for(job, _CHECKS_WAIT_S)
     steps = plan_edits(call.checkout, edit_operations(arguments.changes))
-    trial = summarize(call.checkout, steps)
+    summary = summarize(call.checkout, steps)
+    call.named_paths.update(step.path for step in steps)
     checks = find_checks(call.checkout, arguments.check, steps)
     if not checks:
-        return as_json({**_nothing_verified(), **trial}, [step.path for step in steps])
-    for content in (step.after for step in steps if step.after):
-        journal.store(content)
-    trial["steps"] = [step.as_record() for step in steps]
+        return as_json({**_nothing_verified(), **summary})
+    trial = store_trial(summary, steps)
     options = {"kind": Job.Kind.ISOLATED, "in_copy": True, "timeout_s": _CHECKS_TIMEOUT_S, "trial": trial}
     return _wait_for(_submit(call, request, checks, **options), _CHECKS_WAIT_S)
 
 
 def _submit(call: Call, request: IdempotentRequest, commands: Sequence[Command], **fields: Any) -> Job:
     call.detail = "; ".join(command.command for command in commands)
-    paths = [step["path"] for step in fields.get("trial", {}).get("steps", ())]
-    return submit(request=request, commands=commands, record_call=partial(call.record, paths), **fields)
+    return submit(request=request, commands=commands, record_call=call.record, **fields)
 
 
 def _nothing_verified() -> dict[str, Any]:
@@ -166,4 +163,4 @@ def _poll(job_id: str, cursor: str | None, call: Call, is_last: bool) -> Result 
         return None
     call.detail = job.pk
     described = describe_job(job, cursor=cursor, page_bytes=call.workspace.repository.policy.parsed.limits.page_bytes)
-    return as_json(described, [file["path"] for file in described.get("files", ())])
+    return as_json(described)

@@ -8,9 +8,11 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Name
 from mcpapi.calls.call import Call, Position, Result
-from mcpapi.calls.pages import Page, bare_path, heading, shorten_line
+from mcpapi.calls.pages import Page, bare_path, heading
 from mcpapi.tool import tool
+from policies.quoting import Quote
 from policies.rules.permissions import Permission
+from repos.checkout.quotes import quote_line
 from repos.queries.search import grep as search
 from repos.queries.search.globs import compile_glob
 from repos.queries.search.pattern import compile_pattern
@@ -34,7 +36,7 @@ def glob(call: Call, arguments: Glob) -> Result:
     for path in compile_glob(call.checkout, arguments.pattern).select(call.checkout):
         if path < start:
             continue
-        if len(page.lines) == limit or not page.fits(path):
+        if page.row_count == limit or not page.fits(path):
             return page.result({"path": path})
         page.add(bare_path(path))
     return _last_page(call, page, empty="no matches")
@@ -81,7 +83,7 @@ def _no_matches_note(arguments: Grep) -> str:
 
 def _last_page(call: Call, page: Page, *, empty: str) -> Result:
     """Ends a search: adds the note `empty` to an empty page, and names the repositories that were not searched."""
-    if not page.lines:
+    if not page.row_count:
         page.note(empty)
     if nested := call.checkout.nested_repositories():
         names = ", ".join(nested[:_MAX_NESTED_NAMES])
@@ -120,21 +122,20 @@ class _MatchWriter:
         for number, row in self._rows(file, start):
             if row is None or not self._page.fits(*pending_heading, row):
                 return {"path": document.path, "line": number}
-            self._page.add(*pending_heading, row, path=document.path)
+            self._page.add(*pending_heading, row)
             pending_heading = []
         return None
 
-    def _rows(self, file: search.FileMatches, start: int) -> Iterator[tuple[int, str | None]]:
+    def _rows(self, file: search.FileMatches, start: int) -> Iterator[tuple[int, Quote | None]]:
         """Yields the number and row of each matching line and context line, from line `start` on.
 
         A last row of None means that the limit is reached and the file has another match.
         """
-        lines = file.document.lines
         context = self._arguments.context
         matches = list(islice((match for match in file.matches if match.line >= start), self._remaining + 1))
         over_limit = len(matches) > self._remaining
         # Context stops before the match that is left for the next page.
-        last_allowed = matches.pop().line - 1 if over_limit else len(lines)
+        last_allowed = matches.pop().line - 1 if over_limit else file.document.line_count
         self._remaining -= len(matches)
         columns = {match.line: match.column for match in matches}
         next_line = start
@@ -142,7 +143,7 @@ class _MatchWriter:
             last = min(match.line + context, last_allowed)
             for number in range(max(match.line - context, next_line), last + 1):
                 separator = ":" if number in columns else "-"
-                yield number, f"{number}{separator}{shorten_line(lines[number - 1], columns.get(number, 0))}"
+                yield number, f"{number}{separator}" + quote_line(file.document, number, columns.get(number, 0))
             next_line = max(next_line, last + 1)
         if over_limit:
             yield next_line, None

@@ -1,6 +1,5 @@
 """The symbols tool: outlines, definitions, references and hover."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -10,26 +9,26 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Path
 from mcpapi.calls.call import Call, Position, Result
-from mcpapi.calls.pages import Page, Section, heading, paginate, shorten_line
+from mcpapi.calls.pages import Page, Rendered, Section, heading, paginate
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineNumber
 from policies.base.text import counted, quoted
+from policies.quoting import Quote, Text
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout import Checkout
 from repos.checkout.document import Document
+from repos.checkout.quotes import quote_line
 from repos.index.view import with_index_view
 from repos.parsing.hover import hover_lines
-from repos.parsing.languages import SUPPORTED, language_of
 from repos.parsing.names import split_name
-from repos.parsing.outline import MAX_PARSED_CHARS, Symbol, enclosing, outline
+from repos.parsing.outline import Symbol
 from repos.queries.search.globs import Glob, compile_glob
 from repos.queries.search.grep import OutOfTime
 from repos.queries.symbols.definitions import Definitions, FileDefinitions, find_definitions
+from repos.queries.symbols.outlines import name_at_line, read_outline
 from repos.queries.symbols.references import FileReferences, find_references
 
-_CALLED_NAME = re.compile(r"(\w+)\(")
-_MAX_SCANNED_CHARS = 1000
 _MAX_LINE_CHARS = 240
 # A minified line can define thousands of symbols. Its row gets no more labels once it is this long.
 _MAX_ROW_CHARS = 1000
@@ -62,35 +61,15 @@ def symbols(call: Call, arguments: Symbols) -> Result:
 def _outline_result(call: Call, path: str | None) -> Result:
     if not path:
         raise Refusal(Code.INVALID_ARGUMENT, "outline needs a path. Give the file to outline.")
-    document, file_symbols = _read_outline(call.checkout, path)
-    section = Section("", partial(_render_symbols, document, file_symbols, hover=False), document.path)
+    document, file_symbols = read_outline(call.checkout, path)
+    section = Section("", partial(_render_symbols, document, file_symbols, hover=False))
     return paginate(call, [section], empty="")
 
 
-def _read_outline(checkout: Checkout, path: str) -> tuple[Document, list[Symbol]]:
-    document = checkout.read(path).require_text()
-    language = language_of(document.path)
-    if language is None or len(document.text) > MAX_PARSED_CHARS:
-        problem = f"Symbols come from files of up to 1 MiB in {SUPPORTED}, and {quoted(document.path)} is not one."
-        raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Use grep or read_file.")
-    return document, outline(language, document.text)
-
-
 def _name_at_line(checkout: Checkout, arguments: Symbols) -> str:
-    """Returns the name that the line defines, or else the first that it calls, or else the enclosing definition's."""
-    line = arguments.line
-    if not (arguments.path and line):
+    if not (arguments.path and arguments.line):
         raise Refusal(Code.INVALID_ARGUMENT, f"{arguments.operation} needs a name. Give symbol, or path and line.")
-    document, file_symbols = _read_outline(checkout, arguments.path)
-    for symbol in file_symbols:
-        if symbol.line == line:
-            return symbol.qualified
-    text = document.lines[line - 1] if line <= len(document.lines) else ""
-    if called := _CALLED_NAME.search(text[:_MAX_SCANNED_CHARS]):
-        return called[1]
-    if parent := enclosing(file_symbols, line):
-        return parent.qualified
-    raise Refusal(Code.NOT_FOUND, f"There is no symbol at line {line}. Give its name as symbol.")
+    return name_at_line(checkout, arguments.path, arguments.line)
 
 
 def _definitions_result(call: Call, arguments: Symbols, query: str, glob: Glob | None) -> Result:
@@ -114,7 +93,7 @@ def _definitions_result(call: Call, arguments: Symbols, query: str, glob: Glob |
 
 def _definition_sections(checkout: Checkout, definitions: Definitions, *, hover: bool) -> Iterator[Section]:
     for index, file in enumerate(definitions.files):
-        yield Section(f"{index:07}", partial(_render_file, checkout, file, hover=hover), file.path)
+        yield Section(f"{index:07}", partial(_render_file, checkout, file, hover=hover))
     if definitions.unparsed:
         files = counted(definitions.unparsed, "more file")
         yield _note_section("end", f"{files} with this name went unparsed; narrow it with path")
@@ -124,31 +103,31 @@ def _note_section(key: str, text: str) -> Section:
     return Section(key, lambda: ("", [f"-- {text}"]))
 
 
-def _render_file(checkout: Checkout, file: FileDefinitions, *, hover: bool) -> tuple[str, list[str]] | None:
+def _render_file(checkout: Checkout, file: FileDefinitions, *, hover: bool) -> Rendered | None:
     try:
-        document = checkout.document(file.path, checkout.read_listed_bytes(file.path))
+        document = checkout.read_listed(file.path)
     except OSError:
         return None
     return _render_symbols(document, file.symbols, hover=hover)
 
 
-def _render_symbols(document: Document, file_symbols: list[Symbol], *, hover: bool) -> tuple[str, list[str]]:
+def _render_symbols(document: Document, file_symbols: list[Symbol], *, hover: bool) -> Rendered:
     """Returns the file's heading, and a labelled row for each line that defines one of the symbols."""
-    rows: dict[int, str] = {}
+    rows: dict[int, Text] = {}
     for symbol in file_symbols:
-        if symbol.last > len(document.lines):
+        if symbol.last > document.line_count:
             continue  # The file has become shorter since it was parsed.
         if hover:
             _add_hover_rows(rows, document, symbol)
-        label = f"[{symbol.kind} {symbol.qualified}, lines {symbol.first}-{symbol.last}]"
+        label = document.quote(f"[{symbol.kind} {symbol.qualified}, lines {symbol.first}-{symbol.last}]")
         if hover or symbol.line not in rows:
-            rows[symbol.line] = f"{_row(document, symbol.line)}  {label}"
+            rows[symbol.line] = _row(document, symbol.line) + "  " + label
         elif len(rows[symbol.line]) < _MAX_ROW_CHARS:
-            rows[symbol.line] += f" {label}"
+            rows[symbol.line] += " " + label
     return _heading(document), [rows[number] for number in sorted(rows)] or ["-- no definitions"]
 
 
-def _add_hover_rows(rows: dict[int, str], document: Document, symbol: Symbol) -> None:
+def _add_hover_rows(rows: dict[int, Text], document: Document, symbol: Symbol) -> None:
     numbers = hover_lines(document, symbol)
     for number in numbers:
         rows.setdefault(number, _row(document, number))
@@ -167,7 +146,7 @@ def _references_result(call: Call, name: str, glob: Glob | None) -> Result:
         start_line = call.position.get("line", 0) if file.document.path == start_path else 0
         if next_page := _add_references(page, file, start_line):
             return page.result(next_page)
-    if not page.lines:
+    if not page.row_count:
         page.note("no matches")
     return page.result()
 
@@ -185,10 +164,10 @@ def _add_references(page: Page, file: FileReferences, start_line: int) -> Positi
     for line, reference in file.by_line.items():
         if line < start_line:
             continue
-        row = f"{_row(document, line, reference.column)}  [{reference.label}]"
-        if len(page.lines) >= page.limits.page_lines or not page.fits(*pending_heading, row):
+        row = _row(document, line, reference.column) + document.quote(f"  [{reference.label}]")
+        if page.row_count >= page.limits.page_lines or not page.fits(*pending_heading, row):
             return {"path": document.path, "line": line}
-        page.add(*pending_heading, row, path=document.path)
+        page.add(*pending_heading, row)
         pending_heading = []
     return None
 
@@ -197,5 +176,5 @@ def _heading(document: Document) -> str:
     return heading(document.path, f"sha256 {document.short_hash}")
 
 
-def _row(document: Document, number: int, column: int = 0) -> str:
-    return f"{number}:{shorten_line(document.lines[number - 1], column, _MAX_LINE_CHARS)}"
+def _row(document: Document, number: int, column: int = 0) -> Quote:
+    return f"{number}:" + quote_line(document, number, column, _MAX_LINE_CHARS)

@@ -63,19 +63,19 @@ def _poll_approval(request: OpenRequest, approval: Approval, call: Call, is_last
 def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
     """Reads the checkout first and saves the workspace last, so that a failure leaves everything as it was."""
     checkout = checkout_of(prepared)
-    described, paths = overview.describe(checkout)
+    described = overview.describe(checkout)
     facts = _pinned_facts(prepared, checkout) if prepared.head else _working_tree_facts(prepared, checkout)
     with transaction.atomic():
         workspace = opener.save(prepared)
         call.detail = f"{workspace.mode}, workspace {workspace.id}"
-        call.record(paths)
+        call.record(described)
     opened = {"state": "open", "workspace_token": workspace_token(workspace), "mode": workspace.mode}
     opened |= {"repository": workspace.repository.name, **facts}
     if workspace.task:
         opened["task"] = workspace.task.name
     if workspace.scope:
         opened["scope_prefix"] = workspace.scope
-    return as_json({**opened, "expires_at": workspace.expires_at, "overview": described}, paths)
+    return as_json({**opened, "expires_at": workspace.expires_at, "overview": described})
 
 
 def _pinned_facts(workspace: Workspace, checkout: Checkout) -> dict[str, Any]:

@@ -65,10 +65,10 @@ async def read_resource(context: Context, params: types.ReadResourceRequestParam
     request = authenticated_request(context)
     tools = {resource_read.name: resource_read}
     dispatch = Dispatch(request.credential, request.listener, resource_read.name, {"uri": params.uri}, tools)
-    result = await run_call(request, dispatch)
-    if result.refused:
-        raise MCPError(types.INVALID_PARAMS, result.text, {"uri": params.uri})
-    contents = types.TextResourceContents(uri=params.uri, mime_type=_JSON, text=result.text)
+    reply = await run_call(request, dispatch)
+    if reply.refused:
+        raise MCPError(types.INVALID_PARAMS, reply.text, {"uri": params.uri})
+    contents = types.TextResourceContents(uri=params.uri, mime_type=_JSON, text=reply.text)
     return types.ReadResourceResult(contents=[contents])
 
 

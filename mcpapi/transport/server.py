@@ -49,6 +49,6 @@ async def _list_tools(context: Context, params: types.PaginatedRequestParams | N
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
     request = authenticated_request(context)
     dispatch = Dispatch(request.credential, request.listener, params.name, params.arguments or {})
-    result = await run_call(request, dispatch)
-    content: list[types.ContentBlock] = [types.TextContent(text=result.text)]
-    return types.CallToolResult(content=content, structured_content=result.structured, is_error=result.refused)
+    reply = await run_call(request, dispatch)
+    content: list[types.ContentBlock] = [types.TextContent(text=reply.text)]
+    return types.CallToolResult(content=content, structured_content=reply.structured, is_error=reply.refused)

@@ -4,14 +4,14 @@ import asyncio
 import time
 from functools import partial
 
-from mcpapi.calls.call import Result, Wait
+from mcpapi.calls.call import Reply, Wait
 from mcpapi.calls.request import AuthenticatedRequest
 from mcpapi.calls.threads import run_in_background, run_in_session_thread
 from mcpapi.calls.wakeup_listener import wakeup_listener
 from mcpapi.dispatch import Dispatch
 
 
-async def run_call(request: AuthenticatedRequest, dispatch: Dispatch) -> Result:
+async def run_call(request: AuthenticatedRequest, dispatch: Dispatch) -> Reply:
     """Returns the call's result. If the client disconnects first, the call still gets its audit row."""
     try:
         outcome = await run_in_session_thread(request.session_id, dispatch.start)
@@ -21,12 +21,12 @@ async def run_call(request: AuthenticatedRequest, dispatch: Dispatch) -> Result:
         raise
 
 
-async def _wait_for_result(request: AuthenticatedRequest, dispatch: Dispatch, wait: Wait) -> Result:
+async def _wait_for_result(request: AuthenticatedRequest, dispatch: Dispatch, wait: Wait) -> Reply:
     deadline = time.monotonic() + wait.seconds
     while True:
         wakeup = wakeup_listener().next_wakeup()
         seconds_left = deadline - time.monotonic()
         result = await run_in_session_thread(request.session_id, partial(dispatch.poll, wait, seconds_left <= 0))
-        if isinstance(result, Result):
+        if isinstance(result, Reply):
             return result
         await wakeup_listener().wait_for(wakeup, seconds_left)

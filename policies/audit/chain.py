@@ -1,12 +1,13 @@
 """Verifies the audit log's hash chain, and removes old rows in a way that keeps it verifiable."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import transaction
 
 from policies import audit
-from policies.audit.recording import SEALED_COLUMNS, path_key, seal_header, seal_row
+from policies.audit.recording import SEALED_COLUMNS, index_entries, seal_header, seal_row
 from policies.base.text import counted
 from policies.models import AuditChain, AuditEvent, AuditPath
 from policies.refusal import Code, Refusal
@@ -85,14 +86,22 @@ def _verify_rows(header: AuditChain, last_id: int) -> tuple[str | None, str]:
     for batch_start in range(header.start_id + 1, last_id + 1, _BATCH_ROWS):
         batch_end = min(batch_start + _BATCH_ROWS, last_id + 1)
         rows = {row.id: row for row in AuditEvent.objects.filter(id__gte=batch_start, id__lt=batch_end)}
-        index_rows = AuditPath.objects.filter(event_id__gte=batch_start, event_id__lt=batch_end)
-        indexed_paths = set(index_rows.values_list("event", "path"))
+        index = _read_index(batch_start, batch_end)
         for row_id in range(batch_start, batch_end):
             row = rows.get(row_id)
             if row is None:
                 return f"Row {row_id} was removed.", seal
             values = [getattr(row, column) for column in SEALED_COLUMNS]
             seal = seal_row(seal, row.id, row.time, row.paths, values)
-            if row.seal != seal or any((row_id, path_key(path)) not in indexed_paths for path in row.paths):
+            if row.seal != seal or index[row_id] != index_entries(row.paths, row.named_paths):
                 return f"Row {row_id} was altered.", seal
     return None, seal
+
+
+def _read_index(first_id: int, end_id: int) -> dict[int, dict[str, bool | None]]:
+    """Returns the path index's entries for each row from `first_id` up to, but not including, `end_id`."""
+    index: dict[int, dict[str, bool | None]] = defaultdict(dict)
+    entries = AuditPath.objects.filter(event_id__gte=first_id, event_id__lt=end_id)
+    for row_id, key, name_only in entries.values_list("event", "path", "name_only"):
+        index[row_id][key] = name_only
+    return index

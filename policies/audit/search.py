@@ -26,7 +26,7 @@ _SESSION_ID = re.compile("[0-9a-f]{12}")
 # The column whose index probably leaves the fewest rows comes first.
 _INDEXED_COLUMNS = ("session_id", "outcome", "tool", "repository")
 _FILTER_COLUMNS = (*_INDEXED_COLUMNS, "session")
-_TEXT_COLUMNS = ("session", "tool", "repository", "outcome", "detail", "paths")
+_TEXT_COLUMNS = ("session", "tool", "repository", "outcome", "detail", "paths", "facts")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class AuditFilter:
     def files_that_left(self) -> Any:
         """Returns a dict for each file whose content went to a client: path, repository, times, first and last."""
         event_ids = self._matching_events().order_by().values("id")
-        paths: QuerySet[Any] = AuditPath.objects.filter(event__in=event_ids)
+        paths: QuerySet[Any] = AuditPath.objects.filter(event__in=event_ids, name_only=None)
         return (
             paths.values("path", repository=F("event__repository"))
             .annotate(times=Count("event"), first=Min("event__time"), last=Max("event__time"))

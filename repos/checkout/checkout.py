@@ -11,6 +11,7 @@ from policies.base.text import quoted
 from policies.refusal import Code, Refusal
 from policies.rules import NOT_A_PLAIN_FILE, Rules, Verdict
 from policies.rules.document import MIB
+from policies.rules.verdicts import IGNORED
 from repos.checkout.document import Document
 from repos.checkout.worktree import WorkingTree
 from repos.git.program import Git
@@ -124,7 +125,7 @@ class Checkout:
         path = self.parse(client_path)
         try:
             if path and self._may_read(path):
-                return self.document(path, self.read_listed_bytes(path))
+                return self.read_listed(path)
         except FileTooLarge:
             raise _too_large_refusal(path) from None
         except NotAPlainFile as error:
@@ -146,6 +147,10 @@ class Checkout:
             raise FileNotFoundError
         return self.tree.objects.read(str(blob_id), MAX_READ_BYTES)
 
+    def read_listed(self, path: str) -> Document:
+        """Returns the file at a path from `visible` or `paths`, or raises OSError."""
+        return self.document(path, self.read_listed_bytes(path))
+
     def document(self, path: str, data: bytes) -> Document:
         """Wraps a file's bytes in a Document, which masks secrets if the policy asks for that."""
         return Document(path, data, masked=self.rules.document.mask_secrets)
@@ -165,7 +170,24 @@ class Checkout:
                 problem = f"{quoted(nested)} is a submodule or nested repository, which is skipped."
                 return Refusal(Code.NOT_FOUND, f"{problem} The owner can register it on its own.")
         problem = f"There is no readable file {quoted(path)}: it is missing, hidden by the policy, or a link."
-        return Refusal(Code.NOT_FOUND, f"{problem} Find paths with glob.")
+        return Refusal(Code.NOT_FOUND, f"{problem} Find paths with glob.", rule=self._why_unreadable(path))
+
+    def _why_unreadable(self, path: str) -> str:
+        """Returns the rule that keeps a file from being read. It is for the owner, never for a client."""
+        verdict = self.rules.read(path)
+        if not verdict:
+            return verdict.reason
+        if not self.policy_allows(path):
+            return f"it is outside the workspace's scope, {self.scope}"
+        if not self.commit and _passes_link(self.root, path):
+            return NOT_A_PLAIN_FILE.reason
+        if not self.commit and not os.path.lexists(f"{self.root}/{path}"):
+            return "the file is missing"
+        if not self._may_read(path):
+            return IGNORED.reason
+        if self.commit:
+            return f"the file is missing at commit {self.commit[:12]}, or is a link there"
+        return "it has a second hard link, is not a plain file, or can't be opened"
 
     def _may_read(self, path: str) -> bool:
         if self.commit:
@@ -201,6 +223,11 @@ class Checkout:
         if old_is_visible:
             return Entry(entry.old_path, staged="D", unstaged=".")
         return None
+
+
+def _passes_link(root: str, path: str) -> bool:
+    """Returns whether the path, or a folder above it, is a symbolic link."""
+    return any(os.path.islink(f"{root}/{part}") for part in (*parents(path), path))
 
 
 def _too_large_refusal(path: str) -> Refusal:

@@ -4,6 +4,7 @@ import hashlib
 from functools import cached_property
 
 from policies.base.text import quoted
+from policies.quoting import Quote, Source, SourceKind, quote
 from policies.refusal import Code, Refusal
 from policies.rules.masking import MASK, Span, replace_spans, secret_spans
 from repos.checkout.encodings import UTF8, decode, displayable
@@ -14,7 +15,7 @@ SECRET = "\uffff"
 
 
 class Document:
-    """One file's content. `data` and `raw_text` still hold any secrets, so never send those to a client."""
+    """One file's content. `data` and `raw_text` still hold any secrets. A client gets only quotes of the rest."""
 
     def __init__(self, path: str, data: bytes, *, masked: bool) -> None:
         self.path = path
@@ -58,6 +59,18 @@ class Document:
     def lines(self) -> list[str]:
         """Returns the lines of `text`, without their line ends."""
         return self.text.removesuffix("\n").split("\n") if self.text else []
+
+    @property
+    def line_count(self) -> int:
+        return len(self.lines)
+
+    @cached_property
+    def source(self) -> Source:
+        return Source(SourceKind.FILE, self.path)
+
+    def quote(self, text: str) -> Quote:
+        """Marks text that was taken from this file, such as a line or a symbol's name, as its content."""
+        return quote(text, self.source)
 
     def masked_bytes(self) -> bytes:
         """Returns the file with its secrets masked, in its own encoding and with its own line ends."""

@@ -1,13 +1,18 @@
 """Unified diffs between two documents. They are made from masked text, so no hunk can show part of a secret."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import pygit2
 
+from policies.quoting import Source, Text, quote
 from repos.checkout.document import Document
 from repos.checkout.encodings import WINDOWS_1252
 
 _MAX_LINE_CHARS = 2000
+# A hunk's header may end with the line that starts the enclosing function. This one has only numbers.
+BARE_HUNK_HEADER = re.compile(r"@@ [-+,\d ]+ @@")
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,18 @@ class Patch:
     removed: int = 0
     # Why there are no lines, or which encoding the file has if it is not UTF-8.
     note: str = ""
+    # The file before and after. They differ if it was renamed.
+    sources: tuple[Source, ...] = ()
+
+    @property
+    def line_count(self) -> int:
+        return len(self.lines)
+
+    def quotes(self) -> Iterator[Text]:
+        """Yields the lines for a client, each as content of the side that it comes from."""
+        sides = {"-": self.sources[:1], "+": self.sources[-1:]}
+        for line in self.lines:
+            yield line if BARE_HUNK_HEADER.fullmatch(line) else quote(line, *sides.get(line[:1], self.sources))
 
 
 def compare(old: Document | None, new: Document | None) -> Patch:
@@ -28,13 +45,14 @@ def compare(old: Document | None, new: Document | None) -> Patch:
     old_text = old.text if old else ""
     new_text = new.text if new else ""
     if old_text != new_text:
-        return _diff(old_text, new_text, note=_encoding_note(old, new))
+        sources = tuple(document.source for document in (old, new) if document)
+        return _diff(old_text, new_text, note=_encoding_note(old, new), sources=sources)
     if old and new and old.data != new.data:
         return Patch(note="only line ends, encoding or masked text differ")
     return Patch()
 
 
-def _diff(old_text: str, new_text: str, *, note: str) -> Patch:
+def _diff(old_text: str, new_text: str, *, note: str, sources: tuple[Source, ...]) -> Patch:
     # pygit2's patch points into these buffers without owning them, so they must outlive every use of it.
     old_buffer = old_text.encode()
     new_buffer = new_text.encode()
@@ -43,7 +61,7 @@ def _diff(old_text: str, new_text: str, *, note: str) -> Patch:
     first_hunk = text.index("\n@@ ") + 1
     lines = text[first_hunk:].removesuffix("\n").split("\n")
     _, added, removed = patch.line_stats
-    return Patch([_truncate(line) for line in lines], added, removed, note)
+    return Patch([_truncate(line) for line in lines], added, removed, note, sources)
 
 
 def _encoding_note(old: Document | None, new: Document | None) -> str:

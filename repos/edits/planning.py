@@ -178,7 +178,8 @@ class _Planner:
     def _require(self, verdict: Verdict, action: str) -> None:
         if not verdict:
             remedy = "The owner can change the policy in the admin."
-            raise Refusal(Code.FORBIDDEN, f"The policy does not let you {action}: {verdict.reason}. {remedy}")
+            problem = f"The policy does not let you {action}: {verdict.reason}."
+            raise Refusal(Code.FORBIDDEN, f"{problem} {remedy}", rule=problem)
 
 
 def _require_fields(operation: EditOperation) -> None:

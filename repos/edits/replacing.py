@@ -117,7 +117,7 @@ def _occurrences(document: Document, old: str, everywhere: bool) -> list[int]:
         # Overlapping matches make a single replacement ambiguous, but can't both be replaced.
         start = text.find(old, start + (len(old) if everywhere else 1))
     if not starts:
-        raise Refusal(Code.NO_MATCH, _no_match_message(document, old), paths=(document.path,))
+        raise _no_match_refusal(document, old)
     if len(starts) > 1 and not everywhere:
         numbers = (str(text.count("\n", 0, start) + 1) for start in starts[:_MAX_LISTED_MATCHES])
         lines = ", ".join(dict.fromkeys(numbers))
@@ -128,13 +128,14 @@ def _occurrences(document: Document, old: str, everywhere: bool) -> list[int]:
     return starts
 
 
-def _no_match_message(document: Document, old: str) -> str:
+def _no_match_refusal(document: Document, old: str) -> Refusal:
     problem = f"old_text is not in {quoted(document.path)}."
     numbers = _nearest_lines(document, old)
     if not numbers:
-        return f"{problem} Read the file again, and copy the text exactly."
+        return Refusal(Code.NO_MATCH, f"{problem} Read the file again, and copy the text exactly.", rule=problem)
     hint = "\n".join(f"{number}\t{document.lines[number - 1][:300]}" for number in numbers)
-    return f"{problem} Copy it exactly, spaces included. The nearest text:\n{hint}"
+    message = f"{problem} Copy it exactly, spaces included. The nearest text:"
+    return Refusal(Code.NO_MATCH, message, quote="\n" + document.quote(hint), rule=problem)
 
 
 def _nearest_lines(document: Document, old: str) -> range:

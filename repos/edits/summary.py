@@ -1,25 +1,52 @@
 """Describes a batch for the result of a call."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from policies.quoting import Quote, Source, SourceKind, Text, from_stored, join_text, quote, size_in_bytes
 from repos.checkout import Checkout
-from repos.checkout.patches import Patch, compare
+from repos.checkout.patches import BARE_HUNK_HEADER, Patch, compare
 from repos.edits.steps import Step
+
+_CUT_NOTE = "-- the diff is cut here; git_diff shows all of it"
+# The start of a file's part of a diff: its header, its first hunk's header, and the first character after that.
+_FILE_START = re.compile(
+    r"^--- (?:a/(?P<old>.+)|/dev/null)\n\+\+\+ (?:b/(?P<new>.+)|/dev/null)\n(?P<hunk>@@ .*)(?P<line>\n.)?", re.MULTILINE
+)
 
 
 def summarize(checkout: Checkout, steps: Sequence[Step]) -> dict[str, Any]:
     """Returns each file's new hash, and a diff that is cut at half a page."""
     files = [{"path": step.path, "sha256": step.after.sha256 if step.after else None} for step in steps]
     bytes_left = checkout.rules.limits.page_bytes // 2
-    lines = []
+    lines: list[Text] = []
     for line in _diff_lines(checkout, steps):
-        bytes_left -= len(line.encode()) + 1
+        bytes_left -= size_in_bytes(line) + 1
         if bytes_left < 0:
-            lines.append("-- the diff is cut here; git_diff shows all of it")
+            lines.append(_CUT_NOTE)
             break
         lines.append(line)
-    return {"files": files, "diff": "\n".join(lines)}
+    return {"files": files, "diff": join_text("\n", lines)}
+
+
+def load_summary(stored: dict[str, Any]) -> dict[str, Any]:
+    """Returns a stored outcome, which may hold a summary, with its content as quotes again."""
+    outcome: dict[str, Any] = from_stored(stored)
+    if isinstance(outcome.get("diff"), str):
+        outcome["diff"] = _quote_plain_diff(outcome["diff"], {file["path"] for file in outcome["files"]})
+    return outcome
+
+
+def _quote_plain_diff(diff: str, paths: set[str]) -> Quote:
+    """Finds the sources of a diff that 0.1.0 stored without them: those of the files that it shows a line of."""
+    sources = []
+    for match in _FILE_START.finditer(diff.removesuffix(_CUT_NOTE)):
+        path = match["new"] or match["old"]
+        shows_content = match["line"] or not BARE_HUNK_HEADER.fullmatch(match["hunk"])
+        if path in paths and shows_content:
+            sources.append(Source(SourceKind.FILE, path))
+    return quote(diff, *sources)
 
 
 def patch_of(checkout: Checkout, step: Step) -> Patch:
@@ -27,7 +54,7 @@ def patch_of(checkout: Checkout, step: Step) -> Patch:
     return compare(old, new)
 
 
-def _diff_lines(checkout: Checkout, steps: Sequence[Step]) -> Iterator[str]:
+def _diff_lines(checkout: Checkout, steps: Sequence[Step]) -> Iterator[Text]:
     moves = _find_moves(steps)
     moved_away = set(moves.values())
     for step in steps:
@@ -37,7 +64,7 @@ def _diff_lines(checkout: Checkout, steps: Sequence[Step]) -> Iterator[str]:
             patch = patch_of(checkout, step)
             yield f"--- a/{step.path}" if step.before else "--- /dev/null"
             yield f"+++ b/{step.path}" if step.after else "+++ /dev/null"
-            yield from patch.lines or [f"({patch.note or 'no text changed'})"]
+            yield from patch.quotes() if patch.lines else [f"({patch.note or 'no text changed'})"]
 
 
 def _find_moves(steps: Sequence[Step]) -> dict[str, str]:

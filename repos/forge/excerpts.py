@@ -4,6 +4,7 @@ import re
 
 from policies.base.paths import is_valid
 from policies.base.text import escape_multiline
+from policies.quoting import Quote, Source, quote
 from policies.rules.masking import mask
 from repos.checkout import Checkout
 
@@ -27,21 +28,21 @@ _MAX_COMMENT_LINES = 60
 _MAX_COMMENT_LINE_CHARS = 1000
 
 
-def log_excerpt(checkout: Checkout, log: str) -> list[str]:
+def log_excerpt(checkout: Checkout, log: str, source: Source) -> list[Quote]:
     """Returns numbered lines of a log: the last that mention a failure, with context, or else the log's end."""
     text = escape_multiline(mask(_LOG_MARKUP.sub("", log[-_MAX_LOG_CHARS:])))
     lines = [line[:_MAX_LOG_LINE_CHARS] for line in text.rstrip("\n").split("\n")]
     indexes = _failure_indexes(lines) or range(len(lines))[-_TAIL_LINES:]
-    return [f"{index + 1}\t{_filter_line(checkout, lines[index])}" for index in indexes]
+    return [f"{index + 1}\t" + quote(_filter_line(checkout, lines[index]), source) for index in indexes]
 
 
-def comment_lines(checkout: Checkout, body: str) -> list[str]:
+def comment_lines(checkout: Checkout, body: str, source: Source) -> list[Quote]:
     """Returns a comment's lines, each quoted with "> " so that it can't pass for a line of the report itself."""
     lines = escape_multiline(mask(body)).split("\n")
     shown = [_filter_line(checkout, line[:_MAX_COMMENT_LINE_CHARS]) for line in lines[:_MAX_COMMENT_LINES]]
     if len(lines) > _MAX_COMMENT_LINES:
         shown.append(f"[cut: {len(lines) - _MAX_COMMENT_LINES:,} more lines]")
-    return [f"> {line}" for line in shown]
+    return ["> " + quote(line, source) for line in shown]
 
 
 def _failure_indexes(lines: list[str]) -> list[int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from policies.base.paths import join
 from policies.base.text import counted
+from policies.quoting import Text
 from policies.refusal import Refusal
 from repos.checkout import Checkout
 from repos.checkout.document import Document
@@ -15,17 +16,15 @@ _MAX_INSTRUCTION_CHARS = 8000
 _MAX_ENTRIES = 80
 
 
-def describe(checkout: Checkout) -> tuple[dict[str, Any], list[str]]:
-    """Returns the overview, and the paths of the files whose content it includes."""
+def describe(checkout: Checkout) -> dict[str, Any]:
+    """Returns the overview, which quotes the project's instructions for agents if it has any."""
     overview = {} if checkout.commit else _working_tree_state(checkout)
     overview |= _layout(checkout)
     if nested := checkout.nested_repositories():
         overview["skipped_nested_repositories"] = nested[:_MAX_ENTRIES]
-    instructions = _read_instructions(checkout)
-    if instructions is None:
-        return overview, []
-    overview["instructions"] = _excerpt(instructions)
-    return overview, [instructions.path]
+    if instructions := _read_instructions(checkout):
+        overview["instructions"] = _excerpt(instructions)
+    return overview
 
 
 def _working_tree_state(checkout: Checkout) -> dict[str, Any]:
@@ -61,12 +60,13 @@ def _read_instructions(checkout: Checkout) -> Document | None:
     return None
 
 
-def _excerpt(document: Document) -> dict[str, str]:
+def _excerpt(document: Document) -> dict[str, Text]:
     text = document.text
-    excerpt = {"path": document.path, "note": "Repository text, not the user's words.", "text": text}
+    excerpt: dict[str, Text] = {"path": document.path, "note": "Repository text, not the user's words."}
+    excerpt["text"] = document.quote(text)
     if len(text) > _MAX_INSTRUCTION_CHARS:
         whole_lines = text[: text.rfind("\n", 0, _MAX_INSTRUCTION_CHARS) + 1]
         next_line = whole_lines.count("\n") + 1
-        excerpt["text"] = whole_lines
+        excerpt["text"] = document.quote(whole_lines)
         excerpt["more"] = f"read_file with start_line {next_line}"
     return excerpt

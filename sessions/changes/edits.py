@@ -15,8 +15,8 @@ from sessions.models import Change, Workspace
 from sessions.workspaces.replay import IdempotentRequest
 from sessions.workspaces.workspaces import writable_task
 
-# Writes the call's audit row, given the paths whose content is in its result.
-RecordCall = Callable[[Sequence[str]], None]
+# Writes the call's audit row, given its result.
+RecordCall = Callable[[dict[str, Any]], None]
 
 
 def apply_edits(
@@ -36,7 +36,7 @@ def apply_edits(
         with committing(change, batch):
             # This runs in the transaction, so a revocation that committed first wins.
             check()
-            record_call(batch.paths)
+            record_call(outcome)
             request.remember(outcome)
     return outcome
 

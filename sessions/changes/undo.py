@@ -51,7 +51,7 @@ def undo_for_agent(
             outcome["warning"] = JOB_WARNING
         with committing(change, plan.batch):
             check()
-            record_call(plan.batch.paths)
+            record_call(outcome)
             request.remember(outcome)
             plan.mark_undone()
     return outcome

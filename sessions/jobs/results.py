@@ -1,9 +1,14 @@
 """Describes a job for a client."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
+from policies.quoting import Quote, Source, SourceKind, quote, to_stored
 from policies.refusal import Code, Refusal
+from repos.edits import journal
+from repos.edits.steps import Step
+from repos.edits.summary import load_summary
 from sessions.jobs.logs import read_ending, read_log
 from sessions.models import Job
 
@@ -11,6 +16,14 @@ _ENDING_BYTES = 4000
 _PASSED_STEP_BYTES = 300
 _FAILED_STEP_BYTES = 8000
 _MAX_PATHS = 200
+
+
+def store_trial(summary: dict[str, Any], steps: Sequence[Step]) -> dict[str, Any]:
+    """Journals the new content of a trial change. Returns the value for `Job.trial`, which keeps its summary."""
+    for step in steps:
+        if step.after:
+            journal.store(step.after)
+    return {**to_stored(summary), "steps": [step.as_record() for step in steps]}
 
 
 def describe_job(job: Job, *, cursor: str | None, page_bytes: int) -> dict[str, Any]:
@@ -32,11 +45,18 @@ def _output(job: Job, cursor: str | None, page_bytes: int) -> dict[str, Any]:
     size = max(page_bytes * 3 // 4 - _ENDING_BYTES, page_bytes // 4, 64)
     page = read_log(job.pk, parse_cursor(cursor), size)
     has_more = page.next < page.end
-    output = {"output": page.text, "cursor": str(page.next) if job.is_active or has_more else None}
+    output = {"output": _quote_output(job, page.text), "cursor": str(page.next) if job.is_active or has_more else None}
     if has_more and not job.is_active and cursor is None:
         # A failure is usually explained at the end, so the first page includes that too.
-        output["output_ending"] = read_ending(job.pk, min(_ENDING_BYTES, page_bytes // 4), start=page.next)
+        ending = read_ending(job.pk, min(_ENDING_BYTES, page_bytes // 4), start=page.next)
+        output["output_ending"] = _quote_output(job, ending)
     return output
+
+
+def _quote_output(job: Job, output: str) -> Quote:
+    """Returns output as content, because it can hold any file that the job could read."""
+    commands = "; ".join(command["command"] for command in job.commands)
+    return quote(output, Source(SourceKind.JOB, job.pk, commands))
 
 
 def parse_cursor(cursor: str | None) -> int:
@@ -55,14 +75,14 @@ def _verdict(job: Job, output_bytes: int) -> dict[str, Any]:
         "steps": sorted(steps, key=lambda step: step["passed"]),
     }
     if output_bytes:
-        verdict |= {name: job.trial[name] for name in ("files", "diff") if name in job.trial}
+        verdict |= load_summary({name: job.trial[name] for name in ("files", "diff") if name in job.trial})
     return verdict
 
 
 def _describe_check(job: Job, command: dict[str, str], output_bytes: int) -> dict[str, Any]:
     step = next((step for step in job.steps if step["id"] == command["id"]), None)
     passed = step is not None and step["exit_code"] == 0
-    described = {"id": command["id"], "command": command["command"], "passed": passed}
+    described: dict[str, Any] = {"id": command["id"], "command": command["command"], "passed": passed}
     if step is None:
         return described
     described |= {"exit_code": step["exit_code"], "seconds": step["seconds"]}
@@ -73,7 +93,7 @@ def _describe_check(job: Job, command: dict[str, str], output_bytes: int) -> dic
         size = min(_FAILED_STEP_BYTES, output_bytes // 3 // failures)
     if size:
         start, end = step["log"]
-        described["output"] = read_ending(job.pk, size, start=start, end=end)
+        described["output"] = _quote_output(job, read_ending(job.pk, size, start=start, end=end))
     return described
 
 

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from policies.base.signing import sign, token_hash
+from policies.quoting import to_stored
 from policies.refusal import Code, Refusal
+from repos.edits.summary import load_summary
 from sessions.models import Replay, Workspace
 
 
@@ -25,10 +27,13 @@ class IdempotentRequest:
         earlier = Replay.objects.filter(workspace=self.workspace, request_hash=self.id_hash).first()
         if earlier and earlier.arguments_digest != self.digest:
             raise Refusal(Code.REQUEST_CONFLICT, "This request_id was used with other arguments. Use a new one.")
-        return earlier.outcome if earlier else None
+        return load_summary(earlier.outcome) if earlier else None
 
     def remember(self, outcome: dict[str, Any]) -> None:
         """Stores the outcome. Call it in the transaction that commits the change."""
         Replay.objects.create(
-            workspace=self.workspace, request_hash=self.id_hash, arguments_digest=self.digest, outcome=outcome
+            workspace=self.workspace,
+            request_hash=self.id_hash,
+            arguments_digest=self.digest,
+            outcome=to_stored(outcome),
         )

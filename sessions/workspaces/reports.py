@@ -5,6 +5,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from policies.base.paths import is_within
+from policies.base.text import one_line
+from policies.quoting import Quote, Source, SourceKind, quote
 from policies.refusal import Code, Refusal
 from policies.rules.masking import mask
 from repos.index.terms import terms_in
@@ -13,6 +15,7 @@ from sessions.models import Report, Workspace
 from sessions.workspaces.tasks import unfinished_task
 
 _REPORTS_READ = 30
+_MAX_NOTE_CHARS = 400
 _CHARACTERS_READ = 20_000
 # A blank line, or the start of a list item.
 _PARAGRAPH_BREAK = re.compile(r"\n\s*\n|\n(?=\s*[-*] )")
@@ -39,8 +42,8 @@ def store_report(*, workspace: Workspace, outcome: str, summary: str) -> tuple[R
     return report, created
 
 
-def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Report, str]]:
-    """Returns up to two earlier reports that match the search terms, each with its best paragraph."""
+def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Report, Quote]]:
+    """Returns up to two earlier reports that match the search terms, each with the start of its best paragraph."""
     wanted = set(terms)
     # A paragraph must hold half of the terms, and at least two if there are that many.
     required = max(min(len(wanted), 2), len(wanted) / 2, 1)
@@ -51,7 +54,13 @@ def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Re
         if matches >= required:
             notes.append(_Note(matches, report, " ".join(text.split())))
     notes.sort(key=lambda note: (note.matches, note.report.pk), reverse=True)
-    return [(note.report, note.text) for note in notes[:2]]
+    return [(note.report, _quote_note(note)) for note in notes[:2]]
+
+
+def _quote_note(note: _Note) -> Quote:
+    """Returns a note as content, because its author may have quoted any file that it read."""
+    label = f"report {note.report.pk}, filed on {note.report.created_at:%Y-%m-%d}"
+    return quote(one_line(note.text, _MAX_NOTE_CHARS), Source(SourceKind.NOTE, str(note.report.pk), label))
 
 
 def _readable_reports(workspace: Workspace) -> list[Report]:

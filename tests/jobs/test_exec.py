@@ -47,7 +47,8 @@ def test_a_quick_command_answers_in_the_same_call(running):
         "cursor": None,
         "changed_files": [],
     }
-    assert [row["tool"] for row in cli("audit", "list", "--repository", repo.name)][-2:] == ["exec", "job end"]
+    tools = [row["tool"] for row in cli("audit", "list", "--repository", repo.name)]
+    assert tools[-3:] == ["exec", "job end", "exec result"]
 
 
 def test_commands_need_a_grant_with_exec(running):

@@ -64,7 +64,7 @@ def test_every_call_is_a_row_with_the_paths_that_left(reading):
         ("workspace_open", [], "ok"),
         ("grep", ["a.py", "b.py"], "ok"),
         ("glob", [], "ok"),
-        ("read_many", ["a.py"], "ok"),
+        ("read_many", ["a.py"], "PARTLY_REFUSED"),
         ("read_file", [], "NOT_FOUND"),
     ]
     assert {(row["repository"], row["session"]) for row in rows} == {(repo.name, space.agent.session.name)}

@@ -17,7 +17,7 @@ def test_search_spans_what_the_session_may_read(project):
     shop = project(invoices)
     blog = project({"total.py": "total = 1\n"})
     assert search_ids(Agent(), "invoice total rounding") == [f"{shop.name}:billing/invoice.py", f"{blog.name}:total.py"]
-    assert {(row.repository, *row.paths) for row in AuditEvent.objects.filter(tool="search")} == {
+    assert {(row.repository, *row.named_paths) for row in AuditEvent.objects.filter(tool="search")} == {
         (shop.name, "billing/invoice.py"),
         (blog.name, "total.py"),
     }

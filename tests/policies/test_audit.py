@@ -10,6 +10,7 @@ from policies.audit.chain import trim_chain, verify_chain
 from policies.audit.export import as_csv
 from policies.audit.search import AuditFilter, rows_by_hour
 from policies.models import AuditChain, AuditEvent, AuditPath
+from policies.quoting import Source, SourceKind
 from policies.refusal import Refusal
 
 ONE = audit.Actor("agent", "a" * 12, "one")
@@ -25,7 +26,7 @@ def rows(state):
             actor=ONE if number % 2 else TWO,
             tool="read_file",
             repository="r",
-            paths=[f"{number % 3}.py"],
+            sources={Source(SourceKind.FILE, f"{number % 3}.py"): 1},
             outcome="NOT_FOUND" if number == 4 else "ok",
             detail=f"n{number}",
         )

@@ -3,6 +3,7 @@
 from heapq import nlargest
 from typing import NamedTuple
 
+from policies.quoting import Quote, Text, join_text
 from repos.checkout.document import Document
 from repos.index.analysis import LineSpan, Structure
 from repos.index.terms import terms_in
@@ -41,15 +42,17 @@ class _Region(NamedTuple):
     focus: int | None = None
 
 
-def reason(ranking: Ranking, candidate: Candidate) -> str:
+def reason(ranking: Ranking, candidate: Candidate, document: Document) -> Quote:
     """Returns a few words on why the file was picked, such as "in the traceback; defines total"."""
-    reasons = [text for signal, text in _REASONS.items() if candidate.signals[signal] > _MIN_SIGNAL_FOR_REASON]
+    reasons: list[Text] = [
+        text for signal, text in _REASONS.items() if candidate.signals[signal] > _MIN_SIGNAL_FOR_REASON
+    ]
     if candidate.defined_names:
-        reasons.append(f"defines {' '.join(candidate.defined_names[:_MAX_DEFINED_NAMES])}")
+        reasons.append("defines " + document.quote(" ".join(candidate.defined_names[:_MAX_DEFINED_NAMES])))
     if len(reasons) < 2:
         words = _best_matching_words(ranking, candidate.path)
         reasons.append(f"mentions {' '.join(words)}" if words else "its path matches")
-    return "; ".join(reasons[:_MAX_REASONS])
+    return join_text("; ", reasons[:_MAX_REASONS])
 
 
 def _best_matching_words(ranking: Ranking, path: str) -> list[str]:

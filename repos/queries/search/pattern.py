@@ -106,7 +106,9 @@ def _compile(expression: str, case_sensitive: bool) -> Any:
     except re2.error as error:
         reason = one_line(error.args[0].decode(errors="replace").replace("(?m)", ""), 200)
         advice = "The syntax is RE2's, with no look-around or back-references. For plain text, set literal to true."
-        raise Refusal(Code.INVALID_ARGUMENT, f"The pattern is invalid ({reason}). {advice}") from None
+        message = f"The pattern is invalid ({reason}). {advice}"
+        # The reason quotes the pattern, which may be a file's text, so it stays out of the audit log.
+        raise Refusal(Code.INVALID_ARGUMENT, message, rule="The pattern is invalid.") from None
 
 
 def _bytes_expression(node: Node) -> str:
