@@ -79,7 +79,11 @@ def authenticate(credential: Credential) -> Caller:
     if token is None:
         raise Unauthenticated("This token is unknown.")
     session: Session = token.user.agent_session
-    caller = Caller(session, frozenset(token.scope.split()).intersection(session.scopes), token.access_on)
+    scopes = session.effective_scopes
+    if not session.scopes_follow_role:
+        # An OAuth client can refresh its token with fewer scopes than its session has.
+        scopes = scopes.intersection(token.scope.split())
+    caller = Caller(session, scopes, token.access_on)
     denial = find_denial(caller)
     if denial and denial is not ACCESS_OFF:
         raise Unauthenticated(denial.reason, session.actor)

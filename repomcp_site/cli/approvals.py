@@ -123,8 +123,10 @@ def _describe(request: Approval) -> dict[str, Any]:
 
 
 def _needed_flags(request: Approval) -> list[str]:
-    """Returns the flags without which `approve` refuses this request to write."""
+    """Returns the flags without which `approve` refuses this request to write, or why no flag would help."""
     try:
+        if denial := write_requests.lasting_denial(request):
+            return [f"access that its session lacks: {denial.reason}"]
         return [f"--{obstacle.remedy}" for obstacle in write_requests.obstacles(request)]
     except Refusal:
         return ["its checkout, which is gone"]

@@ -46,17 +46,15 @@ def set_role(session_id: SessionId, role: str) -> Output:
     named_session = lifecycle.get_session(session_id)
     new_role = get_role(role)
     lifecycle.set_role(session=named_session, role=new_role, actor=CLI)
-    named_session.refresh_from_db()
-    text = f"{named_session.name} is now {new_role}."
-    outside_scopes = [permission for permission in new_role.permissions if permission not in named_session.scopes]
-    if outside_scopes:
-        text += f" Its scopes leave out {', '.join(outside_scopes)}."
-    return Output(named_session.as_json(), text)
+    warning = lifecycle.scope_warning(named_session)
+    text = f"{named_session.name} is now {new_role}"
+    data = {**named_session.as_json(), "warnings": [warning] if warning else []}
+    return Output(data, f"{text}, but {warning}" if warning else f"{text}.")
 
 
 @command(session)
 def link(
-    role: Annotated[str, typer.Option(help="Its role, which also sets its scopes.")],
+    role: Annotated[str, typer.Option(help="Its role. You can change it later.")],
     ttl: Annotated[int, typer.Option(metavar="SECONDS", help="How long it lasts.")] = lifecycle.LINK_TTL_S,
     name: Annotated[str, typer.Option(help="Its name in the admin and the audit.")] = "",
 ) -> Output:
@@ -140,7 +138,10 @@ def _save(
         restricted=restricted,
         actor=CLI,
     )
-    return Output(_describe_role(saved), f"Saved the role {saved.name}.")
+    warnings = lifecycle.scope_warnings(saved)
+    heading = f"Saved the role {saved.name}"
+    lines = [f"{heading}, but not every session can use all of it:", *warnings] if warnings else [f"{heading}."]
+    return Output({**_describe_role(saved), "warnings": warnings}, "\n".join(lines))
 
 
 def _describe_role(described: Role) -> dict[str, Any]:

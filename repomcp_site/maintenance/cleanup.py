@@ -18,6 +18,7 @@ from repos.edits.journal import journal_folder
 from repos.index.reader import indexes_folder, store_of
 from repos.models import Repository
 from repos.sandbox.copies import remove_tree
+from sessions.access.approvals import remove_old_sign_ins
 from sessions.jobs.execution import scratch_folder
 from sessions.jobs.logs import job_folder
 from sessions.models import Change, Cursor, Job, Replay, Workspace
@@ -50,6 +51,7 @@ def clean_up(actor: audit.Actor = audit.SYSTEM) -> dict[str, int]:
 
 def _remove_temporary_rows() -> None:
     BrowserSession.objects.filter(expire_date__lt=timezone.now()).delete()
+    remove_old_sign_ins()
     ended = Workspace.objects.exclude(pk__in=Workspace.objects.live())
     Replay.objects.filter(workspace__in=ended).delete()
     Cursor.objects.filter(workspace__in=ended).delete()

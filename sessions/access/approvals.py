@@ -2,10 +2,12 @@
 
 import secrets
 from collections import Counter
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from policies import audit
@@ -22,6 +24,12 @@ from sessions.models import Approval, Session
 LIFETIME = timedelta(minutes=5)
 # Each kind has its own limit, so that a flood of sign-ins can't evict an approved session's request.
 MAX_WAITING = {Approval.Kind.SESSION: 48, Approval.Kind.GRANT: 16}
+# How long a sign-in that was not approved stays on record.
+ENDED_KEPT = timedelta(days=30)
+# How many unapproved requests of one kind stay on record, for each way of ending.
+MAX_ENDED = 1000
+# The `decided_via` of a request that was cancelled to make room for another.
+EVICTED = "queue full"
 
 _CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 
@@ -31,8 +39,8 @@ def file_request(*, kind: Approval.Kind, client: str, request_digest: str, **det
     """Stores a new request for the owner to answer, under a short random code."""
     if not access_is_on():
         raise AccessOff
-    Approval.objects.filter(session=None, expires_at__lt=timezone.now() - LIFETIME).delete()
     _evict_if_full(kind)
+    _trim_ended(kind)
     letters = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
     wake()
     return Approval.objects.create(
@@ -97,9 +105,10 @@ def deny(*, approval: Approval, actor: audit.Actor) -> None:
 
 
 @transaction.atomic
-def deny_all(*, actor: audit.Actor) -> int:
-    """Denies every waiting request, and returns how many there were."""
-    waiting = list(Approval.objects.waiting().select_related("repository"))
+def deny_all(*, actor: audit.Actor, codes: Collection[str] | None = None) -> int:
+    """Denies every waiting request, or those of them that have one of `codes`. Returns how many it denied."""
+    requests = Approval.objects.waiting().select_related("repository")
+    waiting = [approval for approval in requests if codes is None or approval.code in codes]
     for approval in waiting:
         deny(approval=approval, actor=actor)
     return len(waiting)
@@ -109,10 +118,14 @@ def decide(approval: Approval, decision: Approval.Decision, actor: audit.Actor) 
     """Records the decision. Raises a Refusal if the request is no longer waiting."""
     waiting = Approval.objects.waiting().filter(pk=approval.pk)
     if not waiting.update(decision=decision, decided_via=actor.via, decided_at=timezone.now()):
-        current = Approval.objects.filter(pk=approval.pk).first()
-        state = current.state if current else "gone"
-        raise Refusal(Code.CONFLICT, f"The request {approval.code} is already {state}. The client can ask again.")
+        raise no_longer_waiting(approval)
     wake()
+
+
+def no_longer_waiting(approval: Approval) -> Refusal:
+    current = Approval.objects.filter(pk=approval.pk).first()
+    state = current.state if current else "gone"
+    return Refusal(Code.CONFLICT, f"The request {approval.code} is already {state}. The client can ask again.")
 
 
 def claim_answer(approval: Approval) -> bool:
@@ -120,8 +133,37 @@ def claim_answer(approval: Approval) -> bool:
     return bool(Approval.objects.filter(pk=approval.pk, delivered=False).update(delivered=True))
 
 
+def sign_ins_in_use() -> QuerySet[Approval]:
+    """Returns the sign-ins that were approved, and those whose client may still come for its answer."""
+    recent = Q(expires_at__gt=timezone.now() - LIFETIME) & ~Q(decided_via=EVICTED)
+    return Approval.objects.filter(recent | Q(decision=Approval.Decision.APPROVED), kind=Approval.Kind.SESSION)
+
+
+def remove_old_sign_ins() -> None:
+    """Deletes the denied, expired and cancelled sign-ins that have been on record for long enough."""
+    old = Approval.objects.filter(kind=Approval.Kind.SESSION, expires_at__lt=timezone.now() - ENDED_KEPT)
+    old.exclude(decision=Approval.Decision.APPROVED).delete()
+
+
+def _trim_ended(kind: Approval.Kind) -> None:
+    """Deletes the oldest unapproved requests beyond the limit, so that a flood can't fill the disk.
+
+    Each way of ending has its own limit. A flood's requests are evicted or expire, so it removes no denial.
+    """
+    endings = (
+        Q(decision=Approval.Decision.PENDING, expires_at__lte=timezone.now()),
+        Q(decision=Approval.Decision.DENIED),
+        Q(decision=Approval.Decision.CANCELLED) & ~Q(decided_via=EVICTED),
+        Q(decided_via=EVICTED),
+    )
+    for ending in endings:
+        newest_first = Approval.objects.filter(ending, kind=kind).order_by("-pk").values_list("pk", flat=True)
+        if excess := list(newest_first[MAX_ENDED:]):
+            Approval.objects.filter(pk__in=excess).delete()
+
+
 def _evict_if_full(kind: Approval.Kind) -> None:
-    """Deletes one waiting request if the queue is full, so that a new request always gets in.
+    """Cancels one waiting request if the queue is full, so that a new request always gets in.
 
     The client with the most requests loses one: first one that no browser is waiting on, then the oldest.
     """
@@ -133,4 +175,8 @@ def _evict_if_full(kind: Approval.Kind) -> None:
     def eviction_order(request: Approval) -> tuple[int, bool, int]:
         return -counts[request.client_id, request.session_id], request.revisited, request.pk
 
-    min(waiting, key=eviction_order).delete()
+    evicted = Approval.objects.filter(pk=min(waiting, key=eviction_order).pk)
+    # Without its digest, a browser that is still waiting files a new request instead of being turned away.
+    evicted.update(
+        decision=Approval.Decision.CANCELLED, decided_via=EVICTED, decided_at=timezone.now(), request_digest=""
+    )

@@ -33,6 +33,7 @@ def create_session(
     client: str = "",
     expires_at: datetime | None = None,
     only_repository: Repository | None = None,
+    scopes_follow_role: bool = False,
 ) -> Session:
     name = one_line(name.strip(), 100)
     if not name:
@@ -45,6 +46,7 @@ def create_session(
         kind=kind,
         role=role,
         scopes=list(scopes),
+        scopes_follow_role=scopes_follow_role,
         audience=audience,
         client=client,
         expires_at=expires_at,
@@ -60,6 +62,7 @@ def create_link(
     name: str = "",
     ttl_s: int | None = LINK_TTL_S,
     only_repository: Repository | None = None,
+    scopes_follow_role: bool = True,
 ) -> tuple[Session, str]:
     """Creates a link session, and returns it with its token. Only the hash of the token is stored.
 
@@ -73,6 +76,7 @@ def create_link(
         kind=Session.Kind.LINK,
         role=role,
         scopes=role.permissions,
+        scopes_follow_role=scopes_follow_role,
         expires_at=expires_at if ttl_s else None,
         only_repository=only_repository,
     )
@@ -111,8 +115,28 @@ def get_session(id_or_name: str) -> Session:
 def set_role(*, session: Session, role: Role, actor: audit.Actor) -> None:
     if not Session.objects.active().filter(pk=session.pk).update(role=role):
         raise Refusal(Code.CONFLICT, f"The session {quoted(session.name)} has ended. The client must sign in again.")
+    session.role = role
     audit.record(actor=actor, tool="session role", detail=f"{session.id} {session.name}, role {role.name}")
     wake()
+
+
+def scope_warning(session: Session) -> str:
+    """Says which permissions of the session's role have no effect, and why. Returns "" if they all apply."""
+    if not session.permissions_out_of_scope:
+        return ""
+    if session.kind == Session.Kind.OAUTH:
+        why = "its client did not ask for that when it signed in. Have it sign in again, asking for those scopes."
+    elif session.only_repository_id:
+        why = "the link of a run keeps the scopes that it was made with. Start another run."
+    else:
+        why = "this link is from release 0.1.0, and keeps the scopes that it was made with. Make a new link."
+    return f"{', '.join(session.permissions_out_of_scope)} will have no effect for {session.name}, because {why}"
+
+
+def scope_warnings(role: Role) -> list[str]:
+    """Returns the `scope_warning` of each active session that has this role but can't use all of it."""
+    sessions = Session.objects.active().filter(role=role).select_related("role")
+    return [warning for warning in map(scope_warning, sessions) if warning]
 
 
 @transaction.atomic

@@ -5,6 +5,7 @@ Tool calls, lock waits, running jobs, live updates and the admin all ask `find_d
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 from django.db.models import Exists, QuerySet
 
@@ -53,6 +54,11 @@ class Authority:
     scopes: frozenset[str]
     access_on: bool
 
+    @classmethod
+    def of(cls, session: Session, *, access_on: bool) -> Self:
+        """Returns all that the session holds. One of its tokens may have fewer scopes."""
+        return cls(session, session.effective_scopes, access_on)
+
     @property
     def role(self) -> Role:
         assert self.session.role, "Only a revoked session has no role."
@@ -98,7 +104,7 @@ def current_denial(workspace_id: str, permission: Permission | None = None) -> D
     workspace = _workspaces(workspace_id)
     if workspace is None:
         return REPOSITORY_REMOVED
-    authority = Authority(workspace.session, frozenset(workspace.session.scopes), workspace.access_on)  # type: ignore[attr-defined]
+    authority = Authority.of(workspace.session, access_on=workspace.access_on)  # type: ignore[attr-defined]
     return find_denial(authority, permission, workspace=workspace)
 
 

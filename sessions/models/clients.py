@@ -31,7 +31,10 @@ class Session(models.Model):
     # django-oauth-toolkit ties tokens to a user, so each session has one. It has no password.
     user = models.OneToOneField(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="agent_session")
     role = models.ForeignKey(Role, null=True, on_delete=models.PROTECT)
+    # The scopes that it began with. Decisions use `effective_scopes`.
     scopes = models.JSONField()
+    # Set for a link that the owner made. No client asked for its scopes, so a wider role widens them too.
+    scopes_follow_role = models.BooleanField(default=False)
     audience = models.TextField(blank=True)
     client = models.CharField(max_length=100, blank=True)
     only_repository = models.ForeignKey(Repository, null=True, blank=True, on_delete=models.CASCADE)
@@ -60,9 +63,19 @@ class Session(models.Model):
         return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
 
     @property
+    def effective_scopes(self) -> frozenset[str]:
+        from_role = self.role.permissions if self.role and self.scopes_follow_role else ()
+        return frozenset(self.scopes).union(from_role)
+
+    @property
     def permissions(self) -> list[str]:
         """The permissions that both the role and the scopes allow."""
-        return [name for name in self.role.permissions if name in self.scopes] if self.role else []
+        return [name for name in self.role.permissions if name in self.effective_scopes] if self.role else []
+
+    @property
+    def permissions_out_of_scope(self) -> list[str]:
+        """The permissions of its role that have no effect, because its scopes leave them out."""
+        return [name for name in self.role.permissions if name not in self.effective_scopes] if self.role else []
 
     @property
     def actor(self) -> Actor:

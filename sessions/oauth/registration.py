@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from policies.base.signing import new_token
 from policies.base.text import one_line
-from sessions.models import Approval
+from sessions.access.approvals import sign_ins_in_use
 from sessions.oauth.metadata import GRANT_TYPES, oauth_error
 
 MAX_UNUSED_CLIENTS = 1000
@@ -76,12 +76,12 @@ def register(request: HttpRequest) -> JsonResponse:
 
 
 def unused_clients() -> QuerySet[Application]:
-    """Returns the registered clients that have no token, authorization code or request for approval."""
+    """Returns the registered clients that have no token, authorization code, or approved or recent sign-in."""
     clients: QuerySet[Application] = Application.objects.filter(accesstoken=None)
     return (
         clients.exclude(pk__in=RefreshToken.objects.values("application"))
         .exclude(pk__in=Grant.objects.values("application"))
-        .exclude(client_id__in=Approval.objects.filter(kind=Approval.Kind.SESSION).values("client_id"))
+        .exclude(client_id__in=sign_ins_in_use().values("client_id"))
     )
 
 

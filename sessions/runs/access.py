@@ -24,7 +24,9 @@ def open_link(run: Run, timeout_s: float) -> str:
     role = get_role("developer" if run.kind == Run.Kind.CODE else "code-reader")
     name = f"{run.driver} for the run {run.request_id}"
     ttl_s = math.ceil(timeout_s) + _MARGIN_S
-    link, token = lifecycle.create_link(role=role, name=name, ttl_s=ttl_s, only_repository=run.repository, actor=CLI)
+    link, token = lifecycle.create_link(
+        role=role, name=name, ttl_s=ttl_s, only_repository=run.repository, scopes_follow_role=False, actor=CLI
+    )
     run.update(link=link, access_until=link.expires_at)
     return token
 

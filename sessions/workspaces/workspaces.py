@@ -78,6 +78,11 @@ def implicit_workspace(caller: Caller, repository: Repository) -> Workspace:
     )
 
 
+def is_implicit(workspace: Workspace) -> bool:
+    """Returns whether this is the workspace that `search` and `fetch` use."""
+    return workspace.arguments_digest == _IMPLICIT
+
+
 def workspace_expiry() -> datetime:
     return timezone.now() + timedelta(hours=settings.WORKSPACE_HOURS)
 

@@ -1,5 +1,6 @@
 """A model's request to write, and the one approval that removes every obstacle to it."""
 
+import copy
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
@@ -22,7 +23,7 @@ from repos.models import Repository
 from sessions.access import approvals
 from sessions.access.lifecycle import set_role
 from sessions.access.switch import access_is_on
-from sessions.authority.check import Authority, find_denial
+from sessions.authority.check import Authority, Denial, find_denial
 from sessions.callers import Caller
 from sessions.models import Approval, Grant, Session, Task, Workspace
 from sessions.workspaces import tasks
@@ -48,6 +49,8 @@ class Obstacle:
     remedy: Remedy
     problem: str
     action: str
+    # Identifies what the remedy acts on, which the sentences can't: two tasks or sessions may have the same name.
+    target: str = ""
 
 
 @transaction.atomic
@@ -93,11 +96,21 @@ def obstacles(approval: Approval) -> list[Obstacle]:
         found.append(Obstacle(Remedy.DEVELOPER_ROLE, "The session is a code-reader.", action))
     if not repository.policy.parsed.write.include:
         action = "Apply the coding template: write what is readable, dot paths excepted. Open workspaces end."
-        found.append(Obstacle(Remedy.CODING_POLICY, "The policy is read-only.", action))
+        found.append(Obstacle(Remedy.CODING_POLICY, "The policy is read-only.", action, repository.policy.digest))
     if writer := Workspace.objects.writer_in(location.root):
         problem = f"{writer.session.name} still has a code workspace here."
-        found.append(Obstacle(Remedy.CLOSE_WORKSPACE, problem, "Close it, and end its jobs."))
+        found.append(Obstacle(Remedy.CLOSE_WORKSPACE, problem, "Close it, and end its jobs.", writer.pk))
     return [*found, *_task_obstacles(approval, location)]
+
+
+def lasting_denial(approval: Approval, permission: Permission = Permission.CONTENT_WRITE) -> Denial | None:
+    """Returns why the session could not use a grant even after every remedy, or None if it could."""
+    session, repository, location = _subjects(approval)
+    if _can_become_developer(session):
+        session = copy.copy(session)
+        session.role = get_role("developer")
+    authority = Authority.of(session, access_on=access_is_on())
+    return find_denial(authority, permission, repository=repository, root=location.root)
 
 
 @transaction.atomic
@@ -111,15 +124,14 @@ def approve_write(
     approvals.decide(approval, Approval.Decision.APPROVED, actor)
     approval = approvals.get_approval(approval.code)
     session, repository, location = _subjects(approval)
+    _require_permitted(approval, Permission.CONTENT_WRITE)
+    if powers.exec:
+        _require_permitted(approval, Permission.EXEC_RUN)
     remaining = obstacles(approval)
     if not_accepted := [obstacle for obstacle in remaining if obstacle.remedy not in remedies]:
         raise Blocked(not_accepted)
     for obstacle in remaining:
         _apply_remedy(obstacle.remedy, approval, actor)
-    session.refresh_from_db()
-    _require_permitted(session, Permission.CONTENT_WRITE, repository, location)
-    if powers.exec:
-        _require_permitted(session, Permission.EXEC_RUN, repository, location)
     task = Task.objects.get(root=location.root, finished_at=None)
     # The grant is issued last, because the remedies raise epochs, which would void it.
     grant, _ = issue_grant(task=task, actor=actor, powers=powers, session=session)
@@ -142,18 +154,16 @@ def _subjects(approval: Approval) -> tuple[Session, Repository, Location]:
     return approval.session, approval.repository, registry.find_worktree(approval.repository, approval.root)
 
 
-def _require_permitted(session: Session, permission: Permission, repository: Repository, location: Location) -> None:
-    """Raises a Refusal if the session could not use the grant that it is about to be given."""
-    authority = Authority(session, frozenset(session.scopes), access_is_on())
-    if denial := find_denial(authority, permission, repository=repository, root=location.root):
-        raise Refusal(Code.FORBIDDEN, f"{session.name} could not use the grant. {denial.reason} Nothing was changed.")
+def _require_permitted(approval: Approval, permission: Permission) -> None:
+    if denial := lasting_denial(approval, permission):
+        problem = f"{approval.session} could not use the grant. {denial.reason}"
+        raise Refusal(Code.FORBIDDEN, f"{problem} Nothing was changed.")
 
 
 def _can_become_developer(session: Session) -> bool:
     # A custom role is never replaced, because the developer role would remove its boundary.
-    return (
-        session.role is not None and session.role.name == "code-reader" and Permission.CONTENT_WRITE in session.scopes
-    )
+    is_reader = session.role is not None and session.role.name == "code-reader"
+    return is_reader and Permission.CONTENT_WRITE in session.effective_scopes
 
 
 def _task_obstacles(approval: Approval, location: Location) -> list[Obstacle]:
@@ -164,14 +174,14 @@ def _task_obstacles(approval: Approval, location: Location) -> list[Obstacle]:
         return [Obstacle(Remedy.BIND_TASK, "The checkout has no task.", f"Start {_new_task_name(approval)} on {here}.")]
     if approval.task_name not in ("", task.name):
         action = f"Finish it, and start {_new_task_name(approval)} on {here}. Its changes can still be undone."
-        return [Obstacle(Remedy.BIND_TASK, f"The checkout has another task, {task.name}.", action)]
+        return [Obstacle(Remedy.BIND_TASK, f"The checkout has another task, {task.name}.", action, str(task.pk))]
     found = []
     if task.branch != branch:
         problem = f"The task {task.name} is bound to {tasks.describe_branch(task.branch)}."
-        found.append(Obstacle(Remedy.REBIND, problem, f"Rebind it to {here}."))
+        found.append(Obstacle(Remedy.REBIND, problem, f"Rebind it to {here}.", str(task.pk)))
     if task.phase != Task.Phase.CODING:
         action = "Move it back to coding, which ends its reviews."
-        found.append(Obstacle(Remedy.CODING_PHASE, f"The task {task.name} is in review.", action))
+        found.append(Obstacle(Remedy.CODING_PHASE, f"The task {task.name} is in review.", action, str(task.pk)))
     return found
 
 

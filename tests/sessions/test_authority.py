@@ -53,7 +53,7 @@ def test_access_off_revokes_nothing(reading):
 
 def test_permissions_are_the_role_within_the_scopes(project):
     repo = project()
-    agent = Agent("metadata")
+    agent = Agent("metadata", scopes_follow_role=False)
     cli("session", "role", agent.session.pk, "developer")
     assert "content.read" not in agent.call("service_info").json["permissions"]
     assert "scopes" in agent.call("workspace_open", repository=repo.name).text

@@ -69,7 +69,7 @@ def create_scene(server, folder, name="shop", text=""):
     coder = server.agent("developer", name=f"Codex{text}")
     reviewer = Agent("code-reader", name=f"Claude Code{text}")
     # Its new role allows more than its scopes do.
-    dashboard = Agent("metadata", name=f"Dashboard{text}")
+    dashboard = Agent("metadata", name=f"Dashboard{text}", scopes_follow_role=False)
     lifecycle.set_role(session=dashboard.session, role=get_role("forge-status"), actor=CLI)
     space = _do_coding_task(coder, record, text)
     job = space.exec(cmd=f"echo 'Listening{text}'; sleep 600", background=True).json["job_id"]
