@@ -8,6 +8,8 @@ from typing import Any
 from django.contrib.auth.models import Group
 from django.db import models
 
+from policies.base.text import counted
+from policies.quoting import SourceKind
 from policies.rules.document import PolicyDocument
 from policies.rules.presets import template_name
 
@@ -119,6 +121,15 @@ class AuditEvent(models.Model):
     def sources(self) -> list[dict[str, Any]]:
         """The content other than files that was sent: the kind, name, label and bytes of each source."""
         return list(self._facts.get("sources", ()))
+
+    @property
+    def described_sources(self) -> list[str]:
+        """Each of `sources` in words, such as "12 bytes of job output: cat a.py"."""
+        described = []
+        for source in self.sources:
+            what = f"job output: {source['label']}" if source["kind"] == SourceKind.JOB else source["label"]
+            described.append(f"{counted(source['bytes'], 'byte')} of {what}")
+        return described
 
     @property
     def command(self) -> str:

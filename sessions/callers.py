@@ -64,13 +64,16 @@ class Caller(Authority):
         """Returns the named repository. One that is disabled or out of reach is refused as if it did not exist."""
         repository = find_repository(name_or_path)
         if repository is None or not self.reaches(repository):
-            raise no_such_repository(name_or_path)
+            raise self.no_such_repository(name_or_path, repository)
         return repository
 
-
-def no_such_repository(name_or_path: str) -> Refusal:
-    remedy = "Use a name from repository_list; the owner registers others in the admin."
-    return Refusal(Code.NOT_FOUND, f"This session has no repository {quoted(name_or_path)}. {remedy}")
+    def no_such_repository(self, name_or_path: str, repository: Repository | None, root: str = "") -> Refusal:
+        """Returns one refusal for a repository that is unknown, disabled or out of reach. Only its rule says which."""
+        rule = "No checkout that this session reaches has this name or path."
+        if repository and (denial := find_denial(self, repository=repository, root=root)):
+            rule = denial.reason
+        remedy = "Use a name from repository_list; the owner registers others in the admin."
+        return Refusal(Code.NOT_FOUND, f"This session has no repository {quoted(name_or_path)}. {remedy}", rule=rule)
 
 
 def authenticate(credential: Credential) -> Caller:

@@ -15,7 +15,7 @@ from repos.git.location import Location
 from repos.git.refs import merge_base, resolve_commit
 from sessions.access import approvals
 from sessions.authority.check import require_authority
-from sessions.callers import Caller, no_such_repository
+from sessions.callers import Caller
 from sessions.models import Approval, Grant, Task, Workspace
 from sessions.workspaces import tasks
 from sessions.workspaces.grants import claim_grant, invalid_grant, unusable_grant
@@ -135,7 +135,8 @@ class WorkspaceOpener:
         worktree = self._named_worktree()
         location = registry.find_worktree(self.repository, worktree) if worktree else self.repository.location
         if not self.caller.reaches(self.repository, location.root):
-            raise no_such_repository(self.request.worktree or self.request.repository)
+            asked = self.request.worktree or self.request.repository
+            raise self.caller.no_such_repository(asked, self.repository, location.root)
         return location
 
     def _named_worktree(self) -> str:

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from mcpapi.events.follower import Follower
 from policies import audit
+from policies.audit.facts import safe_text
 from policies.refusal import Code, Refusal
 from sessions.access import watches
 from sessions.callers import Caller, Credential, authenticate
@@ -44,7 +45,13 @@ class Subscriptions:
             try:
                 watch = self._start_watch(caller, name, interval_s)
             except Refusal as refusal:
-                audit.record(actor=actor, tool="status subscribe", outcome=refusal.code)
+                audit.record(
+                    actor=actor,
+                    tool="status subscribe",
+                    repository=safe_text(name),
+                    outcome=refusal.code,
+                    rule=refusal.rule,
+                )
                 raise
             audit.record(actor=actor, tool="status subscribe", repository=watch.name)
             self._add(watches.URI_PREFIX + watch.pk, name)

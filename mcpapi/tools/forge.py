@@ -114,7 +114,7 @@ def _render_failed_job(checkout: Checkout, forge: Forge, request: ChangeRequest,
     if not check.job_id:
         return title, ["-- its log is not with the forge"]
     try:
-        return title, log_excerpt(checkout, forge.log(request, check), _source(request, f"log of {check.name}"))
+        return title, log_excerpt(checkout, forge.log(request, check), _source(request, f"the CI log of {check.name}"))
     except ForgeError as error:
         return title, [f"-- no log: {error.reason}"]
 
@@ -138,7 +138,7 @@ def _comment_sections(checkout: Checkout, forge: Forge, request: ChangeRequest) 
 
 
 def _source(request: ChangeRequest, part: str) -> Source:
-    return Source(SourceKind.FORGE, str(request.number), f"request {request.number}: {part}")
+    return Source(SourceKind.FORGE, str(request.number), f"{part}, in request {request.number}")
 
 
 def _may_show_comment_on(checkout: Checkout, path: str) -> bool:

@@ -16,7 +16,7 @@ from repos.history.diff import changed_files
 from repos.queries import overview
 from sessions.models import Approval, Workspace
 from sessions.opening import OpenRequest, WorkspaceOpener
-from sessions.workspaces.reports import store_report
+from sessions.workspaces.reports import store_report, unseen_by_review
 from sessions.workspaces.workspaces import checkout_of, close_workspace, review_digest, workspace_token
 
 
@@ -107,11 +107,12 @@ class Finish(InWorkspace):
 @tool("Finish with a report", Permission.CONTENT_READ, Effect.ADDS)
 def finish(call: Call, arguments: Finish) -> Result:
     """Stores your final report for the owner. One for each workspace, and it can't be changed."""
+    unseen = unseen_by_review(call.workspace)
     with transaction.atomic():
         report, is_new = store_report(
-            workspace=call.workspace, outcome=arguments.outcome, summary=arguments.summary_markdown
+            workspace=call.workspace, outcome=arguments.outcome, summary=arguments.summary_markdown, unseen=unseen
         )
-        call.detail = report.outcome
+        call.detail = report.verdict
         call.record()
     return as_json({"report_id": report.pk, "outcome": report.outcome, "already_stored": not is_new})
 

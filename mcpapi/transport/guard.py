@@ -71,8 +71,8 @@ class Guard:
                 del self._in_flight[session.pk]
 
 
-def record_refusal(actor: audit.Actor, code: Code, detail: str) -> None:
-    """Audits a request that was refused before it became a call.
+def record_refusal(actor: audit.Actor, code: Code, detail: str, rule: str = "") -> None:
+    """Audits a request that was refused before it became a call. Pass `rule` unless `detail` already gives it.
 
     Repeats within a few seconds are not recorded, so that a flood can't fill the disk.
     """
@@ -82,7 +82,7 @@ def record_refusal(actor: audit.Actor, code: Code, detail: str) -> None:
         return
     _last_recorded[key] = now
     try:
-        audit.record(actor=actor, tool="request", outcome=code, detail=detail)
+        audit.record(actor=actor, tool="request", outcome=code, detail=detail, rule=rule)
     except DatabaseError as error:
         logger.error("A refusal could not be recorded: %s", error)
 

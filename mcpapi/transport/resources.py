@@ -127,7 +127,7 @@ def _current_snapshots(caller: Caller, uris: list[str]) -> dict[str, Snapshot]:
     try:
         return {uri: snapshot_of(authorized_watch(caller, uri).status) for uri in uris}
     except Refusal as refusal:
-        record_refusal(caller.session.actor, refusal.code, "subscription refused")
+        record_refusal(caller.session.actor, refusal.code, "subscription refused", refusal.rule)
         raise
 
 

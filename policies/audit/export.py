@@ -20,6 +20,10 @@ CSV_COLUMNS = (
     "via",
     "session_id",
     "id",
+    "named_paths",
+    "sources",
+    "command",
+    "rule",
 )
 
 
@@ -41,7 +45,8 @@ def as_csv(events: Iterable[AuditEvent]) -> Iterator[str]:
     """Yields a header and a line for each row. Cells are escaped so that a spreadsheet can't run them as formulas."""
     yield _csv_line(CSV_COLUMNS)
     for event in events:
-        row = {**event.as_json(), "paths": "; ".join(event.paths)}
+        lists = {"paths": event.paths, "named_paths": event.named_paths, "sources": event.described_sources}
+        row = event.as_json() | {column: "; ".join(items) for column, items in lists.items()}
         yield _csv_line(spreadsheet_cell(str(row[column])) for column in CSV_COLUMNS)
 
 

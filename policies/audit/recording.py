@@ -15,6 +15,7 @@ from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
 from policies.audit.facts import encode_facts, safe_text
+from policies.base.paths import is_safe_name
 from policies.base.signing import sign
 from policies.base.text import one_line
 from policies.quoting import Source, SourceKind
@@ -85,7 +86,7 @@ def record(
     """
     sources = sources or {}
     paths = sorted({source.name for source in sources if source.kind == SourceKind.FILE})
-    names_only = set(map(one_line, set(named_paths).difference(paths)))
+    names_only = set(map(storable_path, set(named_paths).difference(paths)))
     values = RowValues(
         via=actor.via,
         session_id=actor.session_id,
@@ -99,6 +100,11 @@ def record(
     )
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
         _append_row(cursor, values, paths, index_entries(paths, names_only))
+
+
+def storable_path(path: str) -> str:
+    """Returns a path as it is, unless it has a control character or is not UTF-8. Then those are escaped."""
+    return path if is_safe_name(path) else one_line(path)
 
 
 def path_key(path: str) -> str:

@@ -8,11 +8,11 @@ from itertools import pairwise
 from typing import Any
 
 from django.db import connection
-from django.db.models import Count, F, Max, Min, Q, QuerySet, TextField, Value
+from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
-from policies.audit.recording import OK, path_key
+from policies.audit.recording import OK, path_key, storable_path
 from policies.base.text import one_line
 from policies.models import AuditChain, AuditEvent, AuditPath
 
@@ -72,26 +72,17 @@ class AuditFilter:
 
     def newest(self, count: int) -> list[AuditEvent]:
         """Returns the last `count` matching rows, newest first."""
-        return list(self._matching_events()[:count])
+        return list(self.matching_events()[:count])
 
     def oldest_first(self) -> Iterator[AuditEvent]:
         """Yields every matching row, reading them in batches."""
         last_id = 0
-        while batch := list(self._matching_events().filter(id__gt=last_id).order_by("id")[:_EXPORT_BATCH_ROWS]):
+        while batch := list(self.matching_events().filter(id__gt=last_id).order_by("id")[:_EXPORT_BATCH_ROWS]):
             yield from batch
             last_id = batch[-1].id
 
-    def files_that_left(self) -> Any:
-        """Returns a dict for each file whose content went to a client: path, repository, times, first and last."""
-        event_ids = self._matching_events().order_by().values("id")
-        paths: QuerySet[Any] = AuditPath.objects.filter(event__in=event_ids, name_only=None)
-        return (
-            paths.values("path", repository=F("event__repository"))
-            .annotate(times=Count("event"), first=Min("event__time"), last=Max("event__time"))
-            .order_by("-last", "path")
-        )
-
-    def _matching_events(self) -> QuerySet[AuditEvent]:
+    def matching_events(self) -> QuerySet[AuditEvent]:
+        """Returns every matching row, newest first."""
         if self == AuditFilter():
             return AuditEvent.objects.all()
         candidate_ids, remaining_conditions = self._plan_query(before=None)
@@ -103,7 +94,7 @@ class AuditFilter:
         candidates: QuerySet[Any]
         if self.path:
             id_column = "event_id"
-            candidates = AuditPath.objects.filter(path=path_key(one_line(self.path)))
+            candidates = AuditPath.objects.filter(path=path_key(storable_path(self.path)))
         else:
             id_column = "id"
             candidates = AuditEvent.objects.all()

@@ -199,7 +199,8 @@ class Conductor:
             with suppress(Refusal):
                 tasks.finish_task(task=run.task, actor=audit.CLI)
         run.update(phase=Phase.FAILED if run.failure_code else Phase.DONE)
-        self._audit("go end", run.verdict or "no report", run.failure_code or audit.OK)
+        caveat = f" ({run.caveat})" if run.caveat else ""
+        self._audit("go end", (run.verdict or "no report") + caveat, run.failure_code or audit.OK)
 
     def _fail(self, code: str, message: str) -> None:
         """Saves the failure, and skips ahead to the clean-up phases."""

@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from policies.base.paths import is_within
 from repos.checkout import Checkout
@@ -92,6 +93,30 @@ def changed_files(checkout: Checkout, base: str | None, head: str | None, *, wit
         if not visible.versions and is_within(change.path, checkout.scope):
             withheld += 1
     return Comparison(sorted(files, key=lambda change: change.path), withheld)
+
+
+class UnseenFiles(NamedTuple):
+    """Counts the changed files that a checkout does not show, by cause."""
+
+    hidden_by_policy: int
+    outside_scope: int
+
+
+def count_unseen(checkout: Checkout, base: str | None, head: str | None) -> UnseenFiles:
+    """Counts the hidden changes between two commits or, with no `head`, the uncommitted ones. It is for the owner.
+
+    A rename counts if either of its paths is hidden.
+    """
+    if head:
+        changes = [
+            [version.path for version in change.versions] for change in _unfiltered_changes(checkout, base, head)
+        ]
+    else:
+        changes = [[entry.path, entry.old_path or entry.path] for entry in checkout.tree.status().entries]
+    unseen = [paths for paths in changes if not all(map(checkout.visible_in_history, paths))]
+    unscoped = replace(checkout, scope="")
+    outside_scope = sum(all(map(unscoped.visible_in_history, paths)) for paths in unseen)
+    return UnseenFiles(len(unseen) - outside_scope, outside_scope)
 
 
 def patch_for(checkout: Checkout, change: ChangedFile) -> Patch | None:

@@ -16,7 +16,7 @@ from repos.checkout.registry import find_repository, find_worktree
 from repos.forge.polling import request_poll, status_row
 from repos.git.location import Location, enclosing_checkout, locate
 from repos.models import CheckoutStatus, Repository, RootFolder
-from sessions.callers import Caller, no_such_repository
+from sessions.callers import Caller
 from sessions.models import Watch
 
 URI_PREFIX = "repomcp://status/v1/"
@@ -69,7 +69,7 @@ def find_target(caller: Caller, name_or_path: str) -> Target:
     else:
         target = Target(find_worktree(repository, name_or_path), repository)
     if target is None or not target.reaches(caller, target.location.root):
-        raise no_such_repository(name_or_path)
+        raise caller.no_such_repository(name_or_path, repository, target.location.root if target else "")
     return target
 
 

@@ -37,7 +37,7 @@ class Denial:
     code: Code = Code.FORBIDDEN
 
     def as_refusal(self) -> Refusal:
-        return Refusal(self.code, f"{self.reason} {self.remedy}")
+        return Refusal(self.code, f"{self.reason} {self.remedy}", rule=self.reason)
 
 
 ACCESS_OFF = Denial("access off", "The owner has turned agent access off.", "Ask them to turn it on in the admin.")

@@ -99,7 +99,14 @@ def end_job(job: Job, state: str, *, reason: str = "", **values: Any) -> None:
     code = f" with {values['exit_code']}" if values.get("exit_code") is not None else ""
     detail = f"{job.pk} {state}{code}. {reason}".strip()
     workspace = job.workspace
-    audit.record(actor=workspace.session.actor, tool="job end", repository=workspace.repository.name, detail=detail)
+    changed = Job.objects.values_list("effects", flat=True).get(pk=job.pk).get("changed_files", ())
+    audit.record(
+        actor=workspace.session.actor,
+        tool="job end",
+        repository=workspace.repository.name,
+        named_paths=changed,
+        detail=detail,
+    )
     wake()
 
 

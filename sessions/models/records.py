@@ -5,6 +5,7 @@ from typing import Any
 from django.db import models
 
 from policies.base.paths import parents
+from policies.base.text import counted
 from sessions.models.ids import new_id
 from sessions.models.jobs import Job
 from sessions.models.work import Task, Workspace
@@ -101,13 +102,37 @@ class Report(models.Model):
     task = models.ForeignKey(Task, null=True, blank=True, on_delete=models.SET_NULL)
     outcome = models.CharField(max_length=16)
     summary = models.TextField()
+    # The changed files that a review could not see. NULL in another mode, and if they were not counted.
+    hidden_by_policy = models.PositiveIntegerField(null=True, blank=True)
+    outside_scope = models.PositiveIntegerField(null=True, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
         ordering = ["-id"]
 
     def __str__(self) -> str:
-        return f"{self.outcome}, by {self.workspace.session}"
+        return f"{self.verdict}, by {self.workspace.session}"
+
+    @property
+    def caveat(self) -> str:
+        """What a review could not see, or "" if it could see every changed file."""
+        workspace = self.workspace
+        if workspace.mode != Workspace.Mode.REVIEW:
+            return ""
+        if self.hidden_by_policy is None:
+            scope = f"only {workspace.scope} was in scope, and " if workspace.scope else ""
+            return f"{scope}hidden files were not counted"
+        causes = []
+        if self.outside_scope:
+            causes.append(f"{counted(self.outside_scope, 'changed file')} outside the scope {workspace.scope}")
+        if self.hidden_by_policy:
+            causes.append(f"{counted(self.hidden_by_policy, 'changed file')} hidden by the policy")
+        return f"not reviewed: {' and '.join(causes)}" if causes else ""
+
+    @property
+    def verdict(self) -> str:
+        """The outcome, with the caveat if there is one."""
+        return f"{self.outcome} ({self.caveat})" if self.caveat else self.outcome
 
     def as_json(self) -> dict[str, Any]:
         workspace = self.workspace
@@ -120,4 +145,7 @@ class Report(models.Model):
             "base": workspace.base or None,
             "head": workspace.head or None,
             "created_at": self.created_at,
+            "scope_prefix": workspace.scope or None,
+            "hidden_by_policy": self.hidden_by_policy,
+            "outside_scope": self.outside_scope,
         }

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import models
 
 from policies.base.signing import token_hash
+from policies.base.text import counted
 from repos.models import Repository
 from sessions.models.clients import Session
 from sessions.models.ids import new_id
@@ -100,6 +101,13 @@ class Run(models.Model):
     def outcome(self) -> str | None:
         """The verdict. A review that gave none counts as no-ship."""
         return self.verdict or ("no-ship" if self.kind == self.Kind.REVIEW else None)
+
+    @property
+    def caveat(self) -> str:
+        """What the review could not see. A run's workspace has no scope, so only the policy can hide a file."""
+        if not self.withheld_files:
+            return ""
+        return f"not reviewed: {counted(self.withheld_files, 'changed file')} hidden by the policy"
 
     def update(self, **values: Any) -> None:
         Run.objects.filter(pk=self.pk).update(**values)

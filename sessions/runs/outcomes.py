@@ -37,7 +37,8 @@ def collect_report(run: Run) -> bool:
     report = Report.objects.filter(workspace__in=own_workspaces(run)).order_by("pk").first()
     if report:
         write_durably(run.output_file, report.summary.encode())
-        run.update(report=report, verdict=report.outcome, phase=Run.Phase.REVOKING)
+        withheld = max(run.withheld_files, report.hidden_by_policy or 0)
+        run.update(report=report, verdict=report.outcome, withheld_files=withheld, phase=Run.Phase.REVOKING)
     return report is not None
 
 

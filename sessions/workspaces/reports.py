@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from policies.base.paths import is_within
 from policies.base.text import one_line
 from policies.quoting import Quote, Source, SourceKind, quote
 from policies.refusal import Code, Refusal
 from policies.rules.masking import mask
+from repos.history.diff import UnseenFiles, count_unseen
 from repos.index.terms import terms_in
 from repos.system.wakeups import wake
 from sessions.models import Report, Workspace
 from sessions.workspaces.tasks import unfinished_task
+from sessions.workspaces.workspaces import checkout_of
 
 _REPORTS_READ = 30
 _MAX_NOTE_CHARS = 400
@@ -27,13 +29,32 @@ class _Note(NamedTuple):
     text: str
 
 
-def store_report(*, workspace: Workspace, outcome: str, summary: str) -> tuple[Report, bool]:
+def unseen_by_review(workspace: Workspace) -> UnseenFiles | None:
+    """Counts the changed files that a review can't see. Returns None in another mode, or if Git can't tell."""
+    if workspace.mode != Workspace.Mode.REVIEW:
+        return None
+    try:
+        return count_unseen(checkout_of(workspace), workspace.fork, workspace.head)
+    except (Refusal, OSError):
+        # The report is kept all the same, and says that the files were not counted.
+        return None
+
+
+def store_report(
+    *, workspace: Workspace, outcome: str, summary: str, unseen: UnseenFiles | None
+) -> tuple[Report, bool]:
     """Stores the workspace's one report. Returns it, and False if the same report was already stored."""
     allowed = ("ship", "no-ship") if workspace.mode == Workspace.Mode.REVIEW else ("completed",)
     if outcome not in allowed:
         raise Refusal(Code.INVALID_ARGUMENT, f"In {workspace.mode} mode, outcome must be {' or '.join(allowed)}.")
     summary = mask(summary).replace("\0", "\ufffd")
-    content = {"outcome": outcome, "summary": summary, "task": workspace.task or unfinished_task(workspace.root)}
+    content: dict[str, Any] = {
+        "outcome": outcome,
+        "summary": summary,
+        "task": workspace.task or unfinished_task(workspace.root),
+    }
+    if unseen:
+        content |= unseen._asdict()
     report, created = Report.objects.get_or_create(workspace=workspace, defaults=content)
     if (report.outcome, report.summary) != (outcome, summary):
         problem = "This workspace already has a report, which can't be changed."
@@ -59,7 +80,7 @@ def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Re
 
 def _quote_note(note: _Note) -> Quote:
     """Returns a note as content, because its author may have quoted any file that it read."""
-    label = f"report {note.report.pk}, filed on {note.report.created_at:%Y-%m-%d}"
+    label = f"an earlier note, from report {note.report.pk} of {note.report.created_at:%Y-%m-%d}"
     return quote(one_line(note.text, _MAX_NOTE_CHARS), Source(SourceKind.NOTE, str(note.report.pk), label))
 
 

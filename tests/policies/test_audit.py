@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from policies import audit
 from policies.audit.chain import trim_chain, verify_chain
+from policies.audit.disclosed import files_that_left
 from policies.audit.export import as_csv
 from policies.audit.search import AuditFilter, rows_by_hour
 from policies.models import AuditChain, AuditEvent, AuditPath
@@ -28,6 +29,7 @@ def rows(state):
             repository="r",
             sources={Source(SourceKind.FILE, f"{number % 3}.py"): 1},
             outcome="NOT_FOUND" if number == 4 else "ok",
+            rule="missing" if number == 4 else "",
             detail=f"n{number}",
         )
 
@@ -37,6 +39,11 @@ def rows(state):
     [
         (lambda: AuditEvent.objects.filter(id=5).update(paths=[]), "Row 5 was altered."),
         (lambda: AuditEvent.objects.filter(id=5).update(session="two"), "Row 5 was altered."),
+        (lambda: AuditEvent.objects.filter(id=4).update(facts="{}"), "Row 4 was altered."),
+        (lambda: AuditEvent.objects.filter(id=4).update(facts="not JSON"), "Row 4 was altered."),
+        (lambda: AuditEvent.objects.filter(id=5).update(facts=None), "Row 5 was altered."),
+        (lambda: AuditPath.objects.filter(event_id=5).update(name_only=True), "Row 5 was altered."),
+        (lambda: AuditPath.objects.create(event_id=5, path="added.py"), "Row 5 was altered."),
         (lambda: AuditPath.objects.filter(event_id=5).delete(), "Row 5 was altered."),
         (lambda: AuditEvent.objects.filter(id=5).delete(), "Row 5 was removed."),
         (lambda: AuditEvent.objects.filter(id=1).delete(), "Row 1 was removed."),
@@ -90,7 +97,7 @@ def test_pages_find_every_matching_row(rows, monkeypatch, audit_filter, ids):
 
 
 def test_served_files_and_hourly_activity_are_counted(rows):
-    files = AuditFilter(session="a" * 12).files_that_left()
+    files = files_that_left(AuditFilter(session="a" * 12))
     assert {file["path"]: file["times"] for file in files} == {"0.py": 2, "1.py": 2, "2.py": 1}
     assert sum(count for _, count in rows_by_hour(24)) == 10
 

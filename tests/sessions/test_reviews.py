@@ -1,7 +1,8 @@
 import pytest
 
+from sessions.models import Report
 from tests.support.agents import Agent
-from tests.support.servers import cli
+from tests.support.servers import cli, run
 
 
 @pytest.fixture
@@ -81,3 +82,23 @@ def test_a_workspace_has_one_report(branched):
     assert space.finish(outcome="ship", summary_markdown="# Bug").code == "REQUEST_CONFLICT"
     [report] = cli("task", "report", branched.name, "work")
     assert (report["outcome"], report["summary_markdown"], report["head"]) == ("no-ship", "# Bug", space.opened["head"])
+
+
+def test_a_verdict_says_what_the_review_could_not_see(branched):
+    cli("task", "bind", branched.name, "work", "--phase", "review")
+    branched.commit({"src/a.py": "newer\n"})
+    assert review(branched, base_ref="feature~1").finish(outcome="ship", summary_markdown="Whole").ok
+    assert review(branched, scope_prefix="src").finish(outcome="ship", summary_markdown="Pinned").ok
+    branched.write({"docs/b.md": "dirty\n", "docs/c.md": "new\n", "src/a.py": "dirty\n"})
+    unpinned = Agent().open(branched.name, mode="review", scope_prefix="src")
+    assert unpinned.finish(outcome="ship", summary_markdown="Unpinned").ok
+    reports = cli("task", "report", branched.name, "work")
+    assert [(report["outside_scope"], report["hidden_by_policy"]) for report in reports] == [(2, 0), (1, 1), (0, 0)]
+    printed = run("task", "report", branched.name, "work").stdout
+    assert (
+        "ship (not reviewed: 1 changed file outside the scope src and 1 changed file hidden by the policy)" in printed
+    )
+    assert printed.count("== ship, by") == 1
+    # A report that 0.1.0 stored has no counts.
+    Report.objects.update(outside_scope=None, hidden_by_policy=None)
+    assert Report.objects.first().verdict == "ship (only src was in scope, and hidden files were not counted)"

@@ -1,3 +1,4 @@
+import html
 import json
 import sqlite3
 import subprocess
@@ -6,20 +7,23 @@ from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
+import httpx2
 import pytest
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
+from django.utils.html import strip_tags
 
 from repomcp_site.client.connection import Connection
 from repomcp_site.web import agent_urls, routing
 from sessions.jobs.logs import read_ending
+from sessions.models import Task
 from tests.releases import routes
 from tests.releases.names import name_promises
 from tests.releases.stored import restore_state, saved_facts
 from tests.releases.surface import broken_promises, saved_surface, surface
-from tests.support.agents import RemoteAgent
+from tests.support.agents import CLIENT_OPTIONS, RemoteAgent
 from tests.support.postgres import ON_POSTGRES
 from tests.support.servers import FREE_PORTS, cli, run, serving
 from tests.support.state import new_state, using_state
@@ -106,8 +110,12 @@ def test_a_state_folder_saved_by_a_release_still_works(release, tmp_path):
         check_link_token(server, "rmcp_l_" + facts["link"])
         check_refresh_token(server, state / "bridges/desktop.json")
         check_stored_results(facts)
-        cli("task", "undo", "project", "work")
-        assert repo.git("status", "--short") == ""
+        with httpx2.Client(follow_redirects=True, **CLIENT_OPTIONS) as admin:
+            admin.base_url = admin.get(json.loads(run("open", "--print", "--json").stdout)["url"]).url
+            check_stored_pages(admin, facts)
+            cli("task", "undo", "project", "work")
+            assert repo.git("status", "--short") == ""
+            assert "undone" in page_text(admin, f"tasks/{Task.objects.get().pk}/").lower()
         assert run("audit", "verify").returncode == 0
 
 
@@ -123,6 +131,29 @@ def check_stored_records(facts):
         "Coder": ("developer", "revoked"),
         "Reader": ("code-reader", "active"),
     }
+
+
+def check_stored_pages(admin, facts):
+    """The release's changes and audit rows show in the admin, and its job is listed among what left."""
+    task_page = page_text(admin, f"tasks/{Task.objects.get().pk}/")
+    for shown in ("a.py", "-one", "+two", "made.txt", "+made", "Made two."):
+        assert shown in task_page
+    assert "undone" not in task_page.lower()
+    [job_row] = [row for row in facts["audit"] if row["tool"] == "exec"]
+    session_id = job_row["session_id"]
+    audit_page = page_text(admin, f"audit/?session={session_id}")
+    for row in facts["audit"]:
+        if row["session_id"] == session_id:
+            assert all(text in audit_page for text in (row["tool"], row["detail"], *row["paths"]))
+    what_left = page_text(admin, f"what-left/?session={session_id}")
+    assert all(text in what_left for text in ("a.py", job_row["detail"], "not counted"))
+    disclosed = cli("audit", "disclosed", session_id)
+    assert disclosed["files"] == [{"repository": "project", "path": "a.py"}]
+    assert [(job["command"], job["bytes"]) for job in disclosed["jobs"]] == [(job_row["detail"], None)]
+
+
+def page_text(admin, path):
+    return html.unescape(strip_tags(admin.get(path).raise_for_status().text))
 
 
 def check_link_token(server, token):

@@ -1,4 +1,4 @@
-"""The audit log: filtering, exporting and verifying it, and listing the files whose content clients received."""
+"""The audit log: filtering, exporting and verifying it, and listing the content that clients received."""
 
 from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
@@ -7,17 +7,19 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 from django import forms
-from django.core.paginator import Paginator
+from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils import timezone
 from django.views.decorators.http import require_GET, require_POST
 
 from mcpapi.catalog import TOOLS
 from policies import audit
+from policies.audit import disclosed
 from policies.audit.chain import verify_chain
 from policies.audit.export import FORMATS
 from policies.audit.search import ROWS_EXAMINED, AuditFilter
 from policies.base.text import counted
+from policies.quoting import SourceKind
 from policies.refusal import Code, Refusal
 from repomcp_site.admin.actions import Success, action
 from repomcp_site.admin.forms import FilterForm, NoInputForm, NumberField, PageNumberFilter, TextField
@@ -26,7 +28,7 @@ from repos.models import Repository
 from sessions.models import Session
 
 _EVENTS_PER_PAGE = 50
-_FILES_PER_PAGE = 100
+_SOURCES_PER_PAGE = 100
 _MAX_SESSION_CHOICES = 200
 _LINES_PER_CHUNK = 2000
 _CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
@@ -89,7 +91,7 @@ def audit_log(request: HttpRequest) -> HttpResponse:
         older=result.older,
         rows_examined=ROWS_EXAMINED if stopped_early else 0,
         tools=list(TOOLS),
-        outcomes=["ok", "refused", *Code],
+        outcomes=["ok", "refused", audit.PARTLY_REFUSED, *Code],
         **_filter_context(audit_filter),
     )
 
@@ -99,9 +101,22 @@ def audit_log(request: HttpRequest) -> HttpResponse:
 def files_that_left(request: HttpRequest) -> HttpResponse:
     audit_filter = AuditFilter(**EventFilter.read(request))
     page_number = PageNumberFilter.read(request)["page"]
-    files = Paginator(audit_filter.files_that_left(), _FILES_PER_PAGE).get_page(page_number)
-    context = _filter_context(audit_filter)
-    return render_page(request, "files_that_left", "What left this machine", files=files, **context)
+    sent = disclosed.other_content_that_left(audit_filter)
+    paginators: dict[str, Paginator[Any]] = {
+        "files": Paginator(disclosed.files_that_left(audit_filter), _SOURCES_PER_PAGE),
+        "jobs": Paginator([item for item in sent if item.kind == SourceKind.JOB], _SOURCES_PER_PAGE),
+        "others": Paginator([item for item in sent if item.kind != SourceKind.JOB], _SOURCES_PER_PAGE),
+    }
+    # The three lists turn their pages together, for as long as the longest lasts.
+    longest = max(paginators.values(), key=lambda paginator: paginator.count).get_page(page_number)
+    pages = {name: _page_or_empty(paginator, longest.number) for name, paginator in paginators.items()}
+    pages["files"].object_list = [disclosed.with_whole_path(file) for file in pages["files"]]
+    context = {**_filter_context(audit_filter), **pages, "longest": longest, "job_caveat": disclosed.JOB_CAVEAT}
+    return render_page(request, "files_that_left", "What left this machine", **context)
+
+
+def _page_or_empty(paginator: "Paginator[Any]", number: int) -> "Page[Any]":
+    return paginator.page(number) if number <= paginator.num_pages else Page([], number, paginator)
 
 
 @page("audit/export/", "audit_export")

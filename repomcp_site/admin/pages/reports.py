@@ -2,13 +2,19 @@
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
 
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import render_page, site
-from repomcp_site.admin.tags import admin_link, pill, timestamp
+from repomcp_site.admin.tags import admin_link, timestamp
 from sessions.models import Report
 
 _MAX_TITLE_LENGTH = 80
+
+
+def verdict_pill(verdict: str, caveat: str) -> str:
+    """Renders a verdict for a list, with what the review could not see."""
+    return render_to_string("owner/parts/verdict.html", {"verdict": verdict, "caveat": caveat})
 
 
 @admin.register(Report, site=site)
@@ -26,7 +32,7 @@ class ReportAdmin(ReadOnlyAdmin):
         return first_line.lstrip("# ")[:_MAX_TITLE_LENGTH] or "(empty)"
 
     def verdict(self, report: Report) -> str:
-        return pill(report.outcome)
+        return verdict_pill(report.outcome, report.caveat)
 
     def by(self, report: Report) -> str:
         return admin_link(report.workspace.session)

@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse
 
 from policies.base.text import one_line
 from repomcp_site.admin.lists import ReadOnlyAdmin
+from repomcp_site.admin.pages.reports import verdict_pill
 from repomcp_site.admin.site import render_page, site
 from repomcp_site.admin.tags import admin_link, pill, timestamp
 from sessions.models import Run
@@ -31,7 +32,7 @@ class RunAdmin(ReadOnlyAdmin):
     def result(self, run: Run) -> str:
         if run.failure_code:
             return pill(run.failure_code)
-        return pill(run.verdict) if run.verdict else "-"
+        return verdict_pill(run.verdict, run.caveat) if run.verdict else "-"
 
     def checkout(self, run: Run) -> str:
         return admin_link(run.repository)
