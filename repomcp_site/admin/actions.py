@@ -1,21 +1,26 @@
 """Actions: the POST requests to `do/<name>/` through which the owner changes things."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ObjectDoesNotExist
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 
 from policies import audit
 from policies.base.text import one_line
 from policies.refusal import Code, Refusal
+from repomcp_site.admin import submissions
 from repomcp_site.admin.forms import submitted_data
+from repomcp_site.admin.identity import SHOWN_FIELD, Shows, Unchecked
 from repomcp_site.admin.site import site
+from repomcp_site.admin.submissions import FORM_ID_FIELD, Answer
 
 
 @dataclass(frozen=True)
@@ -24,10 +29,14 @@ class Success:
 
     message: str
     redirect_to: str = ""
+    # Set if the message says that part of what the owner wanted has no effect.
+    is_warning: bool = False
+    # Renders a page instead of redirecting, for a secret. A repeat gets only the message and the redirect.
+    page_shown_once: Callable[[], HttpResponse] | None = None
 
 
 FormT = TypeVar("FormT", bound=forms.Form)
-Action = Callable[[HttpRequest, FormT], Success | HttpResponse]
+ActionFunction = Callable[[HttpRequest, FormT], Success]
 
 
 class ReturnUrlForm(forms.Form):
@@ -42,32 +51,107 @@ class ReturnUrlForm(forms.Form):
         return url
 
 
-def action(form_class: type[FormT]) -> Callable[[Action[FormT]], Action[FormT]]:
+@dataclass(frozen=True)
+class Action(Generic[FormT]):
+    """The view of one action. See `action`."""
+
+    name: str
+    form_class: type[FormT]
+    function: ActionFunction[FormT]
+    identity: Shows[FormT] | Unchecked
+    atomic: bool
+    editor: Callable[[HttpRequest, FormT, str], HttpResponse] | None
+    is_urgent: Callable[[FormT], bool] | None
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        try:
+            form = _valid_form(self.form_class, request)
+        except Refusal as refusal:
+            return _redirect(request, self._refuse(refusal))
+        urgent = bool(self.is_urgent and self.is_urgent(form))
+        key = submissions.submission_key(self.name, submitted_data(request))
+        if key and not submissions.claim(key) and not urgent:
+            return self._answer_repeat(request, form, submissions.first_answer(key))
+        answer = Answer(messages.ERROR, "It failed with an error, which is in the server's log.")
+        page_shown_once = None
+        try:
+            success = self._run(request, form, checked=not urgent)
+            level = messages.WARNING if success.is_warning else messages.SUCCESS
+            answer = Answer(level, success.message, success.redirect_to)
+            page_shown_once = success.page_shown_once
+        except ObjectDoesNotExist:
+            answer = self._refuse(Refusal(Code.NOT_FOUND, "That no longer exists. The page is now up to date."))
+        except Refusal as refusal:
+            answer = self._refuse(refusal)
+        finally:
+            if key:
+                submissions.save_answer(key, answer)
+        return page_shown_once() if page_shown_once else self._respond(request, form, answer)
+
+    def _run(self, request: HttpRequest, form: FormT, *, checked: bool) -> Success:
+        data = submitted_data(request)
+        # A script posts neither field. It saw no page, so there is nothing to compare with.
+        is_from_page = FORM_ID_FIELD in data or SHOWN_FIELD in data
+        with transaction.atomic() if self.atomic else nullcontext():
+            if checked and is_from_page and isinstance(self.identity, Shows):
+                self.identity.require_unchanged(form, data.get(SHOWN_FIELD, ""))
+            return self.function(request, form)
+
+    def _refuse(self, refusal: Refusal) -> Answer:
+        audit.record(actor=audit.ADMIN, tool=self.name.replace("-", " "), outcome=refusal.code)
+        return Answer(messages.ERROR, refusal.message)
+
+    def _respond(self, request: HttpRequest, form: FormT, answer: Answer) -> HttpResponse:
+        if self.editor and answer.level == messages.ERROR:
+            with suppress(ObjectDoesNotExist):
+                return self.editor(request, form, answer.message)
+        return _redirect(request, answer)
+
+    def _answer_repeat(self, request: HttpRequest, form: FormT, first: Answer) -> HttpResponse:
+        # After a double click, the first request's message is still queued. It must not be shown twice.
+        for queued in list(messages.get_messages(request)):
+            if not str(queued).endswith(first.message):
+                messages.add_message(request, queued.level, str(queued))
+        message = f"This form had been sent already, and was not acted on again. The first answer: {first.message}"
+        return self._respond(request, form, replace(first, message=message))
+
+
+def action(
+    form_class: type[FormT],
+    identity: Shows[FormT] | Unchecked,
+    *,
+    atomic: bool = True,
+    editor: Callable[[HttpRequest, FormT, str], HttpResponse] | None = None,
+    is_urgent: Callable[[FormT], bool] | None = None,
+) -> Callable[[ActionFunction[FormT]], ActionFunction[FormT]]:
     """Registers a function as an action: `role_save` is served at `do/role-save/`.
 
-    The function gets the request and a valid form. It returns a `Success` or a page of its own, or raises `Refusal`.
+    The function gets the request and a valid form. It returns a `Success`, or raises `Refusal`.
+
+    `identity` is checked in the function's transaction, which blocks every other writer. An action that runs Git,
+    changes files or is slow must set `atomic` to False, and its operation must then be safe against a race itself.
+    `editor` renders the form again with a refusal's message, so that what was typed is not lost.
+    `is_urgent` tells whether a click shuts off access that is on now. Such a click is never stale, and never a repeat.
     """
 
-    def register(function: Action[FormT]) -> Action[FormT]:
+    def register(function: ActionFunction[FormT]) -> ActionFunction[FormT]:
         name = function.__name__.replace("_", "-")
-        site.action_views[name] = partial(_dispatch, name, form_class, function)
+        site.action_views[name] = Action(name, form_class, function, identity, atomic, editor, is_urgent)
         return function
 
     return register
 
 
-def _dispatch(name: str, form_class: type[FormT], function: Action[FormT], request: HttpRequest) -> HttpResponse:
-    try:
-        form = _valid_form(form_class, request)
-        result = function(request, form)
-    except ObjectDoesNotExist:
-        return _refuse(request, name, Refusal(Code.NOT_FOUND, "That no longer exists. The page is now up to date."))
-    except Refusal as refusal:
-        return _refuse(request, name, refusal)
-    if isinstance(result, HttpResponse):
-        return result
-    messages.success(request, result.message)
-    return HttpResponseRedirect(result.redirect_to or _return_url(request))
+def action_url(name: str, **values: Any) -> str:
+    """Returns the URL that a form posts to, with `values` in the query string.
+
+    If the action declares `Shows`, the value named `shows` must be the object that the page rendered.
+    """
+    identity = site.action_views[name].identity
+    if isinstance(identity, Shows):
+        values[SHOWN_FIELD] = identity.digest(values.pop("shows"))
+    query = urlencode({key: value for key, value in values.items() if value not in (None, "")}, doseq=True)
+    return f"{reverse('admin:do', args=[name])}?{query}"
 
 
 def _valid_form(form_class: type[FormT], request: HttpRequest) -> FormT:
@@ -84,10 +168,9 @@ def _valid_form(form_class: type[FormT], request: HttpRequest) -> FormT:
     raise Refusal(Code.INVALID_ARGUMENT, f"Nothing was changed. {' '.join(problems)}")
 
 
-def _refuse(request: HttpRequest, name: str, refusal: Refusal) -> HttpResponse:
-    audit.record(actor=audit.ADMIN, tool=name.replace("-", " "), outcome=refusal.code)
-    messages.error(request, refusal.message)
-    return HttpResponseRedirect(_return_url(request))
+def _redirect(request: HttpRequest, answer: Answer) -> HttpResponse:
+    messages.add_message(request, answer.level, answer.message)
+    return HttpResponseRedirect(answer.redirect_to or _return_url(request))
 
 
 def _return_url(request: HttpRequest) -> str:

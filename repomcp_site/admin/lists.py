@@ -1,5 +1,6 @@
 """The base class of the admin's lists."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -35,6 +36,14 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         title = str(self.opts.verbose_name_plural).capitalize()
         return super().changelist_view(request, {"title": title, **self.list_context(request)})
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        changelist = super().get_changelist_instance(request)
+        self.prepare_rows(changelist.result_list)
+        return changelist
+
+    def prepare_rows(self, rows: Iterable[Any]) -> None:
+        """Adds to the page's rows whatever its columns need, and is cheaper to find for all of them at once."""
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Allows only the list's own filters in the query string."""

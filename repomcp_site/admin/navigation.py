@@ -67,7 +67,7 @@ UNFOLD: dict[str, Any] = {
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": _static_url("icon.svg")}],
     "SHOW_HISTORY": False,
     "STYLES": [_static_url(name) for name in _STYLESHEETS],
-    "SCRIPTS": [_static_url("admin.js")],
+    "SCRIPTS": [_static_url("clicks.js"), _static_url("admin.js")],
     "COLORS": {"primary": _TEAL},
     "SIDEBAR": {"navigation": [{"title": title, "items": links} for title, links in _SIDEBAR.items()]},
 }

@@ -24,8 +24,8 @@ class OwnerSite(UnfoldAdminSite):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__("admin")
         self.pages: list[URLPattern] = []
-        # Each action's view, by name. Django's AdminSite already has an attribute called `actions`.
-        self.action_views: dict[str, Callable[[HttpRequest], HttpResponse]] = {}
+        # Each `Action`, by name. Django's AdminSite already has an attribute called `actions`.
+        self.action_views: dict[str, Any] = {}
         self.disable_action("delete_selected")
 
     def get_urls(self) -> list[Any]:
@@ -48,7 +48,8 @@ class OwnerSite(UnfoldAdminSite):  # type: ignore[misc]
     def _action_view(self, request: HttpRequest, name: str) -> HttpResponse:
         if name not in self.action_views:
             raise Http404
-        return self.action_views[name](request)
+        response: HttpResponse = self.action_views[name](request)
+        return response
 
 
 site = OwnerSite()

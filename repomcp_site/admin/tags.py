@@ -1,8 +1,9 @@
 """Template tags and filters, which list columns also call. Those that return HTML escape their arguments."""
 
+import secrets
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
-from urllib.parse import urlencode
 
 from django import template
 from django.db.models import Model
@@ -13,7 +14,10 @@ from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from policies.base.text import counted, escape_multiline, one_line
-from sessions.models import Job
+from repomcp_site.admin.actions import action_url
+from sessions.authority.check import Denial
+from sessions.models import Change, Grant, Job, Session, Workspace
+from sessions.workspaces.workspaces import is_implicit
 
 register = template.Library()
 
@@ -27,21 +31,61 @@ _STATES_BY_CLASS = {
 }
 _CLASS_BY_STATE = {state: css_class for css_class, states in _STATES_BY_CLASS.items() for state in states.split()}
 _CI_LABELS = {"success": "passed", "terminal_failure": "failed", "failure_with_running": "failing"}
+_PATHS_NAMED = 5
 _DIFF_LINE_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
 # No raw HTML, and no images: fetching one would tell its host that the owner is reading.
 _markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
 
+register.simple_tag(action_url)
+
+
+@register.simple_tag
+def new_form_id() -> str:
+    """Returns the value by which an action recognises a form that is sent twice."""
+    return secrets.token_hex(16)
+
+
 @register.simple_tag
 def action_button(name: str, label: str, *, style: str = "", confirm: str = "", **values: Any) -> SafeString:
-    """Renders a button that posts to an action, with `values` in the query string.
+    """Renders a button that posts to an action. `values` are those of `action_url`.
 
     It submits the hidden form in the page's header, so it can be placed anywhere, even inside another form.
     """
-    url = f"{reverse('admin:do', args=[name])}?{urlencode(values)}"
+    url = action_url(name, **values)
     button = '<button class="btn small {}" form="action-form" formaction="{}" data-confirm="{}">{}</button>'
     return format_html(button, style, url, confirm, label)
+
+
+@register.simple_tag
+def revoke_button(row: Session | Workspace | Grant) -> SafeString:
+    """Renders a Revoke button, which names what it revokes when it asks for confirmation."""
+    if isinstance(row, Session):
+        question = f"Revoke the session “{row.name}” ({row.pk})? Its workspaces and jobs end."
+    elif isinstance(row, Workspace):
+        what = "search and fetch" if is_implicit(row) else f"the {row.mode} workspace"
+        question = f"Revoke {what} in {row.repository.name} for “{row.session.name}”?"
+    else:
+        question = f"Revoke the grant {row.pk} for the task {row.task.name}, and any workspace that it opened?"
+    return action_button(f"{row._meta.model_name}-revoke", "Revoke", style="danger", confirm=question, id=row.pk)
+
+
+@register.simple_tag
+def undo_button(change: Change) -> SafeString:
+    """Renders the button that undoes a change or takes an undo back. It names the files when it asks."""
+    paths = name_some(change.standing_paths) or "no file"
+    if change.kind == Change.Kind.UNDO:
+        label = "Take back"
+        question = f"Take back the undo of {paths}?"
+    else:
+        label = "Undo"
+        question = f"Undo the change by “{change.author}” to {paths}?"
+        if change.job_paths:
+            question += " It was found during a job, so it may include your own saves."
+    style = "danger" if label == "Undo" else ""
+    values = {"shows": change, "task": change.task_id, "change": change.id}
+    return action_button("task-undo", label, style=style, confirm=question, **values)
 
 
 @register.filter
@@ -50,6 +94,15 @@ def pill(state: Any, label: str = "") -> SafeString:
     is_refusal_code = str(state).isupper()
     css_class = "bad" if is_refusal_code else _CLASS_BY_STATE.get(str(state), "")
     return format_html('<span class="pill {}">{}</span>', css_class, label or state)
+
+
+@register.filter
+def denial_pill(denial: Denial | None, otherwise: str = "") -> SafeString | str:
+    """Renders why something can't act, with the reason as a tooltip. Without a denial it renders `otherwise`."""
+    if denial is None:
+        return pill(otherwise) if otherwise else ""
+    css_class = "" if denial.label in ("closed", "expired", "void") else "bad"
+    return format_html('<span class="pill {}" title="{}">{}</span>', css_class, denial.reason, denial.label)
 
 
 @register.filter
@@ -96,6 +149,13 @@ def timestamp(time: datetime | None) -> SafeString | str:
 def count_of(number: int, noun: str) -> str:
     """Returns a count such as "3 files". An irregular plural follows the noun after a comma: "entry,entries"."""
     return counted(number, *noun.split(","))
+
+
+@register.filter
+def name_some(paths: Sequence[str]) -> str:
+    """Returns text such as "a.py, b.py and 12 more"."""
+    named = ", ".join(one_line(path, 100) for path in paths[:_PATHS_NAMED])
+    return f"{named} and {len(paths) - _PATHS_NAMED:,} more" if len(paths) > _PATHS_NAMED else named
 
 
 @register.filter

@@ -18,6 +18,7 @@ from repomcp_site.admin.pages import (
     runs,
     sessions,
     tasks,
+    undo,
     workspaces,
 )
 from repomcp_site.admin.site import render_page, signed_out, site
@@ -30,6 +31,7 @@ PAGES = (
     discovery,
     policy,
     tasks,
+    undo,
     jobs,
     runs,
     reports,

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any
 
@@ -9,9 +10,10 @@ import typer
 
 from policies.audit import CLI
 from policies.rules.loading import load_policy
-from repomcp_site.cli.output import Output, command, group, table
+from repomcp_site.cli.output import Output, command, group, say, table
 from repomcp_site.cli.policies import warn_of_bare_folders
 from repos.checkout import registry
+from repos.checkout.siblings import describe_registration, first_sibling, removal_warning
 from repos.index.reader import store_of
 from repos.index.store import Progress
 from repos.index.updating import check_integrity, update_index
@@ -50,15 +52,32 @@ def describe_repository(repository: Repository) -> dict[str, Any]:
 
 @command(repo)
 def add(
+    context: typer.Context,
     path: str,
     name: Annotated[str, typer.Option(help="By default the folder's name.")] = "",
-    policy: Annotated[str, typer.Option(metavar="read-only|coding|FILE", help="Which paths agents see.")] = "read-only",
+    policy: Annotated[
+        str,
+        typer.Option(
+            metavar="read-only|coding|FILE",
+            help="Which paths agents see. If omitted for a registered repository's worktree, a copy of its policy.",
+        ),
+    ] = "read-only",
 ) -> Output:
     """Register a checkout."""
-    repository = registry.register(path=path, name=name, policy=load_policy(policy), actor=CLI)
+    source = context.get_parameter_source("policy")
+    document = load_policy(policy) if source and source.name != "DEFAULT" else None
+    repository = registry.register(path=path, name=name, policy=document, actor=CLI)
     warn_of_bare_folders(repository, repository.policy.parsed)
-    text = f"Registered {repository.name}, with the {repository.policy} policy."
-    return Output(describe_repository(repository), text)
+    return Output(describe_repository(repository), describe_registration(repository))
+
+
+def register_paths(paths: Iterable[str]) -> None:
+    """Registers each checkout that is not registered yet, and says so if it took another worktree's policy."""
+    for path in paths:
+        is_new = not Repository.objects.filter(path=registry.checkout_at(path).root).exists()
+        repository = registry.ensure_registered(path=path, actor=CLI)
+        if is_new and first_sibling(repository):
+            say(describe_registration(repository), stderr=True)
 
 
 @command(repo, "list")
@@ -91,8 +110,9 @@ def disable(name: str) -> Output:
 def remove(name: str) -> Output:
     """Forget a repository, with its tasks, reports and undo history. The checkout and the audit stay."""
     repository = registry.get_repository(name)
+    text = f"Removed {repository.name}. Its checkout is untouched. {removal_warning(repository)}".strip()
     registry.remove(repository=repository, actor=CLI)
-    return Output({"name": repository.name, "removed": True}, f"Removed {repository.name}. Its checkout is untouched.")
+    return Output({"name": repository.name, "removed": True}, text)
 
 
 @command(repo)

@@ -4,10 +4,10 @@ import sys
 import time
 from contextlib import suppress
 
-from policies.audit import CLI
 from policies.refusal import Code, Refusal
 from repomcp_site.cli import serve_options as option
 from repomcp_site.cli.output import Output, command, group
+from repomcp_site.cli.repositories import register_paths
 from repomcp_site.install.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, command_line, command_name, running_server
 from repomcp_site.service.launchd import Launchd
 from repomcp_site.service.manager import ServiceManager, service_environment
@@ -42,8 +42,7 @@ def install(
     for path in paths or ():
         registry.checkout_at(path)
     prepare_tunnel(tunnel_options, unattended=False)
-    for path in paths or ():
-        registry.ensure_registered(path=path, actor=CLI)
+    register_paths(paths or ())
     ports = ["--port", str(port), "--admin-port", str(admin_port)]
     up_command = [*command_line(), "up", *ports, "--no-browser", "--unattended", *tunnel_options.arguments()]
     manager = _manager()

@@ -15,6 +15,7 @@ from django.db import DatabaseError
 from policies.audit import CLI
 from repomcp_site.cli import serve_options as option
 from repomcp_site.cli.output import say
+from repomcp_site.cli.repositories import register_paths
 from repomcp_site.install.database import prepare_database
 from repomcp_site.install.runtime import DEFAULT_ADMIN_PORT, DEFAULT_PORT, Runtime, command_name, server_lock
 from repomcp_site.install.sign_in import new_sign_in_link
@@ -56,8 +57,7 @@ def up(
         supervisor = Supervisor()
         _bind_listeners(supervisor, port, admin_port, tunnel_options)
         tunnel_program = prepare_tunnel(tunnel_options, unattended=unattended)
-        for path in paths:
-            registry.ensure_registered(path=path, actor=CLI)
+        register_paths(paths)
         with supervisor.running():
             supervisor.publish(ready=True)
             _print_banner(supervisor.runtime)

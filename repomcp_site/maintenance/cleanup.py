@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from policies import audit
 from policies.audit.chain import trim_chain
+from repomcp_site.models import Submission
 from repos.edits.baseline import baselines_folder, load_baseline
 from repos.edits.journal import journal_folder
 from repos.index.reader import indexes_folder, store_of
@@ -26,6 +27,8 @@ from sessions.oauth.registration import unused_clients
 
 UNDO_KEPT_DAYS = 30
 _UNUSED_CLIENT_KEPT = timedelta(days=7)
+# Longer than a sign-in to the admin lasts, so that no open page can send its form again afterwards.
+_SUBMISSION_KEPT = timedelta(days=30)
 _SCRATCH_KEPT = timedelta(hours=1)
 _BASELINE_KEPT = timedelta(days=1)
 _UNREFERENCED_JOURNAL_FILE_KEPT = timedelta(days=1)
@@ -51,6 +54,7 @@ def clean_up(actor: audit.Actor = audit.SYSTEM) -> dict[str, int]:
 
 def _remove_temporary_rows() -> None:
     BrowserSession.objects.filter(expire_date__lt=timezone.now()).delete()
+    Submission.objects.filter(created_at__lt=timezone.now() - _SUBMISSION_KEPT).delete()
     remove_old_sign_ins()
     ended = Workspace.objects.exclude(pk__in=Workspace.objects.live())
     Replay.objects.filter(workspace__in=ended).delete()

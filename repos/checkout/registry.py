@@ -43,8 +43,12 @@ def checkout_at(path: str) -> Location:
     return location
 
 
-def register(*, path: str, actor: audit.Actor, name: str = "", policy: PolicyDocument = READ_ONLY) -> Repository:
-    """Registers the checkout at `path`, by default under its folder's name. Raises Refusal if either is taken."""
+def register(*, path: str, actor: audit.Actor, name: str = "", policy: PolicyDocument | None = None) -> Repository:
+    """Registers the checkout at `path`, by default under its folder's name. Raises Refusal if either is taken.
+
+    Without a policy it is read-only, unless it is a worktree of a registered repository. It then starts as that
+    repository serves it now, so that registering it reveals nothing.
+    """
     location = checkout_at(path)
     # Fail now if Git can't read this checkout.
     working_tree(location).tracked()
@@ -56,12 +60,15 @@ def register(*, path: str, actor: audit.Actor, name: str = "", policy: PolicyDoc
         raise Refusal(Code.INVALID_ARGUMENT, f"{problem} Use up to 100 letters, digits and . _ - + @.")
     try:
         with transaction.atomic():
+            origin = None if policy else serving_repository(location)
+            policy = policy or (origin.policy.parsed if origin else READ_ONLY)
             repository = Repository.objects.create(
                 name=name,
                 path=location.root,
                 given_path=_absolute(path),
                 git_dir=location.git_dir,
                 common_dir=location.common_dir,
+                enabled=origin.enabled if origin else True,
                 policy=Policy.objects.create(document=policy.as_json(), digest=policy.digest),
             )
             audit.record(actor=actor, tool="repo add", repository=name, detail=f"policy {repository.policy}")
@@ -92,6 +99,12 @@ def find_repository(name_or_path: str) -> Repository | None:
     location = enclosing_checkout(os.path.expanduser(name_or_path))
     if location is None or not is_safe_name(location.root + location.common_dir):
         return None
+    return serving_repository(location)
+
+
+def serving_repository(location: Location) -> Repository | None:
+    """Returns the repository whose policy applies to a checkout: its own, or the first that it is a worktree of."""
+    repositories = Repository.objects.select_related("policy")
     if exact := repositories.filter(path=location.root).first():
         return exact
     return repositories.filter(common_dir=location.common_dir).order_by("id").first()

@@ -127,10 +127,14 @@ def test_a_tasks_page_undoes_and_a_jobs_page_cancels(page, scene):
     page.get_by_role("link", name="fix-totals").click()
     expect(page.locator(".diff .added")).to_contain_text("item.quantity")
     expect(page.locator(".markdown strong")).to_have_text("quantity")
-    for button, restored in (("Undo", True), ("Take back", False), ("Undo all", True)):
+    for button, restored in (("Undo", True), ("Take back", False)):
         with page.expect_navigation():
             press(page, button)
         assert ((scene.repo / "src/prices.py").read_text() == PRICES) == restored
+    page.get_by_role("link", name="Undo all").click()
+    press(page, "Undo what is ticked")
+    expect(page.get_by_text("Restored 1 file: src/prices.py.")).to_be_visible()
+    assert (scene.repo / "src/prices.py").read_text() == PRICES
     scene.repo.git("checkout", "-q", "-b", "other")
     press(page, "Rebind to the current branch")
     expect(page.get_by_text("bound to branch other")).to_be_visible()

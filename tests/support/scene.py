@@ -83,6 +83,7 @@ def create_scene(server, folder, name="shop", text=""):
         f"repositories/{record.pk}/",
         f"repositories/{record.pk}/policy/",
         task_page,
+        f"{task_page}undo/",
         f"jobs/{Job.objects.first().pk}/",
         f"reports/{Report.objects.last().pk}/",
         f"runs/{run.pk}/",

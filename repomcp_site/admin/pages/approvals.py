@@ -1,5 +1,6 @@
 """Approving or denying a client's request to connect or to write."""
 
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from django import forms
@@ -14,14 +15,17 @@ from policies.refusal import Refusal
 from policies.roles import get_role, suggested_role
 from policies.rules.permissions import Permission
 from repomcp_site.admin.actions import Success, action
-from repomcp_site.admin.forms import NoInputForm, TextField, TextListField
+from repomcp_site.admin.authority import RoleList
+from repomcp_site.admin.forms import TextField, TextListField
+from repomcp_site.admin.identity import REVOKES, Shows, Unchecked
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import render_page, site
 from repomcp_site.admin.tags import pill, timestamp
 from sessions.access import approvals
+from sessions.access.lifecycle import scope_warning
 from sessions.models import Approval
 from sessions.oauth.listener_identity import LOCAL_AUDIENCE
-from sessions.workspaces import write_requests
+from sessions.workspaces import tasks, write_requests
 from sessions.workspaces.grants import Powers
 
 
@@ -54,6 +58,20 @@ class ApproveForm(ApprovalForm, PowersForm):
     remedy = TextListField(required=False)
 
 
+class DenyAllForm(forms.Form):
+    """The codes that the page listed. Without any, every waiting request is denied."""
+
+    code = TextListField(required=False)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What approving a request would do: the context of its page, and the facts behind that."""
+
+    context: dict[str, Any]
+    facts: object
+
+
 @admin.register(Approval, site=site)
 class ApprovalAdmin(ReadOnlyAdmin):
     route = "approvals"
@@ -77,58 +95,90 @@ class ApprovalAdmin(ReadOnlyAdmin):
         return timestamp(approval.created_at)
 
     def detail(self, request: HttpRequest, approval: Approval) -> HttpResponse:
-        is_sign_in = approval.kind == Approval.Kind.SESSION
-        context = _sign_in_context(approval) if is_sign_in else _write_request_context(approval)
-        return render_page(request, "approval", f"Request {approval.code}", approval=approval, **context)
+        offer = _offer(approval)
+        title = f"Request {approval.code}"
+        return render_page(request, "approval", title, approval=approval, offer=offer, **offer.context)
 
 
-@action(ApproveForm)
+def _current_offer(form: ApproveForm) -> Offer:
+    approval = form.get_approval()
+    if approval.state != "pending":
+        raise approvals.no_longer_waiting(approval)
+    return _offer(approval)
+
+
+@action(ApproveForm, Shows(_current_offer, lambda offer: offer.facts))
 def approval_approve(request: HttpRequest, form: ApproveForm) -> Success:
     approval = form.get_approval()
     home = reverse("admin:index")
     if approval.kind == Approval.Kind.SESSION:
         role = get_role(form.cleaned_data["role"])
         session = approvals.approve_sign_in(approval=approval, role=role, name=form.cleaned_data["name"], actor=ADMIN)
-        return Success(f"Approved {session.name}, as {session.role}.", home)
+        warning = scope_warning(session)
+        message = f"Approved {session.name}, as {session.role}. {warning}".strip()
+        return Success(message, home, is_warning=bool(warning))
     remedies = form.cleaned_data["remedy"]
     grant = write_requests.approve_write(approval=approval, remedies=remedies, powers=form.powers(), actor=ADMIN)
     return Success(f"Granted {grant.powers} for the task {grant.task}.", home)
 
 
-@action(ApprovalForm)
+@action(ApprovalForm, REVOKES)
 def approval_deny(request: HttpRequest, form: ApprovalForm) -> Success:
     approval = form.get_approval()
     approvals.deny(approval=approval, actor=ADMIN)
     return Success(f"Denied {approval.code}.", reverse("admin:index"))
 
 
-@action(NoInputForm)
-def approval_deny_all(request: HttpRequest, form: NoInputForm) -> Success:
-    denied = approvals.deny_all(actor=ADMIN)
-    return Success(f"Denied {counted(denied, 'request')}.")
+@action(DenyAllForm, Unchecked("It names the requests that the page listed, so a flood can't make it stale."))
+def approval_deny_all(request: HttpRequest, form: DenyAllForm) -> Success:
+    denied = approvals.deny_all(codes=form.cleaned_data["code"] or None, actor=ADMIN)
+    message = f"Denied {counted(denied, 'request')}."
+    if newer := Approval.objects.waiting().count():
+        return Success(f"{message} Left {counted(newer, 'request')} that the page had not shown.", is_warning=True)
+    return Success(message)
 
 
-def _sign_in_context(approval: Approval) -> dict[str, Any]:
+def _offer(approval: Approval) -> Offer:
+    return _sign_in_offer(approval) if approval.kind == Approval.Kind.SESSION else _write_offer(approval)
+
+
+def _sign_in_offer(approval: Approval) -> Offer:
     labels = dict(Permission.choices)
-    offers = []
-    for role in approvals.offered_roles(approval):
+    offered = RoleList.of(approvals.offered_roles(approval))
+    choices = []
+    for role in offered.roles:
         allowed = [labels[permission] for permission in role.permissions if permission in approval.scopes]
-        offers.append({"role": role, "permission_labels": allowed})
-    return {
-        "offers": offers,
+        choices.append({"role": role, "permission_labels": allowed})
+    context = {
+        "choices": choices,
         "suggested_role": suggested_role(approval.scopes),
         "through_tunnel": approval.audience != LOCAL_AUDIENCE,
     }
+    return Offer(context, offered.facts)
 
 
-def _write_request_context(approval: Approval) -> dict[str, Any]:
-    context: dict[str, Any] = {
-        "hours": settings.WORKSPACE_HOURS,
-        "has_exec_scope": approval.session is not None and Permission.EXEC_RUN in approval.session.scopes,
+def _write_offer(approval: Approval) -> Offer:
+    assert approval.session and approval.repository
+    context: dict[str, Any] = {"hours": settings.WORKSPACE_HOURS}
+    if approval.state != "pending":
+        return Offer(context, None)
+    try:
+        denial = write_requests.lasting_denial(approval)
+        obstacles = write_requests.obstacles(approval)
+    except Refusal as refusal:
+        return Offer({**context, "problem": refusal.message}, refusal.message)
+    if denial:
+        problem = f"This can't be approved now, because the session could not use the grant. {denial.reason}"
+        return Offer({**context, "problem": problem}, problem)
+    task = tasks.unfinished_task(approval.root)
+    starts_task = any(obstacle.remedy == write_requests.Remedy.BIND_TASK for obstacle in obstacles)
+    context["task"] = None if starts_task else task
+    context["obstacles"] = obstacles
+    context["may_exec"] = write_requests.lasting_denial(approval, Permission.EXEC_RUN) is None
+    facts = {
+        "obstacles": list(map(astuple, obstacles)),
+        "task": (task.pk, task.epoch) if task else None,
+        "policy": approval.repository.policy.digest,
+        "role": RoleList.of(filter(None, [approval.session.role])).facts,
     }
-    if approval.state == "pending":
-        try:
-            context["obstacles"] = write_requests.obstacles(approval)
-        except Refusal as refusal:
-            context["problem"] = refusal.message
-    return context
+    return Offer(context, facts)

@@ -23,6 +23,7 @@ from policies.quoting import SourceKind
 from policies.refusal import Code, Refusal
 from repomcp_site.admin.actions import Success, action
 from repomcp_site.admin.forms import FilterForm, NoInputForm, NumberField, PageNumberFilter, TextField
+from repomcp_site.admin.identity import Unchecked
 from repomcp_site.admin.site import page, render_page
 from repos.models import Repository
 from sessions.models import Session
@@ -133,7 +134,7 @@ def export(request: HttpRequest) -> HttpResponseBase:
     )
 
 
-@action(NoInputForm)
+@action(NoInputForm, Unchecked("It changes nothing."), atomic=False)
 def audit_verify(request: HttpRequest, form: NoInputForm) -> Success:
     result = verify_chain()
     if result.problem:

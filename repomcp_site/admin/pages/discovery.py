@@ -7,8 +7,10 @@ from django.views.decorators.http import require_GET
 from policies.audit import ADMIN
 from repomcp_site.admin.actions import Success, action
 from repomcp_site.admin.forms import TextField
+from repomcp_site.admin.identity import REVOKES, TYPED, Shows
 from repomcp_site.admin.site import page, render_page
 from repos.checkout import discovery, registry
+from repos.checkout.siblings import describe_registration, first_sibling
 from repos.models import Repository, RootFolder
 
 
@@ -23,27 +25,37 @@ class AddRootForm(PathForm):
 @page("discovery/", "discovery")
 @require_GET
 def root_folders(request: HttpRequest) -> HttpResponse:
-    registered = {repository.path: repository for repository in Repository.objects.all()}
+    oldest_last = list(Repository.objects.order_by("-id"))
+    by_path = {repository.path: repository for repository in oldest_last}
+    by_common_dir = {repository.common_dir: repository for repository in oldest_last}
     scans = []
     for scan in discovery.scan_roots(RootFolder.objects.all()):
-        checkouts = [(checkout.root, registered.get(checkout.root)) for checkout in scan.checkouts]
+        checkouts = [
+            (found.root, by_path.get(found.root) or by_common_dir.get(found.common_dir)) for found in scan.checkouts
+        ]
         scans.append((scan, checkouts))
     return render_page(request, "discovery", "Discovery", scans=scans)
 
 
-@action(AddRootForm)
+@action(AddRootForm, TYPED)
 def root_add(request: HttpRequest, form: AddRootForm) -> Success:
     root = discovery.add_root(path=form.cleaned_data["path"], profile=form.cleaned_data["profile"], actor=ADMIN)
     return Success(f"Added {root}.")
 
 
-@action(PathForm)
+@action(PathForm, REVOKES)
 def root_remove(request: HttpRequest, form: PathForm) -> Success:
     discovery.remove_root(path=form.cleaned_data["path"], actor=ADMIN)
     return Success("Removed the root folder. Its registered checkouts stay registered.")
 
 
-@action(PathForm)
+def _serving_repository(form: PathForm) -> Repository | None:
+    return registry.serving_repository(registry.checkout_at(form.cleaned_data["path"]))
+
+
+@action(PathForm, Shows(_serving_repository, lambda repository: repository and repository.pk), atomic=False)
 def repo_register(request: HttpRequest, form: PathForm) -> Success:
     repository = registry.ensure_registered(path=form.cleaned_data["path"], actor=ADMIN)
-    return Success(f"Registered {repository.name}, read-only.")
+    if first_sibling(repository):
+        return Success(describe_registration(repository), is_warning=True)
+    return Success(f"Registered {repository.name}, {repository.policy}.")

@@ -7,12 +7,14 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_GET
 
-from policies.base.paths import is_within
 from policies.models import Role
 from policies.rules.permissions import Permission
+from repomcp_site.admin.authority import Authorities, RoleList
 from repomcp_site.admin.forms import FilterForm, TextField
+from repomcp_site.admin.pages.sessions import RolePicker
 from repomcp_site.admin.site import page, render_page
-from repos.models import Repository, RepositoryPermission
+from repos.models import Repository
+from sessions.authority.check import find_denial
 from sessions.models import Session
 
 # The height of a row in each column, in pixels. The template passes these on to the stylesheet.
@@ -57,19 +59,20 @@ class SessionFilter(FilterForm):
 @page("graph/", "graph")
 @require_GET
 def graph(request: HttpRequest) -> HttpResponse:
-    sessions = list(Session.objects.active().select_related("role").order_by("role_id", "name"))
+    sessions = list(Session.objects.active().select_related("role__group").order_by("role_id", "name"))
     roles = list(dict.fromkeys(session.role for session in sessions if session.role))
     repositories = list(Repository.objects.filter(enabled=True))
     selected_id = SessionFilter.read(request)["session"]
     selected = next((session for session in sessions if session.pk == selected_id), None)
-    links = _links(roles, [selected] if selected else sessions, repositories)
+    authorities = Authorities()
+    links = _links([selected] if selected else sessions, repositories, authorities)
+    offered = RoleList.all()
     return render_page(
         request,
         "graph",
         "Authorization graph",
         selected=selected,
-        all_roles=Role.objects.all(),
-        sessions=[(session, _permissions_out_of_scope(session)) for session in sessions],
+        sessions=[(session, RolePicker(session, offered), authorities.session_denial(session)) for session in sessions],
         roles=roles,
         permissions=[(permission, _leaf_style(links, permission)) for permission in Permission],
         repositories=[(repository, _leaf_style(links, repository)) for repository in repositories],
@@ -102,22 +105,19 @@ def _centres(nodes: list[Any], height: int) -> dict[Any, float]:
     return {node: height * (index + 0.5) / len(nodes) for index, node in enumerate(nodes)}
 
 
-def _links(roles: list[Role], sessions: list[Session], repositories: list[Repository]) -> Links:
+def _links(sessions: list[Session], repositories: list[Repository], authorities: Authorities) -> Links:
     """Returns the permissions and repositories that each role gives to these sessions."""
-    named = set(RepositoryPermission.objects.values_list("group_id", "content_object_id"))
     links: Links = {}
-    for role in roles:
-        members = [session for session in sessions if session.role == role]
-        if not members:
-            continue
+    for session in sessions:
+        authority = authorities.of(session)
+        role = authority.role
         for permission in Permission:
-            if permission in role.permissions:
-                in_scope = any(permission in session.scopes for session in members)
-                links[role, permission] = Style.ACTIVE if in_scope else Style.OUT_OF_SCOPE
+            if find_denial(authority, permission) is None:
+                links[role, permission] = Style.ACTIVE
+            elif permission in session.permissions_out_of_scope:
+                links.setdefault((role, permission), Style.OUT_OF_SCOPE)
         for repository in repositories:
-            in_roots = any(is_within(repository.path, root) for root in role.roots)
-            reached = not role.restricted or in_roots or (role.group_id, repository.pk) in named
-            if reached and any(session.only_repository_id in (None, repository.pk) for session in members):
+            if find_denial(authority, repository=repository) is None:
                 links[role, repository] = Style.ACTIVE
     return links
 
@@ -127,10 +127,3 @@ def _leaf_style(links: Links, leaf: Leaf) -> Style:
     if Style.ACTIVE in styles:
         return Style.ACTIVE
     return Style.OUT_OF_SCOPE if styles else Style.DIMMED
-
-
-def _permissions_out_of_scope(session: Session) -> list[str]:
-    """Returns the permissions of the session's role that it did not ask for at sign-in."""
-    if session.role is None:
-        return []
-    return [permission for permission in session.role.permissions if permission not in session.scopes]

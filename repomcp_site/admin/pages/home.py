@@ -13,13 +13,16 @@ from django.views.decorators.http import require_GET
 from policies.audit import ADMIN
 from policies.audit.search import REFUSED, AuditFilter, rows_by_hour
 from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.authority import Authorities
 from repomcp_site.admin.forms import SwitchField
+from repomcp_site.admin.identity import Unchecked
 from repomcp_site.admin.site import page, render_page
 from repomcp_site.install.runtime import last_runtime
 from repomcp_site.maintenance.health import health
 from repos.forge.polling import refresh_stale
 from repos.models import Repository
 from sessions.access.switch import access_is_on, set_access
+from sessions.changes.undo import undone_jobs_to_review
 from sessions.models import Approval, Job, Session, Workspace
 
 _ROWS_PER_CARD = 8
@@ -41,6 +44,9 @@ class Card:
 class AccessForm(forms.Form):
     state = SwitchField()
 
+    def shuts_off(self) -> bool:
+        return not self.cleaned_data["state"] and access_is_on()
+
 
 @page("", "index")
 @require_GET
@@ -49,16 +55,23 @@ def home(request: HttpRequest) -> HttpResponse:
     last_used_first = F("last_used_at").desc(nulls_last=True)
     repositories = _card(Repository.objects.select_related("policy").order_by(last_used_first, "name"))
     statuses = refresh_stale(repositories.rows)
+    authorities = Authorities()
+    sessions = _card(Session.objects.active().select_related("role"))
+    workspaces = Workspace.objects.live()
+    waiting = list(Approval.objects.waiting().select_related("repository"))
     return render_page(
         request,
         "home",
         "Home",
         runtime=runtime,
-        access_on=access_is_on(),
-        waiting=list(Approval.objects.waiting().select_related("repository")),
+        access_on=authorities.access_on,
+        waiting=waiting,
+        waiting_codes=[approval.code for approval in waiting],
+        undone_jobs=_card(undone_jobs_to_review()),
         approved_by_cli=_recent_cli_approvals(),
-        sessions=_card(Session.objects.active().select_related("role")),
-        workspaces=_card(Workspace.objects.live().select_related("session", "repository", "task", "grant")),
+        sessions=sessions,
+        session_denials=[(session, authorities.session_denial(session)) for session in sessions.rows],
+        workspaces=Card(authorities.workspaces(workspaces, _ROWS_PER_CARD), workspaces.count()),
         repositories=repositories,
         repository_statuses=[(repository, statuses.get(repository.path)) for repository in repositories.rows],
         jobs=_card(Job.objects.active().select_related("workspace__repository")),
@@ -68,7 +81,7 @@ def home(request: HttpRequest) -> HttpResponse:
     )
 
 
-@action(AccessForm)
+@action(AccessForm, Unchecked("The button names the state that it sets."), is_urgent=AccessForm.shuts_off)
 def access(request: HttpRequest, form: AccessForm) -> Success:
     turn_on = form.cleaned_data["state"]
     set_access(on=turn_on, actor=ADMIN)

@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from policies.audit import ADMIN
 from repomcp_site.admin.actions import Success, action
 from repomcp_site.admin.forms import IdForm
+from repomcp_site.admin.identity import REVOKES
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import render_page, site
 from repomcp_site.admin.tags import action_button, admin_link, job_pill, timestamp
@@ -49,7 +50,7 @@ class JobAdmin(ReadOnlyAdmin):
         return render_page(request, "job", f"Job {job.pk}", job=job, log=log)
 
 
-@action(IdForm)
+@action(IdForm, REVOKES)
 def job_cancel(request: HttpRequest, form: IdForm) -> Success:
     job = Job.objects.get(pk=form.cleaned_data["id"])
     cancel(job=job, actor=ADMIN)

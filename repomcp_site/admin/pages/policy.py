@@ -6,7 +6,6 @@ import re
 from typing import Any
 
 from django import forms
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
@@ -19,6 +18,7 @@ from policies.rules.loading import parse_policy
 from policies.rules.presets import TEMPLATES
 from repomcp_site.admin.actions import Success, action
 from repomcp_site.admin.forms import FilterForm, TextField
+from repomcp_site.admin.identity import Unchecked
 from repomcp_site.admin.pages.repositories import RepositoryForm
 from repomcp_site.admin.site import page, render_page
 from repos.checkout import registry
@@ -58,18 +58,17 @@ def editor(request: HttpRequest, repository_id: int) -> HttpResponse:
     return _render_editor(request, repository, _text_to_edit(request, repository))
 
 
-@action(SavePolicyForm)
-def policy_set(request: HttpRequest, form: SavePolicyForm) -> Success | HttpResponse:
-    text = form.cleaned_data["document"] or ""
-    try:
-        with transaction.atomic():
-            repository = form.get_repository()
-            if repository.policy.digest != form.cleaned_data["saved_digest"]:
-                message = "The policy changed while you were editing. Check the preview, then save again."
-                raise Refusal(Code.CONFLICT, message)
-            changed = registry.set_policy(repository=repository, policy=parse_policy(text), actor=ADMIN)
-    except Refusal as refusal:
-        return _render_editor(request, form.get_repository(), text, refusal.message)
+def _editor_again(request: HttpRequest, form: SavePolicyForm, problem: str) -> HttpResponse:
+    return _render_editor(request, form.get_repository(), form.cleaned_data["document"] or "", problem)
+
+
+@action(SavePolicyForm, Unchecked("It compares the form's own `saved_digest`."), editor=_editor_again)
+def policy_set(request: HttpRequest, form: SavePolicyForm) -> Success:
+    repository = form.get_repository()
+    if repository.policy.digest != form.cleaned_data["saved_digest"]:
+        raise Refusal(Code.CONFLICT, "The policy changed while you were editing. Check the preview, then save again.")
+    policy = parse_policy(form.cleaned_data["document"] or "")
+    changed = registry.set_policy(repository=repository, policy=policy, actor=ADMIN)
     editor_url = reverse("admin:policy", args=[repository.pk])
     if changed:
         return Success("Saved the policy. Its open workspaces have ended.", editor_url)

@@ -7,17 +7,23 @@ from django.urls import reverse
 
 from policies.audit import ADMIN
 from policies.audit.search import AuditFilter
-from policies.rules.presets import READ_ONLY, TEMPLATES
+from policies.refusal import Refusal
+from policies.rules.presets import TEMPLATES
 from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.authority import Authorities
 from repomcp_site.admin.forms import NumberField, SwitchField, TextField
+from repomcp_site.admin.identity import TYPED, Shows
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import is_live_refresh, render_page, site
 from repomcp_site.admin.tags import pill, timestamp
 from repos.checkout import registry
+from repos.checkout.siblings import describe_registration, first_sibling, removal_warning
 from repos.forge.polling import refresh_stale
+from repos.git.location import Location
 from repos.index.reader import store_of
 from repos.models import Repository
-from sessions.models import Task, Workspace
+from sessions.models import Change, Report, Task, Workspace
+from sessions.workspaces.tasks import branch_of
 
 _TASKS_SHOWN = 10
 _WORKSPACES_SHOWN = 20
@@ -35,6 +41,10 @@ class RepositoryForm(forms.Form):
 
 class SwitchRepositoryForm(RepositoryForm):
     state = SwitchField()
+
+    def shuts_off(self) -> bool:
+        enabled = Repository.objects.filter(pk=self.cleaned_data["repository"], enabled=True)
+        return not self.cleaned_data["state"] and enabled.exists()
 
 
 class AddRepositoryForm(forms.Form):
@@ -68,22 +78,55 @@ class RepositoryAdmin(ReadOnlyAdmin):
             repository.name,
             repository=repository,
             tasks=Task.objects.filter(repository=repository)[:_TASKS_SHOWN],
-            workspaces=workspaces.select_related("session", "repository", "task", "grant")[:_WORKSPACES_SHOWN],
+            workspaces=Authorities().workspaces(workspaces, _WORKSPACES_SHOWN),
+            branch=current_branch(repository.location),
+            removal_question=_removal_question(repository),
             events=AuditFilter(repository=repository.name).page(_EVENTS_SHOWN).events,
             status=refresh_stale([repository]).get(repository.path),
             index=store_of(repository.location).describe(),
         )
 
 
-@action(AddRepositoryForm)
+def current_branch(location: Location) -> str | None:
+    """Returns the branch that a checkout is on: "" for a detached HEAD, and None if the checkout is gone."""
+    try:
+        return branch_of(location)
+    except Refusal:
+        return None
+
+
+def _removal_question(repository: Repository) -> str:
+    question = f"Remove {repository.name}, with its tasks, reports and undo history? The checkout stays as it is."
+    return f"{question} {removal_warning(repository)}".strip()
+
+
+def _history_facts(repository: Repository) -> object:
+    """Returns what identifies all that removing the repository would delete, and what would then serve it."""
+    tasks = Task.objects.filter(repository=repository)
+    changes = Change.objects.filter(task__repository=repository)
+    reports = Report.objects.filter(workspace__repository=repository)
+    newest = [rows.values_list("pk", flat=True).first() for rows in (tasks, changes, reports)]
+    sibling = first_sibling(repository)
+    return newest, repository.policy.digest, sibling.pk if sibling else None
+
+
+def _switch_facts(repository: Repository) -> object:
+    return repository.policy.digest
+
+
+@action(AddRepositoryForm, TYPED, atomic=False)
 def repo_add(request: HttpRequest, form: AddRepositoryForm) -> Success:
     values = form.cleaned_data
-    policy = TEMPLATES.get(values["policy"], READ_ONLY)
+    policy = TEMPLATES.get(values["policy"])
     repository = registry.register(path=values["path"], name=values["name"], policy=policy, actor=ADMIN)
-    return Success(f"Registered {repository.name}, with the {repository.policy} policy.")
+    return Success(describe_registration(repository), is_warning=first_sibling(repository) is not None)
 
 
-@action(SwitchRepositoryForm)
+@action(
+    SwitchRepositoryForm,
+    Shows(SwitchRepositoryForm.get_repository, _switch_facts),
+    is_urgent=SwitchRepositoryForm.shuts_off,
+)
 def repo_switch(request: HttpRequest, form: SwitchRepositoryForm) -> Success:
     repository = form.get_repository()
     enabled = form.cleaned_data["state"]
@@ -93,9 +136,10 @@ def repo_switch(request: HttpRequest, form: SwitchRepositoryForm) -> Success:
     return Success(f"{repository.name} is disabled, and its workspaces have ended.")
 
 
-@action(RepositoryForm)
+@action(RepositoryForm, Shows(RepositoryForm.get_repository, _history_facts))
 def repo_remove(request: HttpRequest, form: RepositoryForm) -> Success:
     repository = form.get_repository()
+    warning = removal_warning(repository)
     registry.remove(repository=repository, actor=ADMIN)
-    list_url = reverse("admin:repos_repository_changelist")
-    return Success(f"Removed {repository.name}. Its checkout is untouched.", list_url)
+    message = f"Removed {repository.name}. Its checkout is untouched. {warning}".strip()
+    return Success(message, reverse("admin:repos_repository_changelist"), is_warning=bool(warning))

@@ -10,14 +10,16 @@ from django.views.decorators.http import require_GET
 
 from policies.audit import ADMIN
 from policies.models import Role
-from policies.refusal import Refusal
 from policies.rules.permissions import Permission
 from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.authority import RoleList
 from repomcp_site.admin.forms import FilterForm, NumberField, TextField, TextListField
+from repomcp_site.admin.identity import Shows
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import page, render_page, site
 from repomcp_site.admin.tags import admin_url, pill
 from repos.models import Repository
+from sessions.access.lifecycle import scope_warnings
 from sessions.access.roles import remove_role, save_role
 from sessions.authority import boundary
 
@@ -41,6 +43,10 @@ class SaveRoleForm(forms.Form):
     repository = TextListField(required=False)
     roots = TextField(required=False)
 
+    def get_role(self) -> Role | None:
+        role_id = self.cleaned_data["id"]
+        return None if role_id is None else Role.objects.get(pk=role_id)
+
     def role_values(self) -> dict[str, Any]:
         """Returns the arguments for `save_role`."""
         data = self.cleaned_data
@@ -63,6 +69,9 @@ class SaveRoleForm(forms.Form):
 
 class RemoveRoleForm(forms.Form):
     id = NumberField()
+
+    def get_role(self) -> Role:
+        return Role.objects.get(pk=self.cleaned_data["id"])
 
 
 @admin.register(Role, site=site)
@@ -93,21 +102,31 @@ def new_role(request: HttpRequest) -> HttpResponse:
     return _render_editor(request, None, {**_saved_values(original), "name": f"{original.name}-copy"})
 
 
-@action(SaveRoleForm)
-def role_save(request: HttpRequest, form: SaveRoleForm) -> Success | HttpResponse:
-    role_id = form.cleaned_data["id"]
-    role = None if role_id is None else Role.objects.get(pk=role_id)
-    values = form.role_values()
-    try:
-        saved = save_role(role=role, actor=ADMIN, **values)
-    except Refusal as refusal:
-        return _render_editor(request, role, values, refusal.message)
+def _role_facts(role: Role | None) -> object:
+    return RoleList.of([role] if role else []).facts
+
+
+def _editor_facts(role: Role | None) -> object:
+    # The editor ticks repositories by name, and a name can pass to another checkout.
+    return _role_facts(role), list(Repository.objects.values_list("pk", "name"))
+
+
+def _editor_again(request: HttpRequest, form: SaveRoleForm, problem: str) -> HttpResponse:
+    return _render_editor(request, form.get_role(), form.role_values(), problem)
+
+
+@action(SaveRoleForm, Shows(SaveRoleForm.get_role, _editor_facts), editor=_editor_again)
+def role_save(request: HttpRequest, form: SaveRoleForm) -> Success:
+    saved = save_role(role=form.get_role(), actor=ADMIN, **form.role_values())
+    if warnings := scope_warnings(saved):
+        message = f"Saved the role {saved.name}, but not every session can use all of it: {' '.join(warnings)}"
+        return Success(message, admin_url(saved), is_warning=True)
     return Success(f"Saved the role {saved.name}. It applies from each session's next call.", admin_url(saved))
 
 
-@action(RemoveRoleForm)
+@action(RemoveRoleForm, Shows(RemoveRoleForm.get_role, _role_facts))
 def role_remove(request: HttpRequest, form: RemoveRoleForm) -> Success:
-    role = Role.objects.get(pk=form.cleaned_data["id"])
+    role = form.get_role()
     remove_role(role=role, actor=ADMIN)
     return Success(f"Removed the role {role.name}.", reverse("admin:policies_role_changelist"))
 
@@ -130,6 +149,7 @@ def _render_editor(request: HttpRequest, role: Role | None, values: dict[str, An
         role=role,
         values=values,
         problem=problem,
+        saved=_saved_values(role) if role and problem else None,
         all_permissions=list(Permission),
         all_repositories=Repository.objects.all(),
     )

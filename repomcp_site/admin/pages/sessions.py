@@ -1,5 +1,8 @@
 """Sessions: viewing and revoking them, changing their role, and creating link sessions."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -8,14 +11,15 @@ from django.http import HttpRequest, HttpResponse
 
 from policies.audit import ADMIN
 from policies.audit.search import AuditFilter
-from policies.models import Role
 from policies.roles import get_role
 from policies.rules.permissions import Permission
 from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.authority import Authorities, RoleList
 from repomcp_site.admin.forms import IdForm, NumberField, TextField
+from repomcp_site.admin.identity import REVOKES, Shows
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import render_page, site
-from repomcp_site.admin.tags import action_button, pill, timestamp
+from repomcp_site.admin.tags import admin_url, denial_pill, revoke_button, timestamp
 from repomcp_site.install.runtime import last_runtime
 from sessions.access import lifecycle
 from sessions.models import Session, Workspace
@@ -25,8 +29,22 @@ _EVENTS_SHOWN = 15
 _SECONDS_PER_HOUR = 3600
 
 
+@dataclass(frozen=True)
+class RolePicker:
+    """A session, and the roles that it can be given."""
+
+    session: Session
+    offered: RoleList
+
+    def facts(self) -> object:
+        return self.session.role_id, self.offered.facts
+
+
 class SessionRoleForm(IdForm):
     role = TextField()
+
+    def get_picker(self) -> RolePicker:
+        return RolePicker(lifecycle.get_session(self.cleaned_data["id"]), RoleList.all())
 
 
 class LinkSessionForm(forms.Form):
@@ -44,59 +62,68 @@ class SessionAdmin(ReadOnlyAdmin):
     list_select_related = ["role"]
     search_fields = ["id", "name", "client"]
 
-    def status(self, session: Session) -> str:
-        return pill(session.state)
+    def prepare_rows(self, rows: Iterable[Any]) -> None:
+        authorities = Authorities()
+        for session in rows:
+            session.denial = authorities.session_denial(session)
+
+    def status(self, session: Any) -> str:
+        return denial_pill(session.denial, "active")
 
     def last_seen(self, session: Session) -> str:
         return timestamp(session.last_seen_at)
 
     @admin.display(description="")
     def revoke(self, session: Session) -> str:
-        if session.state != "active":
-            return ""
-        return action_button("session-revoke", "Revoke", style="danger", id=session.pk)
+        return revoke_button(session) if session.state == "active" else ""
 
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
-        return {"roles": Role.objects.all()}
+        return {"offered": RoleList.all()}
 
     def detail(self, request: HttpRequest, session: Session) -> HttpResponse:
         in_role = session.role.permissions if session.role else []
-        permissions = [(permission, permission in session.scopes) for permission in Permission if permission in in_role]
-        workspaces = Workspace.objects.live().filter(session=session)
+        authorities = Authorities()
+        scopes = authorities.of(session).scopes
+        permissions = [(permission, permission in scopes) for permission in Permission if permission in in_role]
         return render_page(
             request,
             "session",
             session.name,
             session=session,
             permissions=permissions,
-            workspaces=workspaces.select_related("session", "repository", "task", "grant")[:_WORKSPACES_SHOWN],
+            workspaces=authorities.workspaces(Workspace.objects.live().filter(session=session), _WORKSPACES_SHOWN),
+            denial=authorities.session_denial(session),
+            scope_warning=lifecycle.scope_warning(session),
             events=AuditFilter(session=session.pk).page(_EVENTS_SHOWN).events,
-            roles=Role.objects.all(),
+            picker=RolePicker(session, RoleList.all()),
         )
 
 
-@action(IdForm)
+@action(IdForm, REVOKES)
 def session_revoke(request: HttpRequest, form: IdForm) -> Success:
     session = lifecycle.get_session(form.cleaned_data["id"])
     lifecycle.revoke_session(session=session, actor=ADMIN)
     return Success(f"Revoked {session.name}.")
 
 
-@action(SessionRoleForm)
+@action(SessionRoleForm, Shows(SessionRoleForm.get_picker, RolePicker.facts))
 def session_role(request: HttpRequest, form: SessionRoleForm) -> Success:
     session = lifecycle.get_session(form.cleaned_data["id"])
     role = get_role(form.cleaned_data["role"])
     lifecycle.set_role(session=session, role=role, actor=ADMIN)
+    if warning := lifecycle.scope_warning(session):
+        return Success(f"{session.name} is now {role.name}, but {warning}", is_warning=True)
     return Success(f"{session.name} is now {role.name}.")
 
 
-@action(LinkSessionForm)
-def session_link(request: HttpRequest, form: LinkSessionForm) -> HttpResponse:
+@action(LinkSessionForm, Shows(lambda form: RoleList.all(), lambda offered: offered.facts))
+def session_link(request: HttpRequest, form: LinkSessionForm) -> Success:
     """Creates a link session, and renders its token this one time."""
     role = get_role(form.cleaned_data["role"])
     ttl_s = form.cleaned_data["hours"] * _SECONDS_PER_HOUR
     session, token = lifecycle.create_link(role=role, name=form.cleaned_data["name"], ttl_s=ttl_s, actor=ADMIN)
-    return render_page(
+    page = partial(
+        render_page,
         request,
         "shown_once",
         "New link session",
@@ -104,3 +131,5 @@ def session_link(request: HttpRequest, form: LinkSessionForm) -> HttpResponse:
         explanation=f"Whoever has this acts as the session {session.name}, until it expires or you revoke it.",
         return_to=session,
     )
+    message = f"Made the link {session.name}. Its address is shown only once; if you lost it, revoke this session."
+    return Success(message, admin_url(session), page_shown_once=page)

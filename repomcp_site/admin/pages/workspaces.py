@@ -1,14 +1,21 @@
 """The lists of workspaces and grants, and revoking them."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.html import format_html
 
 from policies.audit import ADMIN
 from repomcp_site.admin.actions import Success, action
+from repomcp_site.admin.authority import Authorities, mode_label
 from repomcp_site.admin.forms import IdForm
+from repomcp_site.admin.identity import REVOKES
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import site
-from repomcp_site.admin.tags import action_button, admin_link, pill, timestamp
+from repomcp_site.admin.tags import admin_link, denial_pill, pill, revoke_button, timestamp
 from sessions.models import Grant, Workspace
 from sessions.workspaces import grants, workspaces
 
@@ -17,11 +24,16 @@ from sessions.workspaces import grants, workspaces
 class WorkspaceAdmin(ReadOnlyAdmin):
     route = "workspaces"
     empty_message = "A model opens a workspace to read, review or change one checkout."
-    list_display = ["held_by", "checkout", "mode", "for_task", "status", "opened", "revoke"]
+    list_display = ["held_by", "checkout", "used_for", "for_task", "status", "opened", "revoke"]
     list_display_links = None
-    list_select_related = ["session", "repository", "task"]
+    list_select_related = ["session__role__group", "repository", "task"]
     search_fields = ["session__name", "repository__name"]
     list_filter = ["mode"]
+
+    def prepare_rows(self, rows: Iterable[Any]) -> None:
+        authorities = Authorities()
+        for workspace in rows:
+            workspace.denial = authorities.workspace_denial(workspace)
 
     def held_by(self, workspace: Workspace) -> str:
         return admin_link(workspace.session)
@@ -33,17 +45,21 @@ class WorkspaceAdmin(ReadOnlyAdmin):
     def for_task(self, workspace: Workspace) -> str:
         return admin_link(workspace.task)
 
-    def status(self, workspace: Workspace) -> str:
-        return pill(workspace.state)
+    @admin.display(description="Mode", ordering="mode")
+    def used_for(self, workspace: Workspace) -> str:
+        return mode_label(workspace)
+
+    def status(self, workspace: Any) -> str:
+        reason = workspace.denial.reason if workspace.denial else ""
+        return format_html('{} <span class="muted">{}</span>', denial_pill(workspace.denial, "open"), reason)
 
     def opened(self, workspace: Workspace) -> str:
         return timestamp(workspace.created_at)
 
     @admin.display(description="")
     def revoke(self, workspace: Workspace) -> str:
-        if workspace.state != "open":
-            return ""
-        return action_button("workspace-revoke", "Revoke", style="danger", id=workspace.pk)
+        is_live = workspace.state == "open" and workspace.session.state == "active"
+        return revoke_button(workspace) if is_live else ""
 
 
 @admin.register(Grant, site=site)
@@ -66,19 +82,21 @@ class GrantAdmin(ReadOnlyAdmin):
 
     @admin.display(description="")
     def revoke(self, grant: Grant) -> str:
-        if grant.state not in ("ready", "used"):
-            return ""
-        return action_button("grant-revoke", "Revoke", style="danger", id=grant.pk)
+        return revoke_button(grant) if grant.state in ("ready", "used") else ""
 
 
-@action(IdForm)
+@action(IdForm, REVOKES)
 def workspace_revoke(request: HttpRequest, form: IdForm) -> Success:
     workspace = workspaces.get_workspace(form.cleaned_data["id"])
     workspaces.close_workspace(workspace=workspace, closed_as="revoked", actor=ADMIN)
+    if workspaces.is_implicit(workspace):
+        until = f"{timezone.localtime(workspace.expires_at):%Y-%m-%d %H:%M}"
+        refused = f"{workspace.session} can't search or fetch in {workspace.repository} until {until}."
+        return Success(f"{refused} It can still open a workspace there; revoke the session to stop that too.")
     return Success("Revoked the workspace.")
 
 
-@action(IdForm)
+@action(IdForm, REVOKES)
 def grant_revoke(request: HttpRequest, form: IdForm) -> Success:
     grant = grants.get_grant(form.cleaned_data["id"])
     grants.revoke_grant(grant=grant, actor=ADMIN)

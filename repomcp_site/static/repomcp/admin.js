@@ -6,7 +6,6 @@
 //   data-key       Identifies a <details>, so that it stays open or closed when its region is replaced.
 //   data-running   While such an element is on the page, the page refreshes every second.
 //   data-previews  The ids of the regions that a form updates while the owner types.
-//   data-confirm   A question that a button asks before it submits.
 //   data-copy      Text that a button copies to the clipboard.
 "use strict";
 
@@ -54,9 +53,9 @@ function renderLocalState() {
   if (notifyButton) notifyButton.hidden = window.Notification?.permission !== "default";
 }
 
-// Returns a region's markup without CSRF tokens, which differ in every response.
+// Returns a region's markup without CSRF tokens and form ids, which differ in every response.
 function comparableMarkup(region) {
-  return region.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+  return region.innerHTML.replace(/name="(csrfmiddlewaretoken|form_id)" value="\w+"/g, "");
 }
 
 // Returns whether replacing the region now would disturb the owner.
@@ -92,16 +91,26 @@ function restoreViewState(region, { openByKey, focusedHtml, logTop }) {
 }
 
 // Replaces a region's content with that of the same region in `newPage`, if it has changed.
+// Returns false if the update must wait, because it would move a button under the pointer.
 function updateRegion(region, newPage) {
   const replacement = newPage.getElementById(region.id);
-  if (!replacement) return;
+  if (!replacement) return true;
   const markup = comparableMarkup(replacement);
-  if (serverMarkup.get(region) === markup) return;
-  serverMarkup.set(region, markup);
+  if (serverMarkup.get(region) === markup) return true;
   const viewState = saveViewState(region);
-  region.replaceChildren(...replacement.childNodes);
-  restoreViewState(region, viewState);
-  renderLocalState();
+  const oldNodes = [...region.childNodes];
+  const show = (nodes) => {
+    region.replaceChildren(...nodes);
+    restoreViewState(region, viewState);
+    renderLocalState();
+  };
+  const isApplied = changeUnlessButtonMoves(
+    region,
+    () => show([...replacement.childNodes]),
+    () => show(oldNodes),
+  );
+  if (isApplied) serverMarkup.set(region, markup);
+  return isApplied;
 }
 
 let isRefreshing = false;
@@ -120,9 +129,8 @@ async function refresh() {
   try {
     const response = await fetch(location.href, { headers: { "X-Live": "1" } });
     const newPage = parseHtml(await response.text());
-    for (const region of regions) {
-      if (!isInUse(region)) updateRegion(region, newPage);
-    }
+    const held = regions.filter((region) => !isInUse(region) && !updateRegion(region, newPage));
+    byId("held").hidden = held.length === 0;
   } catch {
     // The socket closes too when the server is unreachable, and its handler tells the owner.
   } finally {
@@ -211,7 +219,6 @@ async function copyToClipboard(button) {
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
   if (!button) return;
-  if (button.dataset.confirm && !confirm(button.dataset.confirm)) event.preventDefault();
   if (button.id === "notify") Notification.requestPermission().then(renderLocalState);
   if (button.dataset.copy) copyToClipboard(button);
 });
@@ -223,6 +230,11 @@ document.addEventListener("DOMContentLoaded", () => {
   document.querySelectorAll("[data-previews]").forEach(previewWhileTyping);
   document.querySelector(".log")?.scrollTo(0, SCROLL_END);
   document.addEventListener("visibilitychange", refresh);
+  for (const type of ["pointermove", "pointerup", "pointerout"]) {
+    document.addEventListener(type, () => {
+      if (!byId("held").hidden) refresh();
+    });
+  }
   byId("follow")?.addEventListener("change", refresh);
   renderLocalState();
   setInterval(() => {
