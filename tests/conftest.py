@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.agents import Agent
 from tests.support.browser import chromium, owner_page
 from tests.support.checkouts import Repo, registered
+from tests.support.owner import Owner
 from tests.support.servers import serving_with
 from tests.support.state import blank_state, new_state, using_state
 
@@ -86,6 +87,13 @@ def coding(project):
         return repo, Agent("developer").code(repo.record)
 
     return make
+
+
+@pytest.fixture
+def owner(client, state, monkeypatch):
+    """A test client that is signed in to the admin. No background task is sent."""
+    monkeypatch.setattr("repos.system.task_queue._send", lambda *_: None)
+    return Owner(client)
 
 
 @pytest.fixture(scope="module")

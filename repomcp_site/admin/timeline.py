@@ -15,7 +15,7 @@ _MAX_LINES_PER_FILE = 400
 
 
 def timeline(task: Task) -> list[dict[str, Any]]:
-    """Returns the task's events, newest first.
+    """Returns the task's events: its running jobs, then the rest, newest first.
 
     Each has `details`, which is a callable, so that only the events on the page being rendered are worked out.
     """
@@ -28,7 +28,7 @@ def timeline(task: Task) -> list[dict[str, Any]]:
         *jobs,
         *changes.values(),
     ]
-    rows.sort(key=lambda row: row.created_at, reverse=True)
+    rows.sort(key=lambda row: (isinstance(row, Job) and row.is_active, row.created_at), reverse=True)
     return [
         {"kind": row._meta.model_name, "row": row, "details": partial(_details, row, changes, masked)} for row in rows
     ]

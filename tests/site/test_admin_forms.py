@@ -3,13 +3,9 @@
 import json
 
 import pytest
-from django.contrib.messages import get_messages
-from django.urls import reverse
 
-from policies.audit import CLI
 from policies.models import AuditEvent, Role
 from repomcp_site.admin.site import site
-from repomcp_site.install.sign_in import new_sign_in_link
 from repos.models import Repository, RootFolder
 from sessions.access.switch import access_is_on
 from sessions.models import Grant, Session, Task, Workspace
@@ -17,38 +13,6 @@ from tests.support.agents import Agent
 from tests.support.checkouts import Repo
 
 ACTIONS_WITHOUT_INPUT = {"approval-deny-all", "audit-verify"}
-
-
-class Owner:
-    """A signed-in test client, whose paths are relative to the admin's home page."""
-
-    def __init__(self, client):
-        self.client = client
-        self.home = reverse("admin:index")
-        client.get(new_sign_in_link(admin_port=1, actor=CLI))
-
-    def get(self, path):
-        response = self.client.get(self.home + path)
-        assert response.status_code == 200
-        return response
-
-    def post(self, path, /, **data):
-        return self.client.post(self.home + path, data)
-
-    def do(self, action, query="", **data):
-        """Posts to an action, and returns the message that it left."""
-        response = self.post(f"do/{action}/?{query}", **data)
-        assert response.status_code == 302
-        [message] = get_messages(response.wsgi_request)
-        # Showing a page removes the message.
-        self.get("roles/")
-        return str(message)
-
-
-@pytest.fixture
-def owner(client, state, monkeypatch):
-    monkeypatch.setattr("repos.system.task_queue._send", lambda *_: None)
-    return Owner(client)
 
 
 def test_an_empty_form_is_one_audited_refusal(owner):

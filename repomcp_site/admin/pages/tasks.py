@@ -101,7 +101,6 @@ class TaskAdmin(ReadOnlyAdmin):
             task=task,
             state=TaskState.of(task),
             events=Paginator(timeline(task), _EVENTS_PER_PAGE).get_page(page_number),
-            is_running=is_running,
             can_undo=is_running or undoable(task).exists(),
         )
 

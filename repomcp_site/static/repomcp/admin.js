@@ -91,8 +91,8 @@ function restoreViewState(region, { openByKey, focusedHtml, logTop }) {
 }
 
 // Replaces a region's content with that of the same region in `newPage`, if it has changed.
-// Returns false if the update must wait, because it would move a button under the pointer.
-function updateRegion(region, newPage) {
+// With `sparesPointer`, it returns false instead if that would move a button under the pointer.
+function updateRegion(region, newPage, { sparesPointer = false } = {}) {
   const replacement = newPage.getElementById(region.id);
   if (!replacement) return true;
   const markup = comparableMarkup(replacement);
@@ -104,13 +104,14 @@ function updateRegion(region, newPage) {
     restoreViewState(region, viewState);
     renderLocalState();
   };
-  const isApplied = changeUnlessButtonMoves(
-    region,
-    () => show([...replacement.childNodes]),
-    () => show(oldNodes),
-  );
-  if (isApplied) serverMarkup.set(region, markup);
-  return isApplied;
+  const showNew = () => show([...replacement.childNodes]);
+  if (!sparesPointer) {
+    showNew();
+  } else if (!changeUnlessButtonMoves(region, showNew, () => show(oldNodes))) {
+    return false;
+  }
+  serverMarkup.set(region, markup);
+  return true;
 }
 
 let isRefreshing = false;
@@ -129,7 +130,7 @@ async function refresh() {
   try {
     const response = await fetch(location.href, { headers: { "X-Live": "1" } });
     const newPage = parseHtml(await response.text());
-    const held = regions.filter((region) => !isInUse(region) && !updateRegion(region, newPage));
+    const held = regions.filter((region) => !isInUse(region) && !updateRegion(region, newPage, { sparesPointer: true }));
     byId("held").hidden = held.length === 0;
   } catch {
     // The socket closes too when the server is unreachable, and its handler tells the owner.
