@@ -98,7 +98,7 @@ class Action(Generic[FormT]):
             return self.function(request, form)
 
     def _refuse(self, refusal: Refusal) -> Answer:
-        audit.record(actor=audit.ADMIN, tool=self.name.replace("-", " "), outcome=refusal.code)
+        audit.record(actor=audit.ADMIN, tool=self.name.replace("-", " "), outcome=refusal.code, rule=refusal.rule)
         return Answer(messages.ERROR, refusal.message)
 
     def _respond(self, request: HttpRequest, form: FormT, answer: Answer) -> HttpResponse:

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from sessions.models import Report, Run
 from tests.support.go import Go, do_the_job, on_a_branch, opening_in, request
+from tests.support.programs import eventually
 from tests.support.servers import cli, require_sandbox
 
 pytestmark = pytest.mark.slow
@@ -58,3 +59,16 @@ def test_a_review_that_missed_files_is_never_a_plain_green_ship(page, server, pr
         expect(page.locator(".pill.warn", has_text="ship")).to_be_visible()
         expect(page.get_by_text("not reviewed: 1 changed file hidden by the policy")).to_be_visible()
         expect(page.locator(".pill.good", has_text="ship")).to_have_count(0)
+
+
+def test_a_refusal_that_an_editor_shows_is_recorded_with_its_reason(page, server, project):
+    page.goto(f"{page.home}repositories/{project().record.pk}/policy/")
+    page.locator("textarea[name=document]").fill('{"no_such_key": 1}')
+    page.get_by_role("button", name="Save").first.click()
+    [row] = eventually(lambda: cli("audit", "list", "--tool", "policy set", "--outcome", "refused"))
+    assert "no_such_key" in row["rule"]
+    page.goto(f"{page.home}roles/new/")
+    page.locator("input[name=name]").fill("developer")
+    page.get_by_role("button", name="Save").first.click()
+    [row] = eventually(lambda: cli("audit", "list", "--tool", "role save", "--outcome", "refused"))
+    assert row["rule"]
