@@ -100,7 +100,7 @@ def _create_repositories(folder, name, text):
         f"src/cart{text}.py": f"{text}\n",
         "deploy.py": f"TOKEN = '{FORGE_TOKEN}'\n",
         ".env": "",
-        "README.md": "",
+        "README.md": "# Shop\n",
     }
     repo = Repo.create(folder / name, files)
     Repo.create(folder / f"{name}-docs", {"index.md": ""})
