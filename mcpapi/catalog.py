@@ -4,6 +4,7 @@ from mcpapi.tool import Tool
 from mcpapi.tools import (
     context,
     discovery,
+    drafts,
     editing,
     forge,
     history,
@@ -51,6 +52,8 @@ TOOLS: dict[str, Tool] = {
         running.exec_,
         running.exec_poll,
         running.exec_cancel,
+        drafts.draft_status,
+        drafts.draft_sync,
         workspaces.finish,
         workspaces.workspace_close,
         research.search,

@@ -14,6 +14,7 @@ from django.db import DatabaseError, connection, transaction
 from mcpapi.calls.arguments import Arguments, InWorkspace, parse_arguments
 from mcpapi.calls.asked import what_was_asked
 from mcpapi.calls.call import Call, Reply, Result, Wait
+from mcpapi.calls.owner_comments import has_comments_waiting, with_comments
 from mcpapi.catalog import TOOLS, tools_for
 from mcpapi.tool import Tool
 from mcpapi.tools.reading import ReadMore
@@ -23,7 +24,7 @@ from policies.base.text import quoted
 from policies.quoting import join_text
 from policies.refusal import Code, Refusal
 from sessions.callers import Credential, authenticate
-from sessions.models import Workspace
+from sessions.models import Draft, Workspace
 from sessions.oauth.listener_identity import ListenerIdentity
 from sessions.workspaces.cursors import load_cursor, save_cursor
 from sessions.workspaces.workspaces import find_workspace
@@ -112,7 +113,10 @@ class Dispatch:
         if isinstance(arguments, InWorkspace):
             call.workspace = find_workspace(call.caller, arguments.workspace_token)
             call.repository = call.workspace.repository.name
-            call.caller.require(workspace=call.workspace)
+            if tool.outlives_draft and call.workspace.closed_as in (Draft.State.LANDED, Draft.State.DISCARDED):
+                call.caller.require_reach(call.workspace)
+            else:
+                call.caller.require(workspace=call.workspace)
         return tool, arguments
 
     def _run(self) -> Result | Wait:
@@ -153,14 +157,17 @@ class Dispatch:
             return self._refuse(_INTERNAL_ERROR)
 
     def _finish(self, result: Result) -> Reply:
-        """Writes the audit row and, if there is another page, its cursor."""
-        if not self._next_page:
-            return self._call.reply(result)
-        assert not isinstance(result.body, dict), "Only text has pages."
+        """Writes the audit row. It also adds the cursor of the next page, and any new comments on a draft."""
+        call = self._call
+        has_comments = has_comments_waiting(getattr(call, "workspace", None))
+        if not self._next_page and not has_comments:
+            return call.reply(result)
         with transaction.atomic():
-            more = f"-- more: read_more cursor={save_cursor(self._call.workspace, self._next_page)}"
-            body = join_text("\n", (result.body, more)) if result.body else more
-            return self._call.reply(replace(result, body=body))
+            if self._next_page:
+                assert not isinstance(result.body, dict), "Only text has pages."
+                more = f"-- more: read_more cursor={save_cursor(call.workspace, self._next_page)}"
+                result = replace(result, body=join_text("\n", (result.body, more)) if result.body else more)
+            return call.reply(with_comments(call.workspace, result) if has_comments else result)
 
     def _refuse(self, refusal: Refusal) -> Reply:
         """Records the refusal with what the call asked for. If that fails, the client is told only so."""

@@ -42,6 +42,8 @@ class Tool:
     permission: Permission | None
     effect: Effect
     handler: Handler
+    # Whether it still answers once the owner has landed or discarded the workspace's draft.
+    outlives_draft: bool = False
 
     @property
     def name(self) -> str:
@@ -75,10 +77,12 @@ class Tool:
         )
 
 
-def tool(title: str, permission: Permission | None, effect: Effect = Effect.READS) -> Callable[[Handler], Tool]:
+def tool(
+    title: str, permission: Permission | None, effect: Effect = Effect.READS, *, outlives_draft: bool = False
+) -> Callable[[Handler], Tool]:
     """Turns a handler function into a Tool.
 
     The function's name is the tool's name, and its docstring is the description that models read.
     The type of its `arguments` parameter gives the schema.
     """
-    return lambda handler: Tool(title, permission, effect, handler)
+    return lambda handler: Tool(title, permission, effect, handler, outlives_draft)

@@ -56,6 +56,11 @@ class Caller(Authority):
         if denial := find_denial(self, permission, workspace=workspace):
             raise denial.as_refusal()
 
+    def require_reach(self, workspace: Workspace) -> None:
+        """Raises a Refusal unless the session reaches the workspace's checkout, even if the workspace has ended."""
+        if denial := find_denial(self, repository=workspace.repository, root=workspace.checkout_location.root):
+            raise denial.as_refusal()
+
     def reaches(self, repository: Repository, root: str = "") -> bool:
         """Returns whether the session may use the repository and, if `root` is given, that worktree of it."""
         return find_denial(self, repository=repository, root=root) is None

@@ -16,10 +16,13 @@ from repos.git.refs import merge_base, resolve_commit
 from sessions.access import approvals
 from sessions.authority.check import require_authority
 from sessions.callers import Caller
-from sessions.models import Approval, Grant, Task, Workspace
+from sessions.drafts.lifecycle import hand_to, locked_draft, start_draft
+from sessions.models import Approval, Draft, Grant, Task, Workspace
+from sessions.models.ids import new_id
 from sessions.workspaces import tasks
+from sessions.workspaces.draft_access import find_allowance, grant_from_allowance, reserve_draft, unfinished_draft
 from sessions.workspaces.grants import claim_grant, invalid_grant, unusable_grant
-from sessions.workspaces.workspaces import workspace_expiry
+from sessions.workspaces.workspaces import checkout_of, workspace_expiry
 from sessions.workspaces.write_requests import request_write
 
 # Models reuse ids such as "1", so a repeated call counts as a retry only for this long.
@@ -58,6 +61,7 @@ class WorkspaceOpener:
         self.caller = caller
         self.request = request
         self.repository = caller.repository(request.repository)
+        self._draft = unfinished_draft(self.repository, request.task) if request.task else None
         self.location = self._find_location()
         self._request_hash = token_hash(request.request_id) if request.request_id else ""
         self._arguments_digest = sign("workspace_open", {**asdict(request), "reason": ""})
@@ -68,11 +72,13 @@ class WorkspaceOpener:
         self._validate()
         if workspace := self._workspace_of_earlier_call():
             return workspace
+        if self._draft and self._draft.is_active and not self._wants_to_write:
+            return self._build_reader_of_draft(self._draft)
         if self.request.mode == Workspace.Mode.INSPECT:
             return self._build(self._named_task())
         if self.request.mode == Workspace.Mode.REVIEW:
             return self._build_review()
-        if grant := self._grant_issued_ahead():
+        if grant := self._grant_issued_ahead() or self._grant_from_allowance():
             return self._build_with_grant(grant)
         approval = request_write(
             caller=self.caller,
@@ -81,7 +87,8 @@ class WorkspaceOpener:
             task_name=self.request.task,
             reason=self.request.reason,
             wants_exec=self.request.exec,
-            scope=self._scope(),
+            scope=_scope(self._checkout(), self.request.scope_prefix),
+            wants_draft=self.request.mode == Workspace.Mode.DRAFT,
         )
         return self.prepare_if_approved(approval)
 
@@ -114,6 +121,8 @@ class WorkspaceOpener:
         if workspace.grant:
             claim_grant(workspace.grant)
             _close_ended_writers(workspace.root)
+        if workspace.mode == Workspace.Mode.DRAFT:
+            hand_to(Draft.objects.get(task=workspace.task), self.caller.session)
         registry.mark_used(self.repository)
         try:
             workspace.save(force_insert=True)
@@ -123,13 +132,23 @@ class WorkspaceOpener:
         require_authority(workspace)
         return workspace
 
+    @property
+    def _wants_to_write(self) -> bool:
+        return self.request.mode in (Workspace.Mode.CODE, Workspace.Mode.DRAFT)
+
     def _validate(self) -> None:
         request = self.request
-        if request.mode != Workspace.Mode.REVIEW and (request.base_ref or request.head_ref):
-            message = "base_ref and head_ref pin a review. Set mode to review, or omit them."
+        takes_base = request.mode in (Workspace.Mode.REVIEW, Workspace.Mode.DRAFT)
+        if (request.base_ref and not takes_base) or (request.head_ref and request.mode != Workspace.Mode.REVIEW):
+            message = "base_ref and head_ref pin a review, and base_ref can start a draft. Set the mode, or omit them."
             raise Refusal(Code.INVALID_ARGUMENT, message)
-        if request.mode != Workspace.Mode.CODE and (request.write_grant or request.exec):
-            raise Refusal(Code.INVALID_ARGUMENT, "write_grant and exec need mode code. Set that, or omit them.")
+        if not self._wants_to_write and (request.write_grant or request.exec):
+            raise Refusal(Code.INVALID_ARGUMENT, "write_grant and exec need mode draft or code. Set one, or omit them.")
+        if self._draft and request.mode == Workspace.Mode.CODE:
+            raise Refusal(Code.CONFLICT, f"The task {self._draft} is a draft. Open it with mode draft.")
+        if request.mode == Workspace.Mode.DRAFT and request.base_ref and not (self._draft and self._draft.is_active):
+            # A mistyped ref is refused before the owner is asked.
+            resolve_commit(self._checkout().git, request.base_ref)
 
     def _find_location(self) -> Location:
         worktree = self._named_worktree()
@@ -149,7 +168,7 @@ class WorkspaceOpener:
         if not request.task:
             return ""
         task = Task.objects.filter(repository=self.repository, name=one_line(request.task), finished_at=None).first()
-        return task.root if task else ""
+        return task.checkout_location.root if task else ""
 
     def _workspace_of_earlier_call(self) -> Workspace | None:
         """Returns the workspace that this same call opened, if the call is a retry."""
@@ -209,7 +228,9 @@ class WorkspaceOpener:
     def _build_with_grant(self, grant: Grant) -> Workspace:
         self.caller.require(Permission.CONTENT_WRITE)
         task = grant.task
-        if (task.repository_id, task.root) != (self.repository.pk, self.location.root):
+        if bool(task.source_root) != (self.request.mode == Workspace.Mode.DRAFT):
+            raise invalid_grant(f"This grant is for mode {'draft' if task.source_root else 'code'}.")
+        if (task.repository_id, task.checkout_location.root) != (self.repository.pk, self.location.root):
             raise invalid_grant("This grant is for another checkout.")
         if self.request.task not in ("", task.name):
             raise invalid_grant("This grant is for another task.")
@@ -219,10 +240,54 @@ class WorkspaceOpener:
         if grant.state not in ("ready", "used"):
             raise unusable_grant(grant)
         tasks.require_bound_branch(task)
+        if task.source_root and grant.state == "ready":
+            self._start_draft(Draft.objects.get(task=task))
         return self._build(task, grant=grant)
 
+    def _grant_from_allowance(self) -> Grant | None:
+        """Returns a new grant if a standing allowance covers the request."""
+        request = self.request
+        allowance = (
+            find_allowance(self.caller.session, self.repository) if request.mode == Workspace.Mode.DRAFT else None
+        )
+        if allowance is None or (request.exec and not allowance.exec):
+            return None
+        if self._draft and self._draft.session_id not in (None, self.caller.session.pk):
+            return None
+        if Permission.CONTENT_WRITE not in self.caller.permissions or not self.repository.policy.parsed.write.include:
+            return None
+        with transaction.atomic():
+            name = request.task or f"draft-{new_id()[:6]}"
+            draft = reserve_draft(repository=self.repository, name=name, source=self.location)
+            # Another session may have taken the name since it was looked up.
+            if draft.session_id not in (None, self.caller.session.pk):
+                return None
+            draft.update(session=self.caller.session)
+            return grant_from_allowance(allowance, draft)
+
+    def _start_draft(self, draft: Draft) -> None:
+        base_ref = self.request.base_ref
+        if draft.is_active and base_ref not in ("", draft.base_ref):
+            remedy = "Omit base_ref to take it up, or choose another task name."
+            raise Refusal(Code.CONFLICT, f"The draft {draft} already exists, and did not start from there. {remedy}")
+        start_draft(draft, base_ref=base_ref)
+
+    def _build_reader_of_draft(self, draft: Draft) -> Workspace:
+        """Builds a workspace that reads a draft: as it changes in mode inspect, or pinned to its tree for a review."""
+        if self.request.base_ref or self.request.head_ref:
+            raise Refusal(Code.INVALID_ARGUMENT, "A draft's review is pinned to the draft. Omit base_ref and head_ref.")
+        if self.request.mode == Workspace.Mode.INSPECT:
+            return self._build(draft.task)
+        with locked_draft(draft) as tree:
+            content = tree.keep()
+            head = tree.store.commit(content.tree, content.base, f"The work in the draft {draft}")
+        workspace = self._build(draft.task, head=head)
+        workspace.base = content.base
+        workspace.fork = content.base
+        return workspace
+
     def _build(self, task: Task | None, *, grant: Grant | None = None, head: str = "") -> Workspace:
-        return Workspace(
+        workspace = Workspace(
             session=self.caller.session,
             repository=self.repository,
             root=self.location.root,
@@ -233,22 +298,21 @@ class WorkspaceOpener:
             task_epoch=task.epoch if task else 0,
             repository_epoch=self.repository.epoch,
             policy_digest=self.repository.policy.digest,
-            scope=self._scope(head),
             head=head,
             request_hash=self._request_hash,
             arguments_digest=self._arguments_digest,
             expires_at=workspace_expiry(),
         )
+        if task and task.source_root:
+            for name in ("root", "git_dir", "source_root", "source_git_dir"):
+                setattr(workspace, name, getattr(task, name))
+        if grant and grant.allowance:
+            workspace.expires_at = min(workspace.expires_at, grant.allowance.expires_at)
+        workspace.scope = _scope(checkout_of(workspace), self.request.scope_prefix)
+        return workspace
 
     def _checkout(self) -> Checkout:
         return registry.open_checkout(self.repository, self.location)
-
-    def _scope(self, commit: str = "") -> str:
-        checkout = self._checkout().at(commit)
-        scope = checkout.parse(self.request.scope_prefix)
-        if not checkout.is_folder(scope):
-            raise Refusal(Code.NOT_FOUND, f"scope_prefix {quoted(scope)} holds no readable file. Give a folder.")
-        return scope
 
 
 def _close_ended_writers(root: str) -> None:
@@ -258,3 +322,10 @@ def _close_ended_writers(root: str) -> None:
         # If the workspace itself looks open, it is its session that has expired.
         closed_as = "expired" if workspace.state == "open" else workspace.state
         writers.filter(pk=workspace.pk).update(closed_at=timezone.now(), closed_as=closed_as)
+
+
+def _scope(checkout: Checkout, prefix: str) -> str:
+    scope = checkout.parse(prefix)
+    if not checkout.is_folder(scope):
+        raise Refusal(Code.NOT_FOUND, f"scope_prefix {quoted(scope)} holds no readable file. Give a folder.")
+    return scope

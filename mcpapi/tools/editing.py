@@ -29,7 +29,7 @@ class EditFile(InWorkspace):
 
 @tool("Edit a file", Permission.CONTENT_WRITE, Effect.CHANGES)
 def edit_file(call: Call, arguments: EditFile) -> Result:
-    """Replaces literal text. Needs a code workspace. Encoding and line ends are kept."""
+    """Replaces literal text. Needs mode draft or code. Encoding and line ends are kept."""
     return _apply(call, arguments, [EditOperation("edit", **_operation_fields(arguments))])
 
 

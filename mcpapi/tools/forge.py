@@ -77,7 +77,7 @@ def forge_report(call: Call, arguments: ForgeReport) -> Result:
     call.caller.require(Permission.FORGE_READ)
     with forge_deadline(call.started + _REPORT_TIMEOUT_S):
         try:
-            forge, request = find_request(request_search_for(call.checkout.git), arguments.number)
+            forge, request = find_request(request_search_for(call.checkout.source.git), arguments.number)
         except ForgeError as error:
             raise Refusal(Code.UNAVAILABLE, f"{error.reason} The local tools still work.") from None
         sections = _report_sections(call, forge, request) if request else ()

@@ -43,7 +43,12 @@ def git_status(call: Call, arguments: InWorkspace) -> Result:
         return Result(f"-- pinned review: {pins}; the working tree plays no part, so use git_diff")
     status = call.checkout.status()
     file_rows = [_status_row(entry) for entry in status.entries] or ["-- clean"]
-    return paginate(call, [Section.of_rows("", [f"-- {_describe_branch(status)}", *file_rows])], empty="")
+    title = (
+        "draft: these are its changes since it was opened or synced"
+        if call.checkout.draft
+        else _describe_branch(status)
+    )
+    return paginate(call, [Section.of_rows("", [f"-- {title}", *file_rows])], empty="")
 
 
 def _describe_branch(status: Status) -> str:

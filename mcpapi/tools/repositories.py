@@ -15,7 +15,7 @@ from policies.rules.document import MAX_REQUEST_BYTES
 from policies.rules.permissions import Permission
 from repos.edits.planning import MAX_CHANGES
 from repos.models import CheckoutStatus, Repository, RootFolder
-from sessions.models import Task
+from sessions.models import Draft, Task
 
 VERSION = version("repomcp")
 
@@ -54,7 +54,9 @@ def repository_list(call: Call, arguments: RepositoryList) -> Result:
     matches = _matching_repositories(call, arguments)
     if arguments.sort == "recent":
         matches.sort(key=_last_used, reverse=True)
-    open_tasks = list(Task.objects.filter(finished_at=None))
+    open_tasks = list(
+        Task.objects.filter(finished_at=None).exclude(draft__state=Draft.State.RESERVED).select_related("repository")
+    )
     statuses = {status.root: status for status in CheckoutStatus.objects.all()}
     listed = [
         _describe(call, repository, open_tasks, statuses.get(repository.path))
@@ -81,13 +83,15 @@ def _describe(
 ) -> dict[str, Any]:
     boundary = call.caller.boundary
     tasks = [
-        task for task in open_tasks if task.repository_id == repository.pk and boundary.reaches(repository, task.root)
+        task
+        for task in open_tasks
+        if task.repository_id == repository.pk and boundary.reaches(repository, task.checkout_location.root)
     ]
     return {
         "name": repository.name,
         "path": repository.path,
         "writable": bool(repository.policy.parsed.write.include),
-        "tasks": [{"name": task.name, "phase": task.phase, "branch": task.branch or None} for task in tasks],
+        "tasks": list(map(_describe_task, tasks)),
         "status": _last_known_status(call, status),
     }
 
@@ -105,3 +109,8 @@ def _last_known_status(call: Call, status: CheckoutStatus | None) -> dict[str, A
         summary["request_state"] = request["state"]
         summary["ci"] = status.forge["ci"]["state"]
     return summary
+
+
+def _describe_task(task: Task) -> dict[str, Any]:
+    described = {"name": task.name, "phase": task.phase, "branch": task.branch or None}
+    return {**described, "draft": task.draft.state} if task.source_root else described

@@ -42,7 +42,7 @@ class Exec(InWorkspace):
 
 @tool("Run a command", Permission.EXEC_RUN, Effect.RUNS)
 def exec_(call: Call, arguments: Exec) -> Result | Wait:
-    """Runs /bin/sh -c in the checkout, sandboxed, with no input. Needs a code workspace opened with exec.
+    """Runs /bin/sh -c in the checkout, sandboxed, with no input. Needs a workspace opened with exec.
     If it is still running, go on with exec_poll. undo covers the files that it changes."""
     grant_of(call.workspace, commands=True)
     request = request_of(call, arguments, arguments.request_id)
@@ -102,7 +102,7 @@ class VerifyProject(InWorkspace):
 
 @tool("Run the project's checks", Permission.EXEC_RUN, Effect.RUNS)
 def verify_project(call: Call, arguments: VerifyProject) -> Result | Wait:
-    """Runs the project's tests and linters, and reports failures first. Needs a code workspace."""
+    """Runs the project's tests and linters, and reports failures first. Needs mode draft or code."""
     in_copy = not grant_of(call.workspace).exec
     request = request_of(call, arguments, arguments.request_id or secrets.token_hex())
     if job := earlier_job(request):

@@ -10,22 +10,34 @@ from pydantic import Field
 from mcpapi.calls.arguments import Arguments, InWorkspace, Name, Path
 from mcpapi.calls.call import Call, Result, Wait, as_json
 from mcpapi.tool import Effect, tool
+from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout import Checkout
+from repos.checkout.checkout import DraftOrigin
+from repos.git.status import current_branch
 from repos.history.diff import changed_files
 from repos.queries import overview
-from sessions.models import Approval, Workspace
+from sessions.drafts.comments import deliver_comments, unanswered
+from sessions.drafts.working import draft_of, finish_draft
+from sessions.models import Approval, Grant, Workspace
 from sessions.opening import OpenRequest, WorkspaceOpener
 from sessions.workspaces.reports import store_report, unseen_by_review
 from sessions.workspaces.workspaces import checkout_of, close_workspace, review_digest, workspace_token
 
+_DRAFT_NOTE = (
+    "This is your own copy; git_diff shows its work so far. Git is read-only here, so don't commit. "
+    "When the checks pass, call finish with a commit_message."
+)
+
 
 class WorkspaceOpen(Arguments):
     repository: Path = Field(description="A name from repository_list, or a path.")
-    mode: Literal["inspect", "review", "code"] = "inspect"
-    task: Name | None = Field(None, description="For mode code, a short name for the work.")
+    mode: Literal["inspect", "review", "draft", "code"] = "inspect"
+    task: Name | None = Field(
+        None, description="A short name for the work. An open draft's name takes it up, or reviews it."
+    )
     worktree: Path | None = Field(None, description="A linked worktree's path or branch.")
-    base_ref: Name | None = Field(None, description="With head_ref, pins a review.")
+    base_ref: Name | None = Field(None, description="With head_ref, pins a review. A draft can start there.")
     head_ref: Name | None = None
     scope_prefix: Path | None = Field(None, description="See only this folder.")
     write_grant: Name | None = Field(None, description="Only if the user gave you one.")
@@ -36,8 +48,9 @@ class WorkspaceOpen(Arguments):
 
 @tool("Open a workspace", Permission.CONTENT_READ)
 def workspace_open(call: Call, arguments: WorkspaceOpen) -> Result | Wait:
-    """Gives the workspace_token that other tools need, and an overview. Mode code asks the owner for write
-    access: if state is pending, tell the user the approval_code and repeat the same call."""
+    """Gives the workspace_token that other tools need, and an overview. To change files use mode draft: a private
+    copy, with Git read-only, which the owner reviews and lands after finish. Mode code edits their own files.
+    If state is pending, tell the user the approval_code and repeat the same call."""
     request = OpenRequest(**arguments.model_dump(exclude_none=True))
     opener = WorkspaceOpener(call.caller, request)
     call.repository = opener.repository.name
@@ -64,11 +77,18 @@ def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
     """Reads the checkout first and saves the workspace last, so that a failure leaves everything as it was."""
     checkout = checkout_of(prepared)
     described = overview.describe(checkout)
-    facts = _pinned_facts(prepared, checkout) if prepared.head else _working_tree_facts(prepared, checkout)
+    if prepared.head:
+        facts = _pinned_facts(prepared, checkout)
+    elif checkout.draft:
+        facts = _draft_facts(prepared, checkout.draft)
+    else:
+        facts = _working_tree_facts(prepared, checkout)
     with transaction.atomic():
         workspace = opener.save(prepared)
         call.detail = f"{workspace.mode}, workspace {workspace.id}"
         call.record(described)
+        if workspace.mode == Workspace.Mode.DRAFT and workspace.task_id:
+            deliver_comments(workspace.task_id)
     opened = {"state": "open", "workspace_token": workspace_token(workspace), "mode": workspace.mode}
     opened |= {"repository": workspace.repository.name, **facts}
     if workspace.task:
@@ -92,25 +112,64 @@ def _working_tree_facts(workspace: Workspace, checkout: Checkout) -> dict[str, A
     facts: dict[str, Any] = {"branch": status.branch, "head": status.head}
     if workspace.mode == Workspace.Mode.REVIEW:
         facts |= {"pinned": False, "note": "This review is not pinned: it sees the working tree, which can change."}
-    if grant := workspace.grant:
-        facts["exec"] = grant.exec
-        if grant.exec:
-            facts |= {"network": grant.network, "sandbox": grant.sandbox}
-    return facts
+    return {**facts, **_grant_facts(workspace.grant)}
+
+
+def _draft_facts(workspace: Workspace, origin: DraftOrigin) -> dict[str, Any]:
+    draft = draft_of(workspace)
+    facts: dict[str, Any] = {"branch": current_branch(origin.source.git), "head": origin.base, "draft": draft.state}
+    if workspace.mode == Workspace.Mode.DRAFT:
+        if comments := [comment.as_json() for comment in unanswered(draft)]:
+            facts = {"owner_comments": comments, **facts}
+        facts["note"] = _DRAFT_NOTE
+    return {**facts, **_grant_facts(workspace.grant)}
+
+
+def _grant_facts(grant: Grant | None) -> dict[str, Any]:
+    if grant is None:
+        return {}
+    return {"exec": True, "network": grant.network, "sandbox": grant.sandbox} if grant.exec else {"exec": False}
+
+
+class Finding(Arguments):
+    path: Path
+    line: int | None = Field(None, ge=1)
+    severity: str = Field("", max_length=20)
+    text: str = Field(min_length=1, max_length=10_000)
 
 
 class Finish(InWorkspace):
     outcome: Literal["ship", "no-ship", "completed"] = Field(description="ship or no-ship in a review.")
     summary_markdown: str = Field(min_length=1, max_length=200_000)
+    commit_message: str | None = Field(None, max_length=20_000, description="For a draft.")
+    findings: list[Finding] | None = Field(None, max_length=200, description="In a review, shown on their lines.")
 
 
 @tool("Finish with a report", Permission.CONTENT_READ, Effect.ADDS)
 def finish(call: Call, arguments: Finish) -> Result:
-    """Stores your final report for the owner. One for each workspace, and it can't be changed."""
+    """Stores your final report for the owner. In a draft, marks it ready for review; call it again after comments."""
+    if call.workspace.mode == Workspace.Mode.DRAFT:
+        if arguments.outcome != "completed":
+            raise Refusal(Code.INVALID_ARGUMENT, "In draft mode, outcome must be completed.")
+        call.detail = "draft ready"
+        outcome = finish_draft(
+            workspace=call.workspace,
+            summary=arguments.summary_markdown,
+            commit_message=arguments.commit_message or "",
+            record_call=call.record,
+        )
+        return as_json(outcome)
     unseen = unseen_by_review(call.workspace)
+    findings = [
+        {**finding.model_dump(), "path": call.checkout.parse(finding.path)} for finding in arguments.findings or ()
+    ]
     with transaction.atomic():
         report, is_new = store_report(
-            workspace=call.workspace, outcome=arguments.outcome, summary=arguments.summary_markdown, unseen=unseen
+            workspace=call.workspace,
+            outcome=arguments.outcome,
+            summary=arguments.summary_markdown,
+            unseen=unseen,
+            findings=findings,
         )
         call.detail = report.verdict
         call.record()

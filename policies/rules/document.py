@@ -107,6 +107,7 @@ class Limits(StrictModel):
     retained_output_bytes: Positive = 1024 * MIB
     cursor_ttl_hours: Period = 24
     job_log_retention_days: Period = 7
+    drafts: Period = 16
 
 
 class PolicyDocument(StrictModel):

@@ -9,6 +9,7 @@ from repomcp_site.cli import (
     approvals,
     audit,
     clients,
+    drafts,
     go,
     policies,
     repositories,
@@ -50,6 +51,7 @@ app.add_typer(policies.policy, name="policy")
 app.add_typer(approvals.approval, name="approval")
 app.add_typer(clients.session, name="session")
 app.add_typer(clients.role, name="role")
+app.add_typer(drafts.draft, name="draft")
 app.add_typer(tasks.task, name="task")
 app.add_typer(tasks.grant, name="grant")
 app.add_typer(tasks.workspace, name="workspace")

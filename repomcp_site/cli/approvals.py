@@ -8,7 +8,7 @@ from policies.audit import CLI
 from policies.refusal import Code, Refusal
 from policies.roles import get_role
 from repomcp_site.cli.output import Output, command, group, table
-from repomcp_site.cli.tasks import Exec, Network, NoSandbox
+from repomcp_site.cli.tasks import Exec, History, Network, NoSandbox
 from sessions.access import approvals
 from sessions.models import Approval
 from sessions.workspaces import write_requests
@@ -37,18 +37,21 @@ def approve(
     execute: Exec = False,
     network: Network = False,
     no_sandbox: NoSandbox = False,
+    history: History = False,
+    allow: Annotated[bool, typer.Option("--allow", help="Let it open later drafts there without asking.")] = False,
     developer_role: Annotated[bool, _remedy_option(Remedy.DEVELOPER_ROLE, "Make a code-reader a developer.")] = False,
     coding_policy: Annotated[bool, _remedy_option(Remedy.CODING_POLICY, "Let a read-only policy write.")] = False,
     close_workspace: Annotated[bool, _remedy_option(Remedy.CLOSE_WORKSPACE, "Close the open code workspace.")] = False,
     bind_task: Annotated[bool, _remedy_option(Remedy.BIND_TASK, "Start a task, finishing any other.")] = False,
     rebind: Annotated[bool, _remedy_option(Remedy.REBIND, "Rebind the task to the current branch.")] = False,
     coding_phase: Annotated[bool, _remedy_option(Remedy.CODING_PHASE, "Move the task back to coding.")] = False,
+    take_over: Annotated[bool, _remedy_option(Remedy.TAKE_OVER, "Hand over another session's draft.")] = False,
     clear_all: Annotated[bool, _remedy_option("clear-all", "Do whichever of these is needed.")] = False,
 ) -> Output:
     """Approve a request. The audit marks it as approved from the command line."""
     request = approvals.get_approval(code)
     if request.kind != Approval.Kind.GRANT:
-        if execute or network or no_sandbox:
+        if execute or network or no_sandbox or history or allow:
             message = "This is a sign-in, which grants no commands. Give only --role and --name."
             raise Refusal(Code.INVALID_ARGUMENT, message)
         return _approve_sign_in(request, role, name)
@@ -62,9 +65,11 @@ def approve(
         Remedy.BIND_TASK: bind_task,
         Remedy.REBIND: rebind,
         Remedy.CODING_PHASE: coding_phase,
+        Remedy.TAKE_OVER: take_over,
     }
     remedies = [remedy for remedy in Remedy if flags[remedy] or clear_all]
-    return _approve_write(request, remedies, Powers(exec=execute, network=network, sandbox=not no_sandbox))
+    powers = Powers(exec=execute, network=network, sandbox=not no_sandbox, history=history)
+    return _approve_write(request, remedies, powers, allow=allow)
 
 
 @command(approval)
@@ -89,9 +94,9 @@ def _approve_sign_in(request: Approval, role_name: str, name: str) -> Output:
     return Output({"code": request.code, **session.as_json()}, f"Approved {session.name}, as {session.role}.")
 
 
-def _approve_write(request: Approval, remedies: list[Remedy], powers: Powers) -> Output:
+def _approve_write(request: Approval, remedies: list[Remedy], powers: Powers, *, allow: bool) -> Output:
     try:
-        grant = write_requests.approve_write(approval=request, remedies=remedies, powers=powers, actor=CLI)
+        grant = write_requests.approve_write(approval=request, remedies=remedies, powers=powers, allow=allow, actor=CLI)
     except write_requests.Blocked as blocked:
         flags = " ".join(f"--{obstacle.remedy}" for obstacle in blocked.obstacles)
         raise Refusal(blocked.code, f"{blocked.message} To clear that, add {flags}, or --clear-all.") from None
@@ -110,6 +115,7 @@ def _describe(request: Approval) -> dict[str, Any]:
             "wants": f"to connect, returning to {request.redirect_uri}",
         }
     action = "write and run commands" if request.wants_exec else "write"
+    place = f"a draft of {request.repository.name}" if request.wants_draft else request.repository.name
     return {
         **common,
         "repository": request.repository.name,
@@ -117,8 +123,9 @@ def _describe(request: Approval) -> dict[str, Any]:
         "task": request.task_name or None,
         "reason": request.reason,
         "exec": request.wants_exec,
+        "draft": request.wants_draft,
         "needs": _needed_flags(request),
-        "wants": f"to {action} in {request.repository.name}: {request.reason}",
+        "wants": f"to {action} in {place}: {request.reason}",
     }
 
 

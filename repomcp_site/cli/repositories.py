@@ -22,6 +22,7 @@ from repos.models import Repository
 from repos.queries.context.question import Question
 from repos.queries.context.ranking import Ranking
 from repos.queries.context.weights import WEIGHTS
+from sessions.drafts.cleanup import forget_drafts
 
 repo = group("Register checkouts, and switch them on and off.")
 
@@ -111,6 +112,7 @@ def remove(name: str) -> Output:
     """Forget a repository, with its tasks, reports and undo history. The checkout and the audit stay."""
     repository = registry.get_repository(name)
     text = f"Removed {repository.name}. Its checkout is untouched. {removal_warning(repository)}".strip()
+    forget_drafts(repository)
     registry.remove(repository=repository, actor=CLI)
     return Output({"name": repository.name, "removed": True}, text)
 

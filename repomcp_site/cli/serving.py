@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
 from policies.audit import CLI
 from repomcp_site.cli.output import Output, command, say
@@ -18,6 +19,7 @@ from repomcp_site.maintenance.health import tunnel_health
 from repomcp_site.worker.running import work
 from repos.models import Repository
 from sessions.access.switch import access_is_on, set_access
+from sessions.drafts.cleanup import total_disk_use
 
 commands = typer.Typer()
 
@@ -65,11 +67,12 @@ def open_admin(print_only: Annotated[bool, typer.Option("--print", help="Print t
 
 @command(commands)
 def gc() -> Output:
-    """Trim old job logs, undo history, indexes and unused client registrations. The server does it hourly."""
+    """Trim old job logs, drafts, undo history, indexes and unused client registrations. The server does it hourly."""
     removed = clean_up(CLI)
     data = {kind.replace(" ", "_"): count for kind, count in removed.items()}
     counts = ", ".join(f"{count:,} {kind}" for kind, count in removed.items())
-    return Output(data, f"Removed {counts}.")
+    draft_bytes = total_disk_use()
+    return Output({**data, "draft_bytes": draft_bytes}, f"Removed {counts}. Drafts use {decimal(draft_bytes)}.")
 
 
 class Switch(StrEnum):

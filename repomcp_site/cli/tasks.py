@@ -13,6 +13,7 @@ from sessions.changes.undo import undo_for_owner
 from sessions.changes.undo_all import UndoBlocked, UndoResult, undo_task
 from sessions.models import Grant, Report, Task, Workspace
 from sessions.workspaces import grants, tasks, workspaces
+from sessions.workspaces.draft_access import issue_draft_grant
 
 task = group("Bind a checkout to a piece of work, move it between coding and review, and undo it.")
 grant = group("Allow an agent to write, before it asks.")
@@ -25,6 +26,7 @@ TaskName = Annotated[str, typer.Argument(metavar="TASK")]
 Id = Annotated[str, typer.Argument(metavar="ID")]
 Exec = Annotated[bool, typer.Option("--exec", help="Also run commands, in the sandbox.")]
 Network = Annotated[bool, typer.Option("--network", help="Let commands and checks reach the network.")]
+History = Annotated[bool, typer.Option("--history", help="Let commands in a draft read all of Git's history.")]
 NoSandbox = Annotated[bool, typer.Option("--no-sandbox", help="Run commands as you, unconfined.")]
 
 
@@ -112,10 +114,16 @@ def issue(
     execute: Exec = False,
     network: Network = False,
     no_sandbox: NoSandbox = False,
+    draft: Annotated[bool, typer.Option("--draft", help="For a draft of that name. It needs no task bind.")] = False,
+    history: History = False,
 ) -> Output:
-    """Make a grant that opens one code workspace, as its write_grant. It is shown once."""
-    powers = grants.Powers(exec=execute, network=network, sandbox=not no_sandbox)
-    issued, token = grants.issue_grant(task=_get_task(repo, name), ttl_s=ttl, powers=powers, actor=CLI)
+    """Make a grant that opens one workspace, as its write_grant. It is shown once."""
+    powers = grants.Powers(exec=execute, network=network, sandbox=not no_sandbox, history=history)
+    if draft:
+        repository = registry.get_repository(repo)
+        issued, token = issue_draft_grant(repository=repository, name=name, ttl_s=ttl, powers=powers, actor=CLI)
+    else:
+        issued, token = grants.issue_grant(task=_get_task(repo, name), ttl_s=ttl, powers=powers, actor=CLI)
     lines = [f"Grant {issued.id} ({issued.powers}), to be used by {issued.expires_at.astimezone():%H:%M:%S}:", token]
     if not issued.task.repository.policy.parsed.write.include:
         lines.append("The policy is read-only, so no file can be changed. Changing the policy voids this grant.")

@@ -20,6 +20,7 @@ from repos.index.reader import indexes_folder, store_of
 from repos.models import Repository
 from repos.sandbox.copies import remove_tree
 from sessions.access.approvals import remove_old_sign_ins
+from sessions.drafts.cleanup import remove_old_drafts
 from sessions.jobs.execution import scratch_folder
 from sessions.jobs.logs import job_folder
 from sessions.models import Change, Cursor, Job, Replay, Workspace
@@ -41,6 +42,7 @@ def clean_up(actor: audit.Actor = audit.SYSTEM) -> dict[str, int]:
     # Changes go before journal files, so that the files of a removed change go in the same pass.
     removed = {
         "job logs": _remove_job_logs(),
+        "drafts": remove_old_drafts(),
         "changes": _remove_changes(),
         "journal files": _remove_journal_files(),
         "indexes": _remove_indexes(),

@@ -80,7 +80,11 @@ def _list_files(checkout: Checkout) -> float:
 def _targets() -> Iterator[_IndexTarget]:
     """Yields the checkouts of live workspaces, then the repositories that were used last or have no index yet."""
     for workspace in Workspace.objects.live().select_related("repository__policy")[:_MAX_KEPT_CURRENT]:
-        yield _IndexTarget(workspace.repository, workspace.location, workspace.head)
+        if workspace.source_root:
+            # A draft uses the index of the checkout that it was made from.
+            yield _IndexTarget(workspace.repository, workspace.checkout_location, commit="")
+        else:
+            yield _IndexTarget(workspace.repository, workspace.location, workspace.head)
     enabled = Repository.objects.filter(enabled=True).select_related("policy")
     by_last_use = enabled.order_by(F("last_used_at").desc(nulls_last=True), "-id")
     for rank, repository in enumerate(by_last_use[:_MAX_FIRST_BUILDS]):

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -25,6 +25,17 @@ _SPECIAL_FILES = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket", stat.S_IFCH
 
 
 @dataclass(frozen=True)
+class DraftOrigin:
+    """Where a draft's files came from."""
+
+    source: "Checkout"
+    # The commit that the draft's work is measured against.
+    base: str
+    # Returns the signature that each file has while it is still as in the base.
+    unchanged_signatures: Callable[[], Mapping[str, int]]
+
+
+@dataclass(frozen=True)
 class Checkout:
     """A working tree, or one of its commits, limited to what a policy allows.
 
@@ -39,6 +50,8 @@ class Checkout:
     commit: str = ""
     # Other absolute paths that lead to the root through symbolic links.
     root_aliases: tuple[str, ...] = ()
+    # Set if this is a draft.
+    draft: DraftOrigin | None = None
 
     @property
     def root(self) -> str:
@@ -51,6 +64,14 @@ class Checkout:
     def at(self, commit: str) -> "Checkout":
         """Returns the same checkout as it was at a commit."""
         return replace(self, commit=commit)
+
+    def with_scope(self, scope: str) -> "Checkout":
+        return replace(self, scope=scope)
+
+    @property
+    def source(self) -> "Checkout":
+        """The owner's own checkout, which has the branches and remotes that a draft lacks."""
+        return self.draft.source if self.draft else self
 
     def parse(self, client_path: str) -> str:
         """Validates a client's path, and returns it relative to the root, in the Unicode form that is stored."""
@@ -73,11 +94,15 @@ class Checkout:
 
         A path that now holds an ignored file is hidden at every commit.
         """
-        if not self.policy_allows(path):
-            return False
-        if path in self._tracked_files:
+        return self.policy_allows(path) and not self.holds_ignored_file(path)
+
+    def holds_ignored_file(self, path: str) -> bool:
+        """Returns whether an ignored file lies at the path. In a draft, one in the owner's checkout counts too."""
+        if self.draft and self.source.holds_ignored_file(path):
             return True
-        return not (os.path.lexists(f"{self.root}/{path}") and self.tree.is_ignored(path))
+        if path in self._tracked_files:
+            return False
+        return os.path.lexists(f"{self.root}/{path}") and self.tree.is_ignored(path)
 
     def explain(self, path: str) -> dict[str, Verdict]:
         """Returns the verdicts on reading, writing and creating the path, by action."""

@@ -23,6 +23,7 @@ from repos.git.location import Location, enclosing_checkout, locate, worktrees
 from repos.git.program import Git
 from repos.git.status import current_branch
 from repos.models import Repository
+from repos.system.folders import drafts_folder
 from repos.system.wakeups import wake
 
 _NAME = re.compile(r"\w[\w.+@-]{0,99}")
@@ -38,7 +39,7 @@ def checkout_at(path: str) -> Location:
     location = locate(_absolute(path))
     if location is None:
         raise _not_a_root_refusal(path)
-    if is_within(location.root, str(settings.STATE_DIR)) or not is_safe_name(location.root):
+    if _is_our_own(location.root) or not is_safe_name(location.root):
         raise Refusal(Code.FORBIDDEN, f"{quoted(path)} can't be served. Move the checkout to another folder.")
     return location
 
@@ -191,7 +192,9 @@ def open_checkout(repository: Repository, location: Location | None = None, *, s
 def rules_for(policy: PolicyDocument, location: Location) -> Rules:
     """Returns the policy's compiled rules. They also deny our state folder and Git's data, if inside the checkout."""
     # The denylist covers .git, but Git's folder can be in the checkout under another name.
-    private_folders = {str(settings.STATE_DIR), location.git_dir, location.common_dir} - {f"{location.root}/.git"}
+    private_folders = {str(settings.STATE_DIR), str(drafts_folder()), location.git_dir, location.common_dir} - {
+        f"{location.root}/.git"
+    }
     prefix_length = len(location.root) + 1
     protected = sorted(folder[prefix_length:] for folder in private_folders if is_within(folder, location.root))
     return _compiled(policy, tuple(protected))
@@ -244,3 +247,7 @@ def _unused_name(stem: str) -> str:
         number += 1
         name = f"{stem}-{number}"
     return name
+
+
+def _is_our_own(folder: str) -> bool:
+    return is_within(folder, str(settings.STATE_DIR)) or is_within(folder, str(drafts_folder()))

@@ -35,6 +35,17 @@ class Location:
 
 
 @dataclass(frozen=True, slots=True)
+class DraftLocation(Location):
+    """A draft's folder and its private repository. `source` is the checkout that it was made from."""
+
+    source: Location
+
+    def exists(self) -> bool:
+        # The .git file leads to a repository for jobs and editors. We never follow it.
+        return os.path.isfile(f"{self.root}/.git")
+
+
+@dataclass(frozen=True, slots=True)
 class Worktree:
     """Describes one worktree. It is `missing` if its folder is gone or no longer points back at the repository."""
 

@@ -1,4 +1,4 @@
-"""Runs the Git program. Every Git command on a checkout goes through this module."""
+"""Runs the Git program to read. Only `repos.git.writing` runs it otherwise."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ _MAX_CONFIG_BYTES = 16 * MIB
 _FILTER_KEYS = ("clean", "smudge", "process", "required")
 
 # These keep a repository's config from running programs, using the network or changing the output that we parse.
-_CONFIG_OVERRIDES = {
+SAFE_CONFIG = {
     "core.fsmonitor": "",
     "core.hooksPath": os.devnull,
     "core.excludesFile": os.devnull,
@@ -81,7 +81,7 @@ class Git:
 
     def run_unchecked(self, *arguments: str, stdin: bytes = b"", limit: int = _MAX_OUTPUT_BYTES) -> ProgramResult:
         """Runs a Git command and returns its result, whatever its exit code."""
-        overrides = _CONFIG_OVERRIDES | _filter_overrides(self.config())
+        overrides = SAFE_CONFIG | filter_overrides(self.config())
         return self._execute(arguments, overrides=overrides, stdin=stdin, limit=limit)
 
     def config(self) -> Mapping[str, str]:
@@ -129,7 +129,9 @@ class Git:
             f"--work-tree={self.location.root}",
         )
         command = (git_program(), "--no-pager", *location_options, *arguments)
-        return run_program(command, environment=_environment(overrides), stdin=stdin, timeout_s=TIMEOUT_S, limit=limit)
+        return run_program(
+            command, environment=git_environment(overrides), stdin=stdin, timeout_s=TIMEOUT_S, limit=limit
+        )
 
 
 @cache
@@ -162,7 +164,7 @@ def _parse_config(output: bytes) -> dict[str, str]:
     return config
 
 
-def _filter_overrides(config: Mapping[str, str]) -> dict[str, str]:
+def filter_overrides(config: Mapping[str, str]) -> dict[str, str]:
     """Returns overrides that blank every configured filter driver, since no single setting disables them all."""
     overrides = {}
     for name in config:
@@ -173,7 +175,7 @@ def _filter_overrides(config: Mapping[str, str]) -> dict[str, str]:
     return overrides
 
 
-def _environment(config_overrides: Mapping[str, str]) -> dict[str, str]:
+def git_environment(config_overrides: Mapping[str, str]) -> dict[str, str]:
     environment = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
     environment.update(_ENVIRONMENT)
     environment["GIT_CONFIG_COUNT"] = str(len(config_overrides))

@@ -9,7 +9,7 @@ from typing import Any
 
 from django.conf import settings
 
-from repos.git.location import Location
+from repos.git.location import DraftLocation, Location
 from repos.index.store import Store
 from repos.system.edit_lock import checkout_key
 
@@ -109,8 +109,9 @@ def indexes_folder() -> Path:
 
 
 def store_of(location: Location) -> Store:
-    """Returns the repository's store, which all its worktrees share."""
-    return Store(indexes_folder() / checkout_key(location.common_dir))
+    """Returns the repository's store, which all its worktrees and drafts share."""
+    owner = location.source if isinstance(location, DraftLocation) else location
+    return Store(indexes_folder() / checkout_key(owner.common_dir))
 
 
 def reader_of(location: Location, *, empty: bool = False) -> Reader:

@@ -16,7 +16,8 @@ from repos.index.requirements import Requirement
 
 T = TypeVar("T")
 
-_MAX_CACHED_VIEWS = 6
+# Enough for sixteen drafts and the commits that they started from.
+_MAX_CACHED_VIEWS = 24
 
 
 class View:
@@ -39,6 +40,14 @@ class View:
         if checkout.commit:
             self.content_ids, self._paths_by_content = self._match_blobs()
             self._stale = versions.keys() - self.content_ids.keys()
+        elif checkout.draft:
+            # A draft is never indexed. Its unchanged files are found by their blobs, and the others are read.
+            base = _cached_view(reader, checkout.at(checkout.draft.base))
+            self.content_ids = base.content_ids
+            self._paths_by_content = base._paths_by_content
+            unchanged = checkout.draft.unchanged_signatures()
+            changed = {path for path, version in versions.items() if not version or unchanged.get(path) != version}
+            self._stale = changed | (versions.keys() - self.content_ids.keys())
         else:
             files = reader.files(checkout.root)
             self.content_ids = files.content_ids
@@ -138,13 +147,14 @@ def _empty_view(checkout: Checkout) -> View:
 
 
 def _cached_view(reader: Reader, checkout: Checkout) -> View:
-    # Listing can be slow, so it is done before taking the lock.
-    listing = checkout.listing
-    key = (checkout.commit or checkout.root, checkout.rules)
+    # Listing can be slow, so it is done before taking the lock. A commit's listing never changes.
+    listing = None if checkout.commit else checkout.listing
+    base = checkout.draft.base if checkout.draft and not checkout.commit else ""
+    key = (checkout.commit or checkout.root, base, checkout.rules)
     with reader.lock:
         # Removing the entry and adding it again keeps the dict in order of last use.
         view: View | None = reader.views.pop(key, None)
-        if view is None or (view.data_version, view.listing) != (reader.data_version(), listing):
+        if view is None or view.data_version != reader.data_version() or listing not in (None, view.listing):
             view = View(reader, checkout)
         reader.views[key] = view
         if len(reader.views) > _MAX_CACHED_VIEWS:

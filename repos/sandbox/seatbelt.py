@@ -49,7 +49,10 @@ def profile(confinement: Confinement) -> str:
         _BASE_RULES,
         _rule("allow file-read*", _SYSTEM_FOLDERS.split()),
         _rule("deny file-read-data", [owner_home(), confinement.root]),
-        _rule("allow file-read*", [*map(os.path.realpath, confinement.toolchains), *confinement.read_only]),
+        _rule(
+            "allow file-read*",
+            [*map(os.path.realpath, confinement.toolchains), *confinement.read_only, *confinement.replaced.values()],
+        ),
         _rule("allow file-read* file-write*", confinement.writable),
         _rule("deny file-write*", [*confinement.read_only, *confinement.caches]),
         _rule("deny file-write-unlink", confinement.pinned, match="literal"),

@@ -21,6 +21,7 @@ _ALWAYS_USABLE = DEPENDENCY_FOLDERS | _BUILD_FOLDERS | {".venv", "venv"}
 # Tools fail if they can't write these, so a job gets empty ones of its own.
 _CACHE_FOLDER = re.compile(r"\.(\w+_cache|cache|hypothesis|next|nuxt|turbo|parcel-cache|svelte-kit|gradle)")
 _VIRTUAL_ENVIRONMENT = re.compile(r"\.?(venv[\w.-]*|env)")
+_BUILD_PRODUCT = re.compile(r"\.(so|dylib|node)$|\.egg-info/[^/]+$|(^|/)_{0,2}version_{0,2}\.py$")
 # Each path becomes a mount or a rule in the sandbox.
 _MAX_PATHS = 2000
 
@@ -34,6 +35,8 @@ class Survey:
     read_only: list[str] = field(default_factory=list)
     caches: list[str] = field(default_factory=list)
     dependencies: list[str] = field(default_factory=list)
+    # Files that installing the project generates beside its source, such as compiled modules.
+    build_products: list[str] = field(default_factory=list)
     # Folders that have yet to be scanned. A finished survey has none.
     pending_folders: list[str] = field(default_factory=list)
 
@@ -61,7 +64,7 @@ def survey_checkout(checkout: Checkout) -> Survey:
             continue
         if folder_survey:
             survey.extend(folder_survey)
-    if survey.path_count() > _MAX_PATHS:
+    if survey.path_count() - len(survey.build_products) > _MAX_PATHS:
         problem = f"The sandbox would have to cover over {_MAX_PATHS:,} single paths in this checkout."
         raise Refusal(Code.TOO_LARGE, f"{problem} The owner can exclude whole folders instead of files.")
     return survey
@@ -117,6 +120,8 @@ class _FolderScanner:
                     survey.hidden_files.append(path)
                 elif entry.name.startswith(".") and not in_read_only and not self._rules.write(path):
                     survey.read_only.append(path)
+                elif _BUILD_PRODUCT.search(path) and _BUILD_FOLDERS.isdisjoint(folder.split("/")):
+                    survey.build_products.append(path)
         return survey
 
     def _add_folder(

@@ -1,6 +1,9 @@
-"""Checks a folder that the owner named."""
+"""Resolves folders that the owner names, and names the folder of the drafts."""
 
 import os
+from pathlib import Path
+
+from django.conf import settings
 
 from policies.base.paths import is_safe_name
 from policies.base.text import quoted
@@ -14,3 +17,8 @@ def resolve_folder(path: str) -> str:
         if os.path.isdir(real_path):
             return real_path
     raise Refusal(Code.NOT_FOUND, f"{quoted(path)} is not a folder. Give one that exists.")
+
+
+def drafts_folder() -> Path:
+    """Returns the folder of the drafts' working trees. It lies beside the state folder, because editors open it."""
+    return Path(f"{settings.STATE_DIR}-drafts")

@@ -24,6 +24,8 @@ _WORKSPACE_ENDINGS = {
     "closed": "This workspace was closed.",
     "revoked": "The owner revoked this workspace.",
     "expired": "This workspace has expired.",
+    "landed": "The owner landed this draft.",
+    "discarded": "The owner discarded this draft.",
 }
 
 
@@ -93,7 +95,9 @@ def find_denial(
     if permission and (denial := _permission_denial(authority, permission)):
         return denial
     if workspace:
-        return _workspace_denial(workspace) or _reach_denial(authority, workspace.repository, workspace.root)
+        return _workspace_denial(workspace) or _reach_denial(
+            authority, workspace.repository, workspace.checkout_location.root
+        )
     if repository:
         return _reach_denial(authority, repository, root)
     return None

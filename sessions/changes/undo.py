@@ -80,6 +80,8 @@ def apply_for_owner(plan: UndoPlan, actor: audit.Actor) -> None:
 
 def require_undoable_checkout(task: Task) -> None:
     """Refuses if the checkout is gone, or has left the branch of a task that is still unfinished."""
+    if task.source_root and task.finished_at:
+        raise Refusal(Code.CONFLICT, f"The draft {task.name} was discarded. Restore it first.")
     branch = tasks.branch_of(task.location)
     if branch != task.branch and not task.finished_at:
         bound = tasks.describe_branch(task.branch)

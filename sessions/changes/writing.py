@@ -37,10 +37,7 @@ def committing(change: Change, batch: Batch) -> Iterator[None]:
     """
     with applying(change.task.root, change.id, batch, Change.is_committed) as intent, durable_transaction():
         yield
-        change.steps = intent.steps
-        change.created_folders = intent.created_folders
-        change.removed_folders = intent.emptied_folders
-        change.save()
+        change.save_applied(intent.steps, intent.created_folders, intent.emptied_folders)
         wake()
 
 

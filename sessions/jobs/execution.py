@@ -16,6 +16,7 @@ from policies import audit
 from policies.refusal import Code, Refusal
 from policies.rules.permissions import Permission
 from repos.checkout import Checkout
+from repos.drafts.jobs import confine_draft, confine_draft_copy
 from repos.edits import journal
 from repos.edits.baseline import Baseline
 from repos.sandbox.backend import prepare_launch
@@ -30,7 +31,7 @@ from sessions.changes.job_effects import record_ended_job, start_tracking
 from sessions.changes.writing import checkout_write_lock
 from sessions.jobs.logs import LogWriter, job_folder
 from sessions.models import Job
-from sessions.workspaces.workspaces import checkout_of
+from sessions.workspaces.workspaces import checkout_of, draft_tree_of
 
 JOB_RELATIONS = ("workspace__repository__policy", "workspace__task", "workspace__grant", "workspace__session__role")
 _CHECK_INTERVAL_S = 0.25
@@ -140,16 +141,36 @@ class _Execution:
 
     def _prepare(self, checkout: Checkout, scratch: Scratch) -> Confinement:
         job = self._job
-        assert job.workspace.grant
-        network = job.workspace.grant.network
+        grant = job.workspace.grant
+        assert grant
         if job.in_copy:
-            copy = scratch.own / "copy"
-            changed = {step["path"]: journal.load_side(step["after"]) for step in job.trial.get("steps", ())}
+            return self._prepare_copy(checkout, scratch, network=grant.network)
+        with checkout_write_lock(checkout.root, self._raise_if_stopped):
+            if checkout.draft:
+                self._note_tree()
+                tree = draft_tree_of(job.workspace)
+                confinement = confine_draft(tree, checkout, scratch, network=grant.network, history=grant.history)
+            else:
+                confinement = confine(checkout, scratch, network=grant.network)
+            self._baseline = start_tracking(job, checkout)
+        return confinement
+
+    def _prepare_copy(self, checkout: Checkout, scratch: Scratch, *, network: bool) -> Confinement:
+        copy = scratch.own / "copy"
+        changed = {step["path"]: journal.load_side(step["after"]) for step in self._job.trial.get("steps", ())}
+        if not checkout.draft:
             make_copy(checkout, copy, changed, lambda: self._should_stop() is None)
             return confine(checkout, scratch, network=network, copy=str(copy))
         with checkout_write_lock(checkout.root, self._raise_if_stopped):
-            self._baseline = start_tracking(job, checkout)
-        return confine(checkout, scratch, network=network)
+            self._note_tree()
+        make_copy(checkout, copy, changed, lambda: self._should_stop() is None)
+        return confine_draft_copy(draft_tree_of(self._job.workspace), checkout, scratch, copy, network=network)
+
+    def _note_tree(self) -> None:
+        """Notes which content of the draft the checks run on, so that the owner is told when they are stale."""
+        job = self._job
+        if job.kind in (Job.Kind.VERIFY, Job.Kind.AFTER_RUN):
+            Job.objects.filter(pk=job.pk).update(tree=draft_tree_of(job.workspace).content().tree)
 
     def _run_commands(self, confinement: Confinement) -> CommandResult:
         """Runs every command, even after one fails. The exit code is that of the first failure."""

@@ -25,12 +25,13 @@ MAX_BACKGROUND_JOBS = 4
 
 
 def grant_of(workspace: Workspace, *, commands: bool = False) -> Grant:
-    """Returns the grant of a code workspace, or raises a Refusal. With `commands`, the grant must allow commands."""
+    """Returns the grant of a workspace that can write. With `commands`, it must allow those. Raises a Refusal."""
     grant = workspace.grant
     if grant and (grant.exec or not commands):
         return grant
     problem = "grant does not allow commands" if grant else f"mode is {workspace.mode}"
-    arguments = "mode code and exec true" if commands else "mode code"
+    mode = "mode code" if workspace.mode == Workspace.Mode.CODE else "mode draft"
+    arguments = f"{mode} and exec true" if commands else mode
     raise Refusal(Code.FORBIDDEN, f"This workspace's {problem}. Ask the owner with workspace_open, {arguments}.")
 
 

@@ -1,13 +1,17 @@
 from sessions.models.clients import Approval, Session, Watch
+from sessions.models.drafts import Allowance, Draft, DraftComment
 from sessions.models.jobs import Job
 from sessions.models.records import Change, Cursor, JobTiming, Replay, Report
 from sessions.models.runs import Run
 from sessions.models.work import Grant, Task, Workspace
 
 __all__ = [
+    "Allowance",
     "Approval",
     "Change",
     "Cursor",
+    "Draft",
+    "DraftComment",
     "Grant",
     "Job",
     "JobTiming",

@@ -129,6 +129,7 @@ class Approval(models.Model):
     task_name = models.CharField(max_length=100, blank=True)
     reason = models.TextField(blank=True)
     wants_exec = models.BooleanField(default=False)
+    wants_draft = models.BooleanField(default=False)
     grant = models.OneToOneField("Grant", null=True, blank=True, on_delete=models.SET_NULL)
 
     objects = ApprovalQuerySet.as_manager()
@@ -149,7 +150,8 @@ class Approval(models.Model):
         if self.repository is None:
             return f"“{self.client}” (unverified) asks to connect"
         action = "write and run commands" if self.wants_exec else "write"
-        return f"{self.client} asks to {action} in {self.repository.name}"
+        place = f"a draft of {self.repository.name}" if self.wants_draft else self.repository.name
+        return f"{self.client} asks to {action} in {place}"
 
 
 class Watch(models.Model):

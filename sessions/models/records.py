@@ -90,13 +90,20 @@ class Change(models.Model):
         undone = set(self.undone_paths)
         return [] if self.undone else [path for path in self.paths if path not in undone]
 
+    def save_applied(self, steps: list[dict[str, Any]], created: list[str], removed: list[str]) -> None:
+        """Saves the change with the steps that were applied, and the folders that they created and removed."""
+        self.steps = steps
+        self.created_folders = created
+        self.removed_folders = removed
+        self.save()
+
     @classmethod
     def is_committed(cls, change_id: str) -> bool:
         return cls.objects.filter(id=change_id).exists()
 
 
 class Report(models.Model):
-    """A model's final report. It is never changed."""
+    """A model's final report. Only that of a draft is ever replaced."""
 
     workspace = models.OneToOneField(Workspace, on_delete=models.CASCADE)
     task = models.ForeignKey(Task, null=True, blank=True, on_delete=models.SET_NULL)
@@ -105,6 +112,8 @@ class Report(models.Model):
     # The changed files that a review could not see. NULL in another mode, and if they were not counted.
     hidden_by_policy = models.PositiveIntegerField(null=True, blank=True)
     outside_scope = models.PositiveIntegerField(null=True, blank=True)
+    # A list of {path, line, severity, text}.
+    findings = models.JSONField(default=list)
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -140,6 +149,7 @@ class Report(models.Model):
             "id": self.pk,
             "outcome": self.outcome,
             "summary_markdown": self.summary,
+            "findings": self.findings,
             "session": workspace.session.name,
             "mode": workspace.mode,
             "base": workspace.base or None,

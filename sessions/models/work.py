@@ -6,25 +6,35 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
-from repos.git.location import Location
+from repos.git.location import DraftLocation, Location
 from repos.models import Repository
 from sessions.models.clients import Session
 from sessions.models.ids import new_id
 
 
 class InCheckout(models.Model):
-    """A row that belongs to one worktree of a repository."""
+    """A row that belongs to one worktree of a repository, or to a draft of one."""
 
     repository = models.ForeignKey(Repository, on_delete=models.CASCADE)
     root = models.TextField()
     git_dir = models.TextField()
+    # In a draft, the fields above are the draft's own, and these are those of the checkout that it was made from.
+    source_root = models.TextField(blank=True)
+    source_git_dir = models.TextField(blank=True)
 
     class Meta:
         abstract = True
 
     @property
     def location(self) -> Location:
-        return Location(self.root, self.git_dir, self.repository.common_dir)
+        if self.source_root:
+            return DraftLocation(self.root, self.git_dir, self.git_dir, self.checkout_location)
+        return self.checkout_location
+
+    @property
+    def checkout_location(self) -> Location:
+        """The owner's worktree, also for a row that belongs to a draft of it."""
+        return Location(self.source_root or self.root, self.source_git_dir or self.git_dir, self.repository.common_dir)
 
 
 class Task(InCheckout):
@@ -70,7 +80,7 @@ class GrantQuerySet(models.QuerySet["Grant"]):
 
 
 class Grant(models.Model):
-    """Permission to open one code workspace. It is tied to a token, a session or a request id."""
+    """Permission to open one workspace that can write. It is tied to a token, a session or a request id."""
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id)
     task = models.ForeignKey(Task, on_delete=models.CASCADE)
@@ -82,6 +92,9 @@ class Grant(models.Model):
     exec = models.BooleanField(default=False)
     network = models.BooleanField(default=False)
     sandbox = models.BooleanField(default=True)
+    # Whether jobs in a draft may read the real Git history, which holds what the policy hides.
+    history = models.BooleanField(default=False)
+    allowance = models.ForeignKey("Allowance", null=True, blank=True, on_delete=models.SET_NULL)
     issued_via = models.CharField(max_length=16)
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField()
@@ -116,6 +129,7 @@ class Grant(models.Model):
     @property
     def powers(self) -> str:
         powers = {"write": True, "exec": self.exec, "network": self.network, "no sandbox": not self.sandbox}
+        powers["history"] = self.history
         return ", ".join(name for name, allowed in powers.items() if allowed)
 
     def as_json(self) -> dict[str, Any]:
@@ -149,6 +163,7 @@ class Workspace(InCheckout):
         INSPECT = "inspect"
         REVIEW = "review"
         CODE = "code"
+        DRAFT = "draft"
 
     id = models.CharField(primary_key=True, max_length=12, default=new_id)
     session = models.ForeignKey(Session, on_delete=models.CASCADE)
@@ -178,6 +193,7 @@ class Workspace(InCheckout):
         constraints = [
             models.UniqueConstraint(fields=["root"], condition=Q(mode="code", closed_at=None), name="one_writer"),
             models.CheckConstraint(name="code_needs_grant", condition=~Q(mode="code") | Q(grant__isnull=False)),
+            models.CheckConstraint(name="draft_needs_grant", condition=~Q(mode="draft") | Q(grant__isnull=False)),
         ]
 
     def __str__(self) -> str:

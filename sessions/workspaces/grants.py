@@ -1,4 +1,4 @@
-"""Grants: single-use, short-lived permission to open one code workspace."""
+"""Grants: single-use, short-lived permission to open one workspace that can write."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -25,6 +25,8 @@ class Powers:
     exec: bool = False
     network: bool = False
     sandbox: bool = True
+    # In a draft, whether jobs see the real Git history.
+    history: bool = False
 
 
 WRITE_ONLY = Powers()
@@ -54,6 +56,7 @@ def issue_grant(
         exec=powers.exec,
         network=powers.network or not powers.sandbox,
         sandbox=powers.sandbox,
+        history=powers.history,
         issued_via=actor.via,
         expires_at=timezone.now() + timedelta(seconds=ttl_s),
     )
@@ -104,6 +107,12 @@ def _require_grantable(task: Task, powers: Powers, ttl_s: int) -> None:
         raise Refusal(Code.INVALID_ARGUMENT, f"A grant lasts from 1 to {MAX_TTL_S} seconds.")
     if not powers.exec and not powers.sandbox:
         raise Refusal(Code.INVALID_ARGUMENT, "Turning the sandbox off applies to commands. Allow commands (exec) too.")
+    if task.source_root and not powers.sandbox:
+        raise Refusal(
+            Code.INVALID_ARGUMENT, "Commands in a draft always run in the sandbox. Use mode code to leave it."
+        )
+    if powers.history and not (task.source_root and powers.exec):
+        raise Refusal(Code.INVALID_ARGUMENT, "History applies to commands in a draft. Allow those too.")
     if task.state != Task.Phase.CODING:
         raise Refusal(
             Code.CONFLICT, f"The task {task.name} is not in the coding phase ({task.state}). Change that first."

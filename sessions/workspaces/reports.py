@@ -1,11 +1,11 @@
 """Stores the reports with which models end their work, and searches earlier ones."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from policies.base.paths import is_within
-from policies.base.text import one_line
+from policies.base.text import escape_multiline, one_line
 from policies.quoting import Quote, Source, SourceKind, quote
 from policies.refusal import Code, Refusal
 from policies.rules.masking import mask
@@ -41,7 +41,12 @@ def unseen_by_review(workspace: Workspace) -> UnseenFiles | None:
 
 
 def store_report(
-    *, workspace: Workspace, outcome: str, summary: str, unseen: UnseenFiles | None
+    *,
+    workspace: Workspace,
+    outcome: str,
+    summary: str,
+    unseen: UnseenFiles | None,
+    findings: Sequence[Mapping[str, Any]] = (),
 ) -> tuple[Report, bool]:
     """Stores the workspace's one report. Returns it, and False if the same report was already stored."""
     allowed = ("ship", "no-ship") if workspace.mode == Workspace.Mode.REVIEW else ("completed",)
@@ -55,12 +60,17 @@ def store_report(
     }
     if unseen:
         content |= unseen._asdict()
+    content["findings"] = [_cleaned(finding) for finding in findings]
     report, created = Report.objects.get_or_create(workspace=workspace, defaults=content)
     if (report.outcome, report.summary) != (outcome, summary):
         problem = "This workspace already has a report, which can't be changed."
         raise Refusal(Code.REQUEST_CONFLICT, f"{problem} Open a new workspace to file another.")
     wake()
     return report, created
+
+
+def _cleaned(finding: Mapping[str, Any]) -> dict[str, Any]:
+    return {**finding, "severity": one_line(finding["severity"]), "text": escape_multiline(mask(finding["text"]))}
 
 
 def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Report, Quote]]:
@@ -90,7 +100,7 @@ def _readable_reports(workspace: Workspace) -> list[Report]:
         workspace__repository=workspace.repository,
         workspace__policy_digest=workspace.policy_digest,
         # Another worktree may be out of this session's reach.
-        workspace__root=workspace.root,
+        workspace__root=workspace.checkout_location.root,
     )
     latest = reports.exclude(workspace=workspace).select_related("workspace")[:_REPORTS_READ]
     return [report for report in latest if is_within(report.workspace.scope, workspace.scope)]

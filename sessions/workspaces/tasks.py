@@ -34,9 +34,9 @@ def unfinished_task(root: str) -> Task | None:
 
 
 def get_task(repository: Repository, name: str) -> Task:
-    """Returns the latest task of this name, finished or not."""
+    """Returns the unfinished task of this name, or else the latest one."""
     tasks = Task.objects.select_related("repository__policy").filter(repository=repository, name=one_line(name))
-    task = tasks.first()
+    task = tasks.filter(finished_at=None).first() or tasks.first()
     if task is None:
         known = ", ".join(Task.objects.filter(repository=repository).values_list("name", flat=True)[:10]) or "none"
         raise Refusal(Code.NOT_FOUND, f"{repository.name} has no task {quoted(name)}. Its tasks: {known}.")
@@ -66,7 +66,7 @@ def bind_task(
         problem = f"This checkout has the task {current.name}, in {current.phase} on {describe_branch(current.branch)}."
         raise Refusal(Code.CONFLICT, f"{problem} Finish it, rebind it or change its phase.")
     if Task.objects.filter(repository=repository, name=check_name(name), finished_at=None).exists():
-        raise Refusal(Code.CONFLICT, f"Another worktree has a task named {name}. Choose another name.")
+        raise Refusal(Code.CONFLICT, f"A draft or another worktree has a task named {name}. Choose another name.")
     task = Task.objects.create(
         repository=repository, root=location.root, git_dir=location.git_dir, name=name, branch=branch, phase=phase
     )
@@ -90,6 +90,9 @@ def finish_task(*, task: Task, actor: audit.Actor) -> None:
 
 def require_bound_branch(task: Task) -> None:
     """Raises a Refusal if the checkout is not on the branch that the task is bound to."""
+    if task.source_root:
+        # A draft has no branch.
+        return
     branch = branch_of(task.location)
     if branch != task.branch:
         problem = (
@@ -102,6 +105,10 @@ def require_bound_branch(task: Task) -> None:
 @transaction.atomic
 def _start_epoch(task: Task, action: str, reason: str, actor: audit.Actor, **values: object) -> None:
     """Updates the task and raises its epoch, which voids its workspaces, grants and cursors."""
+    if task.source_root and not task.finished_at:
+        raise Refusal(
+            Code.CONFLICT, f"The task {task.name} is a draft, which has no branch or phase. Land or discard it."
+        )
     unfinished = Task.objects.filter(pk=task.pk, finished_at=None)
     if not unfinished.update(epoch=F("epoch") + 1, epoch_reason=reason, **values):
         raise Refusal(Code.CONFLICT, f"The task {task.name} is finished. Bind a new one.")

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from policies import audit
@@ -17,12 +17,15 @@ from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
 from repos.checkout import Checkout
 from repos.checkout.registry import open_checkout
+from repos.drafts.tree import DraftTree
+from repos.git.location import DraftLocation
 from repos.git.refs import resolve_commit
 from repos.models import Repository
 from repos.system.wakeups import wake
 from sessions.authority.row_cache import RowCache
 from sessions.callers import Caller
-from sessions.models import Task, Workspace
+from sessions.models import DraftComment, Task, Workspace
+from sessions.models.work import InCheckout
 from sessions.workspaces.tasks import require_bound_branch
 
 _TOKEN = re.compile(r"rmcp_w_([0-9a-f]{12})[0-9a-f]{24}")
@@ -31,7 +34,9 @@ _IMPLICIT = "implicit"
 
 
 def _query(workspace_id: str) -> QuerySet[Workspace]:
-    return Workspace.objects.filter(pk=workspace_id).select_related("repository__policy", "task", "grant")
+    workspaces = Workspace.objects.filter(pk=workspace_id).select_related("repository__policy", "task", "grant")
+    waiting = DraftComment.objects.filter(draft__task=OuterRef("task"), sent_at__isnull=False, delivered_at=None)
+    return workspaces.annotate(has_comments=Exists(waiting))
 
 
 _workspaces = RowCache(_query)
@@ -89,14 +94,30 @@ def workspace_expiry() -> datetime:
 
 def checkout_of(workspace: Workspace) -> Checkout:
     """Returns the workspace's checkout: limited to its scope and, in a pinned review, at its head commit."""
-    checkout = open_checkout(workspace.repository, workspace.location, scope=workspace.scope)
+    if workspace.source_root:
+        checkout = draft_tree_of(workspace).checkout(workspace.scope)
+    else:
+        checkout = open_checkout(workspace.repository, workspace.location, scope=workspace.scope)
     return checkout.at(workspace.head) if workspace.head else checkout
+
+
+def draft_tree_of(row: InCheckout) -> DraftTree:
+    """Returns the working tree of a draft, or of a workspace in one."""
+    location = row.location
+    assert isinstance(location, DraftLocation)
+    return DraftTree(location, open_checkout(row.repository, location.source))
 
 
 def commit_named(workspace: Workspace, checkout: Checkout, ref: str) -> str:
     """Resolves a ref to a commit. In a pinned review, HEAD and the pinned refs mean what they did at its start."""
     pinned = {**workspace.pinned_refs, "HEAD": workspace.head, "@": workspace.head, workspace.base: workspace.base}
-    return resolve_commit(checkout.git, ref, pinned=pinned if workspace.head else None)
+    try:
+        return resolve_commit(checkout.git, ref, pinned=pinned if workspace.head else None)
+    except Refusal:
+        # A draft's HEAD is its base. Branches and tags are the owner's.
+        if not checkout.draft or ref.strip().startswith(("HEAD", "@")):
+            raise
+        return resolve_commit(checkout.source.git, ref)
 
 
 def review_digest(workspace: Workspace) -> str:
@@ -122,9 +143,9 @@ def close_workspace(*, workspace: Workspace, closed_as: str, actor: audit.Actor 
 
 
 def writable_task(workspace: Workspace) -> Task:
-    """Returns the task of a code workspace. Refuses another mode, and a checkout that has left the task's branch."""
-    if workspace.mode != Workspace.Mode.CODE or workspace.task is None:
+    """Returns the task of a workspace that can write. Refuses any other, and one that is off its branch."""
+    if workspace.mode not in (Workspace.Mode.CODE, Workspace.Mode.DRAFT) or workspace.task is None:
         problem = f"This workspace is in {workspace.mode} mode, and changes nothing."
-        raise Refusal(Code.FORBIDDEN, f"{problem} Ask for write access with workspace_open, mode code.")
+        raise Refusal(Code.FORBIDDEN, f"{problem} Ask for write access with workspace_open, mode draft or code.")
     require_bound_branch(workspace.task)
     return workspace.task

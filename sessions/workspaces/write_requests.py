@@ -27,6 +27,7 @@ from sessions.authority.check import Authority, Denial, find_denial
 from sessions.callers import Caller
 from sessions.models import Approval, Grant, Session, Task, Workspace
 from sessions.workspaces import tasks
+from sessions.workspaces.draft_access import allow_drafts, require_room_for_draft, reserve_draft, unfinished_draft
 from sessions.workspaces.grants import WRITE_ONLY, Powers, issue_grant
 from sessions.workspaces.workspaces import close_workspace
 
@@ -40,6 +41,7 @@ class Remedy(StrEnum):
     BIND_TASK = "bind-task"
     REBIND = "rebind"
     CODING_PHASE = "coding-phase"
+    TAKE_OVER = "take-over"
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def request_write(
     reason: str,
     wants_exec: bool,
     scope: str,
+    wants_draft: bool = False,
 ) -> Approval:
     """Files a request to write. If the same request is still outstanding, returns that one."""
     if not _can_become_developer(caller.session):
@@ -70,6 +73,10 @@ def request_write(
     if task_name:
         tasks.check_name(task_name)
     digest = sign("write request", caller.session.pk, location.root, task_name, wants_exec, scope)
+    if wants_draft:
+        digest = sign("draft request", digest)
+        if unfinished_draft(repository, task_name) is None:
+            require_room_for_draft(repository, task_name)
     unanswered = Q(expires_at__gt=timezone.now(), decision__in=["pending", "denied"])
     outstanding = Approval.objects.filter(unanswered | Q(grant__in=Grant.objects.usable()))
     if earlier := outstanding.filter(request_digest=digest, delivered=False).first():
@@ -84,6 +91,7 @@ def request_write(
         task_name=task_name,
         reason=escape_multiline(mask(reason))[:2000],
         wants_exec=wants_exec,
+        wants_draft=wants_draft,
     )
 
 
@@ -97,6 +105,8 @@ def obstacles(approval: Approval) -> list[Obstacle]:
     if not repository.policy.parsed.write.include:
         action = "Apply the coding template: write what is readable, dot paths excepted. Open workspaces end."
         found.append(Obstacle(Remedy.CODING_POLICY, "The policy is read-only.", action, repository.policy.digest))
+    if approval.wants_draft:
+        return [*found, *_draft_obstacles(approval, repository)]
     if writer := Workspace.objects.writer_in(location.root):
         problem = f"{writer.session.name} still has a code workspace here."
         found.append(Obstacle(Remedy.CLOSE_WORKSPACE, problem, "Close it, and end its jobs.", writer.pk))
@@ -115,11 +125,17 @@ def lasting_denial(approval: Approval, permission: Permission = Permission.CONTE
 
 @transaction.atomic
 def approve_write(
-    *, approval: Approval, actor: audit.Actor, remedies: Collection[str] = (), powers: Powers = WRITE_ONLY
+    *,
+    approval: Approval,
+    actor: audit.Actor,
+    remedies: Collection[str] = (),
+    powers: Powers = WRITE_ONLY,
+    allow: bool = False,
 ) -> Grant:
     """Approves a request to write: applies the remedies and issues the grant, or changes nothing.
 
     `remedies` are those that the owner accepted. Raises Blocked if any other is needed.
+    With `allow`, the session may also open later drafts without asking.
     """
     approvals.decide(approval, Approval.Decision.APPROVED, actor)
     approval = approvals.get_approval(approval.code)
@@ -132,10 +148,18 @@ def approve_write(
         raise Blocked(not_accepted)
     for obstacle in remaining:
         _apply_remedy(obstacle.remedy, approval, actor)
-    task = Task.objects.get(root=location.root, finished_at=None)
+    if approval.wants_draft:
+        task = reserve_draft(repository=repository, name=_new_task_name(approval), source=location).task
+    else:
+        task = Task.objects.get(root=location.root, finished_at=None)
     # The grant is issued last, because the remedies raise epochs, which would void it.
     grant, _ = issue_grant(task=task, actor=actor, powers=powers, session=session)
     Approval.objects.filter(pk=approval.pk).update(grant=grant)
+    if allow:
+        if not approval.wants_draft:
+            raise Refusal(Code.INVALID_ARGUMENT, "A standing allowance is only for drafts. Nothing was changed.")
+        allowance = allow_drafts(session=session, repository=repository, actor=actor, powers=powers)
+        Grant.objects.filter(pk=grant.pk).update(allowance=allowance)
     detail = f"{approval.code}: {grant.powers} for {session.name}"
     audit.record(actor=actor, tool="approval approve", repository=repository.name, detail=detail)
     return grant
@@ -183,6 +207,15 @@ def _task_obstacles(approval: Approval, location: Location) -> list[Obstacle]:
         action = "Move it back to coding, which ends its reviews."
         found.append(Obstacle(Remedy.CODING_PHASE, f"The task {task.name} is in review.", action, str(task.pk)))
     return found
+
+
+def _draft_obstacles(approval: Approval, repository: Repository) -> list[Obstacle]:
+    draft = unfinished_draft(repository, approval.task_name)
+    if draft is None or draft.session is None or draft.session == approval.session:
+        return []
+    problem = f"The draft {draft} belongs to another session, {draft.session.name}."
+    action = "Hand it over with the work in it, and end that session's workspaces there."
+    return [Obstacle(Remedy.TAKE_OVER, problem, action, f"{draft.pk} {draft.session_id}")]
 
 
 def _new_task_name(approval: Approval) -> str:

@@ -21,6 +21,8 @@ def test_gc_keeps_what_can_be_undone_and_removes_the_rest(coding, state):
     for path in state.glob("journal/*/*"):
         os.utime(path, (0, 0))
     assert cli("gc") == {
+        "drafts": 0,
+        "draft_bytes": 0,
         "job_logs": 1,
         "changes": 1,
         "journal_files": 2,

@@ -22,6 +22,7 @@ from repos.forge.polling import refresh_stale
 from repos.git.location import Location
 from repos.index.reader import store_of
 from repos.models import Repository
+from sessions.drafts.lifecycle import require_no_open_drafts
 from sessions.models import Change, Report, Task, Workspace
 from sessions.workspaces.tasks import branch_of
 
@@ -140,6 +141,7 @@ def repo_switch(request: HttpRequest, form: SwitchRepositoryForm) -> Success:
 def repo_remove(request: HttpRequest, form: RepositoryForm) -> Success:
     repository = form.get_repository()
     warning = removal_warning(repository)
+    require_no_open_drafts(repository)
     registry.remove(repository=repository, actor=ADMIN)
     message = f"Removed {repository.name}. Its checkout is untouched. {warning}".strip()
     return Success(message, reverse("admin:repos_repository_changelist"), is_warning=bool(warning))

@@ -95,6 +95,8 @@ class _HistoryCache:
 
 def history_of(checkout: Checkout) -> History:
     """Returns the checkout's history, from a cache where possible. It is empty if Git can't give the log."""
+    if checkout.draft:
+        return history_of(checkout.source)
     cache = _history_cache(checkout.git, checkout.commit)
     reflog_signature = None if checkout.commit else combined_signature([f"{checkout.tree.location.git_dir}/logs/HEAD"])
     if cache.loaded is None or not cache.loaded.is_usable(reflog_signature):

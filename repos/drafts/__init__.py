@@ -1,0 +1,8 @@
+"""Drafts: private working trees in which a model works, and landing their work in the owner's checkout.
+
+- `store` is a draft's private Git repository, and `state` is the file that says which trees the draft consists of.
+- `contents` decides which of the checkout's files a draft holds, and `snapshot` stores them as its base.
+- `folder` writes the working tree, `changes` reads it back, and `tree` ties these together.
+- `git_view` and `jobs` give a job its own Git repository and its sandbox.
+- `landing` merges a draft with the checkout in memory, and `committing` writes to the owner's repository.
+"""

@@ -1,0 +1,65 @@
+"""Reads a draft's folder, to find how it differs from its base."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from policies.base.paths import parents
+from policies.rules import Rules
+from repos.drafts.contents import read_entry
+from repos.drafts.state import DraftState, read_manifest
+from repos.drafts.store import Entry, FileChange, Store
+from repos.git.location import DraftLocation
+from repos.system.listing import Listing
+from repos.system.signature import TOO_RECENT
+
+
+@dataclass(frozen=True)
+class DraftContent:
+    """A draft at one moment. `tree` names it, and `changes` is the model's work."""
+
+    base: str
+    tree: str
+    changes: dict[str, FileChange]
+    # Files in the folder that are not in the tree and never land, each with the reason.
+    left_out: dict[str, str]
+    # Files that still hold conflict markers from a sync.
+    conflicts: list[str]
+
+
+def read_folder(
+    location: DraftLocation, listing: Listing, rules: Rules, store: Store, state: DraftState
+) -> tuple[str, dict[str, str]]:
+    """Stores the folder's files as a tree. Returns it, and the files that were left out, each with the reason."""
+    manifest = read_manifest(location)
+    on_disk: Mapping[str, int | str] = {**listing.versions, **listing.others}
+    absent = set(state.absent)
+    absent_folders = {folder for path in absent for folder in parents(path)}
+    changes: dict[str, Entry | None] = dict.fromkeys(manifest.keys() - on_disk.keys() - absent)
+    left_out = {}
+    for path, signature in on_disk.items():
+        if path == ".git":
+            continue
+        if signature != TOO_RECENT and manifest.get(path) == signature:
+            continue
+        if path not in manifest and (denial := rules.denial(path)) is not None:
+            left_out[path] = denial.reason
+        elif path in absent_folders or not absent.isdisjoint((*parents(path), path)):
+            left_out[path] = "it would replace a file that the draft was not given"
+        elif path in listing.oversized:
+            left_out[path] = "it is over 64 MiB"
+        else:
+            try:
+                mode, data = read_entry(location.root, path, hard_links=True)
+                changes[path] = Entry(mode, store.write_blob(data))
+            except (FileNotFoundError, NotADirectoryError):
+                changes[path] = None
+            except PermissionError:
+                left_out[path] = "it is not a readable file"
+    return store.edit_tree(state.base, changes), left_out
+
+
+def has_conflict_markers(store: Store, entry: Entry | None) -> bool:
+    if entry is None:
+        return False
+    lines = store.read_blob(entry.blob).split(b"\n")
+    return any(line.startswith((b"<<<<<<< draft", b">>>>>>> checkout")) for line in lines)

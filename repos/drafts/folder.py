@@ -1,0 +1,141 @@
+"""Writes a draft's working tree so that it matches its state. Every step can be repeated after a crash."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from policies.base.paths import join, parents
+from repos.checkout import Checkout
+from repos.checkout.worktree import working_tree
+from repos.drafts.contents import belongs_in_draft, copy_entry, make_parents
+from repos.drafts.git_view import view_folder
+from repos.drafts.state import DraftState, read_manifest, write_manifest
+from repos.drafts.store import Entry, Store
+from repos.edits.recovery import open_parent
+from repos.git.location import DraftLocation, locate
+from repos.git.writing import GitWriter, join_records
+from repos.sandbox.copies import remove_tree
+from repos.system.folders import drafts_folder
+from repos.system.signature import TOO_RECENT
+
+# A file's signature can be trusted once it is this old.
+_SIGNATURE_DELAY_S = 0.021
+
+
+def write_folder(location: DraftLocation, source: Checkout, store: Store, state: DraftState) -> None:
+    """Builds or updates the folder, its index and its manifest."""
+    base = store.entries(state.base)
+    base_tree = store.tree_of(state.base)
+    target = _files_of(base if state.tree == base_tree else store.entries(state.tree), state.absent)
+    if state.previous:
+        current = _files_of(store.entries(state.previous.tree), state.previous.absent)
+        signatures = dict(read_manifest(location))
+    else:
+        _make_empty_folder(location)
+        current = {}
+        signatures = {}
+    written = [path for path, entry in target.items() if current.get(path) != entry]
+    _remove_files(location.root, sorted(current.keys() - target.keys()))
+    written_at = _check_out(location, state, written, is_base=state.tree == base_tree)
+    large_files = _copy_large_files(location, source)
+    _copy_submodules(location, source)
+    if not state.previous:
+        Path(location.root, ".git").write_bytes(b"gitdir: " + os.fsencode(view_folder(location)) + b"\n")
+    time.sleep(max(0, written_at + _SIGNATURE_DELAY_S - time.monotonic()))
+    listing = working_tree(location).listing()
+    now: Mapping[str, int | str] = {**listing.versions, **listing.others}
+    signatures.update({path: int(now.get(path, TOO_RECENT)) for path in (*written, *large_files)})
+    manifest = {
+        path: signatures.get(path, TOO_RECENT) if target.get(path) == entry else TOO_RECENT
+        for path, entry in _files_of(base, state.absent).items()
+    }
+    write_manifest(location, {**manifest, **{path: signatures[path] for path in large_files}})
+
+
+def submodule_files(source: Checkout, folder: str = "") -> Iterator[tuple[str, list[str]]]:
+    """Yields each checked-out submodule that the policy shows, with the files of it that a draft holds."""
+    location = locate(f"{source.root}/{folder}") if folder else source.tree.location
+    tree = working_tree(location) if location else source.tree
+    for name in tree.listing().nested_repositories:
+        path = join(folder, name)
+        inner = locate(f"{source.root}/{path}")
+        if inner is None or name not in tree.tracked() or source.rules.hides_folder(path):
+            continue
+        submodule = working_tree(inner)
+        listing = submodule.listing()
+        tracked = [f"{path}/{file}" for file in (*listing.versions, *listing.others) if file in submodule.tracked()]
+        if files := [file for file in tracked if source.rules.can_read(file)]:
+            yield path, files
+        yield from submodule_files(source, path)
+
+
+def _files_of(entries: dict[str, Entry], absent: list[str]) -> dict[str, Entry]:
+    if not absent:
+        return entries
+    left_out = set(absent)
+    return {path: entry for path, entry in entries.items() if path not in left_out}
+
+
+def _make_empty_folder(location: DraftLocation) -> None:
+    root = Path(location.root)
+    remove_tree(root)
+    drafts_folder().mkdir(mode=0o700, exist_ok=True)
+    root.mkdir(parents=True)
+    Path(location.git_dir, "index").unlink(missing_ok=True)
+
+
+def _remove_files(root: str, paths: list[str]) -> None:
+    for path in paths:
+        with suppress(OSError), open_parent(root, path) as (folder, name):
+            os.unlink(name, dir_fd=folder)
+    for emptied in sorted({folder for path in paths for folder in parents(path)}, reverse=True):
+        with suppress(OSError), open_parent(root, emptied) as (folder, name):
+            os.rmdir(name, dir_fd=folder)
+
+
+def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, is_base: bool) -> float:
+    """Writes the files with Git, and leaves HEAD and the index at the base. Returns when the last file was written."""
+    git = GitWriter.private(location.git_dir, location.root).with_config({"checkout.workers": "0"})
+    # A Git that was killed leaves its lock behind. We hold the draft's own lock, so no other is running.
+    Path(location.git_dir, "index.lock").unlink(missing_ok=True)
+    if state.previous:
+        # These marks would survive reading another tree, and keep a file from being written.
+        git.run_unchecked(
+            "update-index", "--no-skip-worktree", "-z", "--stdin", stdin=join_records(state.previous.absent)
+        )
+    git.run("read-tree", "--reset", state.tree)
+    git.run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=join_records(paths))
+    written_at = time.monotonic()
+    if not is_base:
+        git.run("read-tree", "--reset", state.base)
+    if state.absent:
+        git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=join_records(state.absent))
+    Path(location.git_dir, "HEAD").write_text(f"{state.base}\n")
+    return written_at
+
+
+def _copy_large_files(location: DraftLocation, source: Checkout) -> list[str]:
+    """Copies the files that are too large to compare. Jobs can use them, but a change to one never lands."""
+    paths = [path for path in source.listing.oversized if belongs_in_draft(source, path)]
+    for path in paths:
+        with suppress(OSError):
+            copy_entry(source.root, location.root, path)
+    if paths:
+        time.sleep(_SIGNATURE_DELAY_S)
+    return paths
+
+
+def _copy_submodules(location: DraftLocation, source: Checkout) -> None:
+    for folder, files in submodule_files(source):
+        with suppress(OSError):
+            make_parents(location.root, f"{folder}/.git")
+            with open_parent(location.root, folder) as (parent, name):
+                shutil.rmtree(name, dir_fd=parent)
+            # This empty folder marks a nested repository, whose files are not part of the draft's work.
+            make_parents(location.root, f"{folder}/.git/none")
+        for path in files:
+            with suppress(OSError):
+                copy_entry(source.root, location.root, path)

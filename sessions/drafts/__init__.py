@@ -1,0 +1,1 @@
+"""What models and the owner do with drafts: open, sync, finish, comment, land, discard and restore."""

@@ -1,0 +1,100 @@
+"""Frees the disk space of drafts that have ended, and measures what drafts use."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from django.db import transaction
+from django.utils import timezone
+
+from policies.refusal import Refusal
+from repos.drafts.committing import release_commits
+from repos.drafts.state import stores_folder
+from repos.models import Repository
+from repos.sandbox.copies import remove_tree
+from repos.system.edit_lock import edit_lock
+from repos.system.folders import drafts_folder
+from sessions.drafts.lifecycle import KEPT_AFTER_ENDING, remove_unused_pools, require_no_open_drafts
+from sessions.models import Allowance, Draft, Grant, Task
+from sessions.workspaces.workspaces import draft_tree_of
+
+# A draft that is being opened has a used grant or none yet, so a reservation is left alone for this long.
+_RESERVATION_KEPT_S = 3600
+_BLOCK_BYTES = 512
+_DRAFT_ID = re.compile(r"[0-9a-f]{12}")
+
+
+def remove_old_drafts() -> int:
+    """Removes drafts that ended over 30 days ago, and whatever a crash left behind. Returns how many drafts."""
+    drafts = Draft.objects.select_related("repository__policy")
+    expired = list(drafts.filter(ended_at__lt=timezone.now() - KEPT_AFTER_ENDING))
+    for draft in expired:
+        _remove(draft)
+    for draft in drafts.filter(state=Draft.State.RESERVED):
+        is_old = time.time() - draft.created_at.timestamp() > _RESERVATION_KEPT_S
+        if is_old and not Grant.objects.usable().filter(task_id=draft.task_id).exists():
+            _remove(draft)
+    for draft in drafts.filter(ended_at__isnull=False):
+        if Path(draft.root).parent.exists():
+            _free_if_ended(draft)
+    Allowance.objects.filter(expires_at__lt=timezone.now() - KEPT_AFTER_ENDING).delete()
+    _remove_orphans()
+    remove_unused_pools()
+    return len(expired)
+
+
+def forget_drafts(repository: Repository) -> None:
+    """Removes the data of a repository's ended drafts, before it is removed. Refuses while any is open."""
+    require_no_open_drafts(repository)
+    for draft in Draft.objects.filter(repository=repository):
+        _remove(draft)
+
+
+def disk_use(draft: Draft) -> int:
+    """Returns the bytes that the draft's folder and store take."""
+    return _size_of(Path(draft.root).parent) + _size_of(Path(draft.git_dir))
+
+
+def total_disk_use() -> int:
+    return _size_of(drafts_folder()) + _size_of(stores_folder())
+
+
+def _free_if_ended(draft: Draft) -> None:
+    with suppress(Refusal), edit_lock(draft.root):
+        draft.refresh_from_db(fields=["state"])
+        if not draft.is_active:
+            draft_tree_of(draft).close()
+        if draft.state == Draft.State.LANDED:
+            release_commits(draft.checkout_location, draft.pk)
+
+
+def _remove(draft: Draft) -> None:
+    with suppress(Refusal, OSError):
+        release_commits(draft.checkout_location, draft.pk)
+    with transaction.atomic():
+        removed, _ = Draft.objects.filter(pk=draft.pk, state=draft.state).delete()
+        if removed and draft.state == Draft.State.RESERVED:
+            Task.objects.filter(pk=draft.task_id).delete()
+    if removed:
+        remove_tree(Path(draft.root).parent)
+        remove_tree(Path(draft.git_dir))
+
+
+def _remove_orphans() -> None:
+    # The folders are listed first, because a draft's row is saved before its folders are made.
+    folders = [*drafts_folder().glob("*"), *stores_folder().glob("*")]
+    known = set(Draft.objects.values_list("pk", flat=True))
+    for folder in folders:
+        if folder.name not in known and _DRAFT_ID.fullmatch(folder.name):
+            remove_tree(folder)
+
+
+def _size_of(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                total += os.lstat(f"{parent}/{name}").st_blocks * _BLOCK_BYTES
+    return total
