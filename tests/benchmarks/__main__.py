@@ -7,13 +7,14 @@ from pathlib import Path
 
 import django
 
-PARTS = ("calls", "search", "jobs", "discovery", "audit", "scaling", "linux", "ranking", "languages")
+PARTS = ("calls", "search", "jobs", "discovery", "audit", "scaling", "drafts", "linux", "ranking", "languages")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--linux", type=Path, help="a checkout of Linux; by default Debian's linux-source is unpacked")
+    parser.add_argument("--django", type=Path, help="a checkout of Django; by default its installed source")
     parser.add_argument("--questions", type=Path, help="JSON lines with repo, commit, question and answer")
     parser.add_argument("--clones", type=Path, help="a folder with a clone of each repository that the questions name")
     parser.add_argument("--projects", type=Path, nargs="+", help="clones whose commit messages serve as questions")

@@ -14,7 +14,7 @@ UNINDEXABLE_PATTERN = r"[g-z]{9}\d{5}[A-Z]{3}"
 
 
 def measure(report, folder, options):
-    root = options.linux or _unpack_debian_source(folder)
+    root = options.linux or unpack_debian_source(folder)
     if root is None:
         report.leave_out("linux", "install Debian's linux-source, or give --linux")
         return
@@ -54,7 +54,7 @@ def _measure_listing(report, root, space):
     report.ratio("git_status unchanged, times faster than git status", space.git_status, git_status, 7, faster=5)
 
 
-def _unpack_debian_source(folder):
+def unpack_debian_source(folder):
     """Returns the path of a new repository with Debian's linux-source in it, or None if that is not installed."""
     for archive in Path("/usr/src").glob("linux-source-*.tar.xz"):
         repo = Repo.create(folder / "linux")
