@@ -13,6 +13,7 @@ from policies.models import AuditEvent
 from sessions.jobs.logs import read_ending
 from sessions.models import Job, Report
 from tests.support.agents import Agent, sha
+from tests.support.drafts import allowed_agent
 from tests.support.programs import eventually
 
 MARKER = re.compile(r"mk\d{5}z")
@@ -63,7 +64,7 @@ class MarkedRun:
         self.repo = project(self.markers.files(), POLICY)
         self.repo.commit({path: self.markers.code(path) for path in SOURCES[:3]})
         self.forge = forge
-        self.agent = Agent("developer")
+        self.agent = allowed_agent(self.repo)
         self.token = self.agent.code(self.repo.record, exec=True).token
         # The files whose content the client got directly. Opening the workspace gave the first.
         self.received = {"AGENTS.md"}
@@ -150,6 +151,14 @@ class MarkedRun:
 
     def _inspecting(self):
         return self.call("workspace_open", repository=self.repo.name).json["workspace_token"]
+
+    def _drafting(self, task):
+        """Opens a new draft, rewrites a file in it, and returns the argument that names its workspace."""
+        opened = self.call("workspace_open", repository=self.repo.name, mode="draft", task=task)
+        draft = {"workspace_token": opened.json["workspace_token"]}
+        content = self.markers.code(SOURCES[0])
+        assert self._twice("write_file", **draft, **self._existing(SOURCES[0]), content=content).ok
+        return draft
 
     def service_info(self):
         self.call("service_info")
@@ -262,6 +271,21 @@ class MarkedRun:
         summary = f"The invoice totals come from {self._any_line(self._pick(*SOURCES))}"
         self.call("finish", workspace_token=self._inspecting(), outcome="completed", summary_markdown=summary)
         self.call("fast_context", prompt="invoice totals", max_files=1)
+
+    def draft_status(self):
+        task = self._new_id()
+        draft = self._drafting(task)
+        self.call("draft_status", **draft)
+        self.call("git_diff", **draft)
+        self.call("grep", **draft, pattern="invoice")
+        review = self.call("workspace_open", repository=self.repo.name, mode="review", task=task)
+        self.call("git_diff", workspace_token=review.json["workspace_token"])
+
+    def draft_sync(self):
+        draft = self._drafting(self._new_id())
+        self.repo.write({path: self.markers.code(path) for path in (*SOURCES[:2], *HIDDEN)})
+        assert self._twice("draft_sync", **draft).json["conflicts"] == [SOURCES[0]]
+        self.call("read_file", **draft, path=SOURCES[0])
 
     def workspace_close(self):
         self.call("workspace_close", workspace_token=self._inspecting())
