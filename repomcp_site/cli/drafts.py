@@ -17,6 +17,7 @@ from sessions.access.lifecycle import get_session
 from sessions.drafts import comments, lifecycle
 from sessions.drafts.landing import LandAs, LandingRequest, land_draft
 from sessions.drafts.landing_record import recover_landings
+from sessions.drafts.publishing import describe_publication, publish_draft
 from sessions.models import Draft
 from sessions.workspaces import draft_access
 from sessions.workspaces.grants import Powers
@@ -129,6 +130,15 @@ def land(
     if outcome["left"]:
         lines += ["Not landed:", *(f"  {path}" for path in outcome["left"])]
     return Output(outcome, "\n".join(lines))
+
+
+@command(draft)
+def publish(repo: Repo, name: TaskName) -> Output:
+    """Push the branch that a draft landed as, and open a pull or merge request. It never forces."""
+    found = _get_draft(repo, name)
+    url = publish_draft(draft=found, actor=CLI)
+    message = describe_publication(found)
+    return Output({"url": url or None, "message": message}, message)
 
 
 @command(draft)

@@ -5,4 +5,5 @@
 - `folder` writes the working tree, `changes` reads it back, and `tree` ties these together.
 - `git_view` and `jobs` give a job its own Git repository and its sandbox.
 - `landing` merges a draft with the checkout in memory, and `committing` writes to the owner's repository.
+- `publishing` opens a request for a landed branch, which `pushing` sends to the remote.
 """

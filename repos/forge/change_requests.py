@@ -22,6 +22,8 @@ class ForgeError(Exception):
         self.rate_limited = rate_limited
         # Whether it failed before the forge was contacted, in which case there is no need to back off.
         self.local = local
+        # The program's own error, masked. Only the owner may see it.
+        self.detail = ""
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,11 @@ class GitLab:
             request.checks.append(check)
         return request
 
+    def default_branch(self) -> str:
+        if branch := self._fetch_object(Project, "").default_branch:
+            return branch
+        raise ForgeError(f"{self.project.path} has no default branch. Push one first.")
+
     def log(self, request: ChangeRequest, check: CheckRun) -> str:
         """Returns the unmasked log of a check's job."""
         arguments = self._api_arguments(f"jobs/{check.job_id}/trace", request.pipeline_project)

@@ -8,6 +8,7 @@ class User(Reply):
 
 
 class Project(Reply):
+    default_branch: str = ""
     id: Number = 0
 
 

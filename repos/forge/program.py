@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from policies.base.text import one_line
 from policies.refusal import Code, Refusal
 from policies.rules.document import MIB
+from policies.rules.masking import mask
 from repos.forge.change_requests import ForgeError
 from repos.forge.replies import Reply
 from repos.git.remotes import configured_forge_hosts
@@ -60,16 +62,16 @@ def forge_deadline(deadline: float) -> Iterator[None]:
         _deadline.reset(token)
 
 
-def run_forge(program: str, host: str, *arguments: str) -> str:
+def run_forge(program: str, host: str, *arguments: str, timeout_s: float = 0, cwd: str = "/") -> str:
     """Runs `program`, which is "gh" or "glab", and returns its output. Raises ForgeError if it fails."""
     executable = shutil.which(program)
     if executable is None:
         raise ForgeError(f"{program} is not installed.", local=True)
-    timeout_s = min(TIMEOUT_S, _deadline.get() - time.monotonic())
+    timeout_s = min(timeout_s or TIMEOUT_S, _deadline.get() - time.monotonic())
     environment = _environment_for(host)
     try:
         result = run_program(
-            [executable, *arguments], environment=environment, timeout_s=timeout_s, limit=_MAX_OUTPUT_BYTES
+            [executable, *arguments], environment=environment, timeout_s=timeout_s, limit=_MAX_OUTPUT_BYTES, cwd=cwd
         )
     except Refusal as refusal:
         problem = "timed out" if refusal.code == Code.TIMEOUT else "gave too much output"
@@ -77,7 +79,9 @@ def run_forge(program: str, host: str, *arguments: str) -> str:
     except OSError:
         raise ForgeError(f"{program} could not start.") from None
     if result.code != 0:
-        raise _classify_failure(program, host, result)
+        error = _classify_failure(program, host, result)
+        error.detail = one_line(mask(" ".join(result.errors.decode(errors="replace").split())), 400)
+        raise error
     return result.output.decode(errors="replace")
 
 

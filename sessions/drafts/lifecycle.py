@@ -13,6 +13,7 @@ from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
 from repos.drafts.changes import DraftContent
 from repos.drafts.git_view import pool_folder, pools_folder
+from repos.drafts.publishing import starting_branch
 from repos.drafts.tree import DraftTree
 from repos.git.refs import resolve_commit
 from repos.models import Repository
@@ -49,9 +50,10 @@ def start_draft(draft: Draft, *, base_ref: str = "") -> None:
         require_room_for_draft(draft.repository, draft.task.name)
         tree = draft_tree_of(draft)
         tree.create(resolve_commit(tree.source.git, base_ref) if base_ref else "")
+        branch = starting_branch(tree.source.git, base_ref)
         with transaction.atomic():
             require_room_for_draft(draft.repository, draft.task.name)
-            draft.update(state=Draft.State.WORKING, base_ref=base_ref, created_at=timezone.now())
+            draft.update(state=Draft.State.WORKING, base_ref=base_ref, source_branch=branch, created_at=timezone.now())
             wake()
 
 

@@ -39,6 +39,8 @@ class Draft(InCheckout):
     state = models.CharField(max_length=10, choices=State, default=State.RESERVED, db_index=True)
     # The ref that it started from, or "" if it started from the checkout as it was.
     base_ref = models.TextField(blank=True)
+    # The branch that it started from, if any, which is the base of its pull request.
+    source_branch = models.TextField(blank=True)
     # What the model gave to finish, and the number of files that were changed then.
     summary = models.TextField(blank=True)
     commit_message = models.TextField(blank=True)
@@ -48,7 +50,7 @@ class Draft(InCheckout):
     seen_tree = models.CharField(max_length=64, blank=True)
     # Describes a landing that is under way, so that it can be finished or abandoned after a crash.
     landing = models.JSONField(null=True, blank=True)
-    # How it landed: as, files, commit, branch, change_id, and url once it is published.
+    # How it landed: as, files, commit, branch, change_id, and what sessions.drafts.publishing adds, such as url.
     outcome = models.JSONField(default=dict)
     created_at = models.DateTimeField(auto_now_add=True)
     ready_at = models.DateTimeField(null=True, blank=True)

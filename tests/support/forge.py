@@ -47,6 +47,9 @@ class Forge:
         self.fault = None
         # How many times a branch's requests were listed.
         self.lookups = 0
+        # The title, body, head and base of each request that was created, and a fault for creating alone.
+        self.created = []
+        self.creation_fault = None
         self.stop_hanging = threading.Event()
 
     def open(self, **fields):
@@ -73,6 +76,8 @@ class Forge:
             self.stop_hanging.wait(60)
         elif self.fault:
             return self.fault
+        if b"createPullRequest" in http_request.body or (http_request.command == "POST" and "/api/v4/" in url.path):
+            return self.creation_fault or self._create(json.loads(http_request.body))
         if url.path.endswith(("/logs", "/trace")):
             return 200, self.log, {"content-type": "text/plain"}
         if "/api/v4/" in url.path:
@@ -85,7 +90,18 @@ class Forge:
     def _request(self, number):
         return self.requests[int(number) - 1]
 
+    def _create(self, body):
+        request = self.open()
+        if fields := body.get("variables", {}).get("input"):
+            self.created.append((fields["title"], fields["body"], fields["headRefName"], fields["baseRefName"]))
+            return 200, {"data": {"createPullRequest": {"pullRequest": {"id": "1", "url": "http://x/1"}}}}
+        self.created.append((body["title"], body["description"], body["source_branch"], body["target_branch"]))
+        return 201, {**gitlab_merge_request(request), "id": 1, "created_at": "2026-01-01T00:00:00Z"}
+
     def _graphql_data(self, body):
+        if "RepositoryInfo" in body:
+            names = {"id": "1", "name": "app", "owner": {"login": "team"}}
+            return {"repository": {**names, "defaultBranchRef": {"name": "trunk"}, "viewerPermission": "WRITE"}}
         if "reviewThreads" in body:
             return {"repository": {"pullRequest": {"reviewThreads": {"nodes": github_threads(self.comments)}}}}
         if "PullRequestList" in body:
@@ -110,6 +126,9 @@ class Forge:
             return gitlab_merge_request(self._request(match["number"]))
         if path.endswith("merge_requests"):
             return [gitlab_merge_request(request) for request in self.requests]
+        if match := re.search(r"projects/(?P<path>\w+/app)$", path):
+            names = {"id": 1 if match["path"] == "team/app" else 2, "path_with_namespace": match["path"]}
+            return {**names, "default_branch": "trunk", "merge_requests_enabled": True}
         return {}
 
 
