@@ -21,7 +21,7 @@ _TEAL = {
     "950": "#042f2e",
 }
 # Later files override earlier ones.
-_STYLESHEETS = ("admin.css", "controls.css", "lists.css", "content.css", "graph.css")
+_STYLESHEETS = ("admin.css", "controls.css", "lists.css", "content.css", "graph.css", "diff.css", "review.css")
 
 
 def _static_url(name: str) -> Callable[[HttpRequest], str]:
@@ -37,6 +37,7 @@ _SIDEBAR = {
     "": [
         _link("Home", "home", "index"),
         _link("Approvals", "how_to_reg", "agent_sessions_approval_changelist"),
+        _link("Drafts", "difference", "agent_sessions_draft_changelist"),
     ],
     "Code": [
         _link("Repositories", "folder_code", "repos_repository_changelist"),

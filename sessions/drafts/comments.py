@@ -20,13 +20,21 @@ _MAX_LINE = 10**9
 def add_comment(*, draft: Draft, text: str, path: str = "", line: int | None = None, tree: str = "") -> DraftComment:
     """Adds a comment to the batch that `send_comments` sends. `tree` is the content that it is about."""
     _require_active(draft)
-    text = escape_multiline(text).strip()
-    if not 0 < len(text) <= MAX_COMMENT_CHARS:
-        raise Refusal(Code.INVALID_ARGUMENT, f"A comment has from 1 to {MAX_COMMENT_CHARS:,} characters.")
+    text = _checked_text(text)
     if line is not None and not (path and 0 < line <= _MAX_LINE):
         raise Refusal(Code.INVALID_ARGUMENT, f"Line {quoted(str(line))} needs a path, and must be 1 or more.")
     path = parse_path(path, roots=(draft.root, draft.source_root))
     return DraftComment.objects.create(draft=draft, text=text, path=path, line=line, tree=tree)
+
+
+@transaction.atomic
+def edit_comment(*, draft: Draft, comment_id: int, text: str) -> None:
+    _unsent(draft, comment_id).update(text=_checked_text(text))
+
+
+@transaction.atomic
+def delete_comment(*, draft: Draft, comment_id: int) -> None:
+    _unsent(draft, comment_id).delete()
 
 
 @transaction.atomic
@@ -70,6 +78,20 @@ def deliver_comments(task_id: int) -> list[DraftComment]:
 
 def mark_answered(draft: Draft) -> None:
     draft.comments.filter(delivered_at__isnull=False, answered_at=None).update(answered_at=timezone.now())
+
+
+def _checked_text(text: str) -> str:
+    text = escape_multiline(text).strip()
+    if not 0 < len(text) <= MAX_COMMENT_CHARS:
+        raise Refusal(Code.INVALID_ARGUMENT, f"A comment has from 1 to {MAX_COMMENT_CHARS:,} characters.")
+    return text
+
+
+def _unsent(draft: Draft, comment_id: int) -> QuerySet[DraftComment]:
+    found = draft.comments.filter(pk=comment_id, sent_at=None)
+    if not found.exists():
+        raise Refusal(Code.CONFLICT, "That comment was already sent or deleted, so it can't be changed.")
+    return found
 
 
 def _require_active(draft: Draft) -> None:

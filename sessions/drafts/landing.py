@@ -43,6 +43,7 @@ class LandingRequest:
     tree: str = ""
     # Files or folders. By default, every change that the write policy allows.
     only: Collection[str] = ()
+    # The new branch. For a commit, it is the branch that must be the current one, if given.
     branch: str = ""
     message: str = ""
 
@@ -60,7 +61,7 @@ def land_draft(*, draft: Draft, request: LandingRequest, actor: audit.Actor) -> 
         if request.how == LandAs.APPLY:
             lander.apply()
         elif request.how == LandAs.COMMIT:
-            lander.commit(commit_message(draft, request.message))
+            lander.commit(commit_message(draft, request.message), request.branch)
         else:
             lander.branch(request.branch or default_branch_name(draft), commit_message(draft, request.message))
         free_landed(draft)
@@ -102,7 +103,7 @@ def _chosen_paths(tree: DraftTree, content: DraftContent, only: Collection[str])
     allowed = {path for path, change in content.changes.items() if write_verdict(rules, path, change)}
     chosen = set() if only else allowed
     for name in only:
-        path = parse_path(name, roots=(tree.location.root, tree.source.root))
+        path = name if name in content.changes else parse_path(name, roots=(tree.location.root, tree.source.root))
         matches = {path} if path in content.changes else {file for file in allowed if is_within(file, path)}
         if not matches:
             raise Refusal(Code.NOT_FOUND, f"The draft has no change to {quoted(name)}. Nothing was landed.")
@@ -139,7 +140,7 @@ class _Lander:
         with committing(change, batch):
             mark_landed(self._draft, {**self._outcome, "change_id": change.id}, self._actor)
 
-    def commit(self, message: str) -> None:
+    def commit(self, message: str, expected_branch: str) -> None:
         """Commits the work on the current branch, and puts it into the owner's index and files."""
         git = self._tree.source.git
         if operation := operation_in_progress(git):
@@ -149,6 +150,9 @@ class _Lander:
         if branch is None:
             remedy = "Switch to a branch, or apply the draft, or land it as a branch."
             raise Refusal(Code.CONFLICT, f"HEAD is detached, so there is no branch to commit on. {remedy}")
+        if expected_branch not in ("", branch):
+            problem = f"The checkout is on {quoted(branch)} now, not on {quoted(expected_branch)}."
+            raise Refusal(Code.CONFLICT, f"{problem} Nothing was landed. Check the branch, and try again.")
         if any(entry.conflicted for entry in self._tree.source.tree.status().entries):
             raise Refusal(Code.CONFLICT, "The index has unresolved conflicts. Resolve them, then land the draft.")
         self._owner.require_identity()

@@ -35,9 +35,12 @@ class Owner:
         self.get("roles/")
         return str(message)
 
+    def buttons(self, path):
+        return _Buttons(self.get(path).text).found
+
     def button(self, path, label):
         """Opens a page, and returns its first button with this label. Nothing is sent until `click`."""
-        return next(button for button in _Buttons(self.get(path).text).found if button.label.strip() == label)
+        return next(button for button in self.buttons(path) if button.label.strip() == label)
 
     def click(self, button, **typed):
         """Sends the button's form as it was rendered, plus `typed`. Returns the page that the browser ends on."""

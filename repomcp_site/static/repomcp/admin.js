@@ -2,6 +2,7 @@
 //
 // Templates opt in through attributes:
 //   data-live      The element, found again by its id, is replaced when the server renders it differently.
+//   data-live-url  Where the live regions are fetched from, if not from the page's own URL.
 //   data-switch    The id of a checkbox that pauses a live region while it is unticked.
 //   data-key       Identifies a <details>, so that it stays open or closed when its region is replaced.
 //   data-running   While such an element is on the page, the page refreshes every second.
@@ -114,6 +115,8 @@ function updateRegion(region, newPage, { sparesPointer = false } = {}) {
   return true;
 }
 
+const liveUrl = () => document.querySelector("[data-live-url]")?.dataset.liveUrl ?? location.href;
+
 let isRefreshing = false;
 let isRefreshPending = false;
 
@@ -128,7 +131,7 @@ async function refresh() {
   isRefreshing = true;
   isRefreshPending = false;
   try {
-    const response = await fetch(location.href, { headers: { "X-Live": "1" } });
+    const response = await fetch(liveUrl(), { headers: { "X-Live": "1" } });
     const newPage = parseHtml(await response.text());
     const held = regions.filter((region) => !isInUse(region) && !updateRegion(region, newPage, { sparesPointer: true }));
     byId("held").hidden = held.length === 0;
@@ -174,7 +177,7 @@ function connect(path) {
     showWaitingCount(summary.waiting.length);
     notifyOfNewRequest(summary.waiting);
     // Never navigate away from a form that the owner may be filling in.
-    const hasOpenForm = document.querySelector("form.narrow, [data-previews]");
+    const hasOpenForm = document.querySelector("form.narrow, [data-previews], [data-live-url]");
     if (summary.go && !hasOpenForm) {
       location.href = summary.go;
     } else {
