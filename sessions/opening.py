@@ -66,6 +66,8 @@ class WorkspaceOpener:
         self._request_hash = token_hash(request.request_id) if request.request_id else ""
         self._arguments_digest = sign("workspace_open", {**asdict(request), "reason": ""})
         self._approval: Approval | None = None
+        # Whether this call made a new draft from the checkout as it is now.
+        self.copied_checkout = False
 
     def prepare(self) -> Workspace | Approval:
         """Returns the workspace to save, or the approval that the owner must answer first."""
@@ -270,7 +272,8 @@ class WorkspaceOpener:
         if draft.is_active and base_ref not in ("", draft.base_ref):
             remedy = "Omit base_ref to take it up, or choose another task name."
             raise Refusal(Code.CONFLICT, f"The draft {draft} already exists, and did not start from there. {remedy}")
-        start_draft(draft, base_ref=base_ref)
+        is_new = start_draft(draft, base_ref=base_ref)
+        self.copied_checkout = is_new and not base_ref
 
     def _build_reader_of_draft(self, draft: Draft) -> Workspace:
         """Builds a workspace that reads a draft: as it changes in mode inspect, or pinned to its tree for a review."""

@@ -76,7 +76,11 @@ def _poll_approval(request: OpenRequest, approval: Approval, call: Call, is_last
 def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
     """Reads the checkout first and saves the workspace last, so that a failure leaves everything as it was."""
     checkout = checkout_of(prepared)
-    described = overview.describe(checkout)
+    if opener.copied_checkout:
+        # The new draft has the same readable files, and the checkout's are already listed.
+        described = overview.describe_files(checkout.source.with_scope(checkout.scope))
+    else:
+        described = overview.describe(checkout)
     if prepared.head:
         facts = _pinned_facts(prepared, checkout)
     elif checkout.draft:
@@ -89,6 +93,8 @@ def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
         call.record(described)
         if workspace.mode == Workspace.Mode.DRAFT and workspace.task_id:
             deliver_comments(workspace.task_id)
+    if opener.copied_checkout:
+        checkout.tree.list_in_background()
     opened = {"state": "open", "workspace_token": workspace_token(workspace), "mode": workspace.mode}
     opened |= {"repository": workspace.repository.name, **facts}
     if workspace.task:

@@ -11,7 +11,7 @@ from policies.base.paths import is_safe_name, join, parents
 from policies.refusal import Code, Refusal
 from policies.rules.denylist import denied_folder
 from policies.rules.document import MAX_INVENTORY_PATHS
-from repos.checkout.ignores import IgnoreRules, read_ignore_file
+from repos.checkout.ignores import IGNORE_FILE, IgnoreRules, read_ignore_file
 from repos.git.tracked import Tracked
 from repos.system.handles import is_plain, open_folder
 from repos.system.listing import MAX_READ_BYTES, Listing, PathList
@@ -191,7 +191,10 @@ class Inventory:
         if path and not rules.ignores_everything and any(entry.name == ".git" for entry in entries):
             folder.is_nested_repository = True
             rules = rules.ignoring_everything()
-        rules = rules.with_file(path, self._ignore_files.get(path, read_ignore_file(handle)))
+        # The filesystem may ignore letter case, and then Git reads the file however its name is spelled.
+        has_ignore_file = any(entry.name.casefold() == IGNORE_FILE for entry in entries)
+        on_disk = read_ignore_file(handle) if has_ignore_file else b""
+        rules = rules.with_file(path, self._ignore_files.get(path, on_disk))
         for entry in entries:
             if is_safe_name(entry.name):
                 self._add_entry(folder, join(path, entry.name), entry, rules)

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -17,6 +18,8 @@ from repos.git.tracked import Tracked, read_tracked
 from repos.system.handles import open_folder
 from repos.system.listing import Listing
 from repos.system.signature import combined_signature
+
+_background = ThreadPoolExecutor(max_workers=1, thread_name_prefix="listing")
 
 
 class WorkingTree:
@@ -37,6 +40,10 @@ class WorkingTree:
     def listing(self) -> Listing:
         """Returns the files that are on disk now, except those that Git ignores."""
         return self.inventory.current(self.tracked(), self._base_ignore_rules())
+
+    def list_in_background(self) -> None:
+        """Starts the first listing, which reads every folder, so that the next call need not wait for all of it."""
+        _background.submit(self.listing)
 
     def listing_with(self, ignore_files: Mapping[str, bytes]) -> Listing:
         """Returns the listing as it would be if these folders' ignore files had this content."""

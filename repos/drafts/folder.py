@@ -19,7 +19,7 @@ from repos.git.location import DraftLocation, locate
 from repos.git.writing import GitWriter, join_records
 from repos.sandbox.copies import remove_tree
 from repos.system.folders import drafts_folder
-from repos.system.signature import TOO_RECENT
+from repos.system.signature import TOO_RECENT, signature
 
 # A file's signature can be trusted once it is this old.
 _SIGNATURE_DELAY_S = 0.021
@@ -28,8 +28,8 @@ _SIGNATURE_DELAY_S = 0.021
 def write_folder(location: DraftLocation, source: Checkout, store: Store, state: DraftState) -> None:
     """Builds or updates the folder, its index and its manifest."""
     base = store.entries(state.base)
-    base_tree = store.tree_of(state.base)
-    target = _files_of(base if state.tree == base_tree else store.entries(state.tree), state.absent)
+    is_base = state.tree == store.tree_of(state.base)
+    target = _files_of(base if is_base else store.entries(state.tree), state.absent)
     if state.previous:
         current = _files_of(store.entries(state.previous.tree), state.previous.absent)
         signatures = dict(read_manifest(location))
@@ -39,15 +39,13 @@ def write_folder(location: DraftLocation, source: Checkout, store: Store, state:
         signatures = {}
     written = [path for path, entry in target.items() if current.get(path) != entry]
     _remove_files(location.root, sorted(current.keys() - target.keys()))
-    written_at = _check_out(location, state, written, is_base=state.tree == base_tree)
+    written_at = _check_out(location, state, written, is_base=is_base)
     large_files = _copy_large_files(location, source)
     _copy_submodules(location, source)
     if not state.previous:
         Path(location.root, ".git").write_bytes(b"gitdir: " + os.fsencode(view_folder(location)) + b"\n")
     time.sleep(max(0, written_at + _SIGNATURE_DELAY_S - time.monotonic()))
-    listing = working_tree(location).listing()
-    now: Mapping[str, int | str] = {**listing.versions, **listing.others}
-    signatures.update({path: int(now.get(path, TOO_RECENT)) for path in (*written, *large_files)})
+    signatures.update(_signatures_of(location.root, [*written, *large_files]))
     manifest = {
         path: signatures.get(path, TOO_RECENT) if target.get(path) == entry else TOO_RECENT
         for path, entry in _files_of(base, state.absent).items()
@@ -72,11 +70,21 @@ def submodule_files(source: Checkout, folder: str = "") -> Iterator[tuple[str, l
         yield from submodule_files(source, path)
 
 
-def _files_of(entries: dict[str, Entry], absent: list[str]) -> dict[str, Entry]:
+def _files_of(entries: Mapping[str, Entry], absent: list[str]) -> Mapping[str, Entry]:
     if not absent:
         return entries
     left_out = set(absent)
     return {path: entry for path, entry in entries.items() if path not in left_out}
+
+
+def _signatures_of(root: str, paths: list[str]) -> dict[str, int]:
+    signatures = dict.fromkeys(paths, TOO_RECENT)
+    for path in paths:
+        try:
+            signatures[path] = signature(os.lstat(f"{root}/{path}"))
+        except OSError:
+            continue
+    return signatures
 
 
 def _make_empty_folder(location: DraftLocation) -> None:

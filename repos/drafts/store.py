@@ -82,6 +82,8 @@ class Store:
     def __init__(self, git_dir: str) -> None:
         self.path = Path(git_dir)
         self.git = GitWriter.private(git_dir)
+        # One operation often lists the same tree twice in a row.
+        self._last_listed: tuple[str, Mapping[str, Entry]] = ("", {})
 
     @cached_property
     def algorithm(self) -> str:
@@ -102,13 +104,17 @@ class Store:
     def read_blob(self, blob: str) -> bytes:
         return self._objects.read(blob, MAX_READ_BYTES)
 
-    def entries(self, tree: str) -> dict[str, Entry]:
-        """Returns every file of a tree or commit."""
+    def entries(self, tree: str) -> Mapping[str, Entry]:
+        """Returns every file of the tree or commit with this id."""
+        last_tree, last_entries = self._last_listed
+        if tree == last_tree:
+            return last_entries
         entries = {}
         for record in split_records(self.git.run("ls-tree", "-r", "-z", "--full-tree", tree)):
             about, _, path = record.partition("\t")
             mode, _, blob = about.split(" ")
             entries[path] = Entry(mode, blob)
+        self._last_listed = (tree, entries)
         return entries
 
     def diff(self, old_tree: str, new_tree: str) -> dict[str, FileChange]:

@@ -18,8 +18,13 @@ _MAX_ENTRIES = 80
 
 def describe(checkout: Checkout) -> dict[str, Any]:
     """Returns the overview, which quotes the project's instructions for agents if it has any."""
-    overview = {} if checkout.commit or checkout.draft else _working_tree_state(checkout)
-    overview |= _layout(checkout)
+    state = {} if checkout.commit or checkout.draft else _working_tree_state(checkout)
+    return state | describe_files(checkout)
+
+
+def describe_files(checkout: Checkout) -> dict[str, Any]:
+    """Returns the overview without Git's status."""
+    overview = _layout(checkout)
     if nested := checkout.nested_repositories():
         overview["skipped_nested_repositories"] = nested[:_MAX_ENTRIES]
     if instructions := _read_instructions(checkout):

@@ -41,12 +41,12 @@ def get_draft(repository: Repository, name: str) -> Draft:
     return draft
 
 
-def start_draft(draft: Draft, *, base_ref: str = "") -> None:
-    """Gives a reserved draft its files. A draft that has them is left as it is."""
+def start_draft(draft: Draft, *, base_ref: str = "") -> bool:
+    """Gives a reserved draft its files. Returns False, and changes nothing, if it already has them."""
     with edit_lock(draft.root):
         draft.refresh_from_db(fields=["state", "base_ref"])
         if draft.state != Draft.State.RESERVED:
-            return
+            return False
         require_room_for_draft(draft.repository, draft.task.name)
         tree = draft_tree_of(draft)
         tree.create(resolve_commit(tree.source.git, base_ref) if base_ref else "")
@@ -55,6 +55,7 @@ def start_draft(draft: Draft, *, base_ref: str = "") -> None:
             require_room_for_draft(draft.repository, draft.task.name)
             draft.update(state=Draft.State.WORKING, base_ref=base_ref, source_branch=branch, created_at=timezone.now())
             wake()
+    return True
 
 
 def hand_to(draft: Draft, session: Session) -> None:

@@ -3,6 +3,7 @@
 import shutil
 import statistics
 import subprocess
+import time
 from functools import partial
 
 from tests.benchmarks.linux import unpack_debian_source
@@ -29,7 +30,7 @@ def _measure_tree(report, label, repo, folder, *, path, name, rounds):
         cli("draft", "allow", agent.session.pk, repository)
         in_checkout = agent.open(repository)
         index_bytes = cli("repo", "index", repository)["bytes"]
-        _measure_opening(report, label, repo, agent, repository, folder, rounds)
+        _measure_opening(report, label, repo, agent, repository, folder, name, rounds)
         in_draft = agent.open(repository, mode="draft", task="measured")
         assert in_draft.write_file(path="new.txt", content=f"{name}\n").ok
         assert len(in_draft.grep(pattern=name).files) == len(in_checkout.grep(pattern=name).files) + 1
@@ -42,13 +43,17 @@ def _measure_tree(report, label, repo, folder, *, path, name, rounds):
         cli("repo", "remove", repository)
 
 
-def _measure_opening(report, label, repo, agent, repository, folder, rounds):
+def _measure_opening(report, label, repo, agent, repository, folder, name, rounds):
     """Each tree is removed before the next is made, and the removal is not timed."""
     draft_times = []
+    first_search_times = []
     worktree_times = []
     for task in map(str, range(rounds + 1)):
         subprocess.run(["sync"], check=True)
-        draft_times.append(timed(partial(agent.open, repository, mode="draft", task=task)))
+        started = time.perf_counter()
+        space = agent.open(repository, mode="draft", task=task)
+        draft_times.append(time.perf_counter() - started)
+        first_search_times.append(timed(partial(space.grep, pattern=name)))
         cli("draft", "discard", repository, task)
         subprocess.run(["sync"], check=True)
         worktree_times.append(timed(partial(repo.git, "worktree", "add", "-q", "--detach", folder / "worktree")))
@@ -59,3 +64,5 @@ def _measure_opening(report, label, repo, agent, repository, folder, rounds):
     worktree_s = statistics.median(worktree_times[1:])
     detail = f"[{draft_s:.2f} s against {worktree_s:.2f} s]"
     report.bar(f"{label}: opening a draft, times git worktree add", draft_s / worktree_s, at_most=1.3, detail=detail)
+    first_search_s = statistics.median(first_search_times[1:])
+    report.figure(f"{label}: the first grep in a new draft, sent at once", f"{first_search_s:.2f} s")
