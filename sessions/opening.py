@@ -148,9 +148,12 @@ class WorkspaceOpener:
             raise Refusal(Code.INVALID_ARGUMENT, "write_grant and exec need mode draft or code. Set one, or omit them.")
         if self._draft and request.mode == Workspace.Mode.CODE:
             raise Refusal(Code.CONFLICT, f"The task {self._draft} is a draft. Open it with mode draft.")
-        if request.mode == Workspace.Mode.DRAFT and request.base_ref and not (self._draft and self._draft.is_active):
-            # A mistyped ref is refused before the owner is asked.
-            resolve_commit(self._checkout().git, request.base_ref)
+        if request.mode == Workspace.Mode.DRAFT and not (self._draft and self._draft.is_active):
+            # A mistyped ref or folder is refused before the owner is asked, and before a draft is made.
+            checkout = self._checkout()
+            if request.base_ref:
+                checkout = checkout.at(resolve_commit(checkout.git, request.base_ref))
+            _scope(checkout, request.scope_prefix)
 
     def _find_location(self) -> Location:
         worktree = self._named_worktree()
@@ -249,22 +252,21 @@ class WorkspaceOpener:
     def _grant_from_allowance(self) -> Grant | None:
         """Returns a new grant if a standing allowance covers the request."""
         request = self.request
-        allowance = (
-            find_allowance(self.caller.session, self.repository) if request.mode == Workspace.Mode.DRAFT else None
-        )
-        if allowance is None or (request.exec and not allowance.exec):
+        session = self.caller.session
+        if request.mode != Workspace.Mode.DRAFT or Permission.CONTENT_WRITE not in self.caller.permissions:
             return None
-        if self._draft and self._draft.session_id not in (None, self.caller.session.pk):
-            return None
-        if Permission.CONTENT_WRITE not in self.caller.permissions or not self.repository.policy.parsed.write.include:
-            return None
+        # In one transaction, so that the owner can't end the allowance between the check and the grant.
         with transaction.atomic():
+            allowance = find_allowance(session, self.repository)
+            is_covered = allowance and (allowance.exec or not request.exec)
+            if not (allowance and is_covered and self.repository.policy.parsed.write.include):
+                return None
             name = request.task or f"draft-{new_id()[:6]}"
             draft = reserve_draft(repository=self.repository, name=name, source=self.location)
-            # Another session may have taken the name since it was looked up.
-            if draft.session_id not in (None, self.caller.session.pk):
+            # An open draft has no session if that was removed. It is another's all the same.
+            if draft.session_id != session.pk and (draft.session_id or draft.is_active):
                 return None
-            draft.update(session=self.caller.session)
+            draft.update(session=session)
             return grant_from_allowance(allowance, draft)
 
     def _start_draft(self, draft: Draft) -> None:

@@ -28,7 +28,7 @@ def _poll_answer(call: Call, is_last: bool) -> Result | None:
     has_comments = draft.state == Draft.State.WORKING and comments.unanswered(draft).exists()
     if draft.is_active and not has_comments and not is_last:
         return None
-    return as_json(describe_draft(draft))
+    return as_json(describe_draft(draft, call.workspace.scope))
 
 
 class DraftSync(InWorkspace):

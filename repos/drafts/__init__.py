@@ -2,7 +2,7 @@
 
 - `store` is a draft's private Git repository, and `state` is the file that says which trees the draft consists of.
 - `contents` decides which of the checkout's files a draft holds, and `snapshot` stores them as its base.
-- `folder` writes the working tree, `changes` reads it back, and `tree` ties these together.
+- `folder` writes the working tree, `changes` reads it back, `syncing` merges into it, and `tree` ties these together.
 - `git_view` and `jobs` give a job its own Git repository and its sandbox.
 - `comparison` lists what differs between two trees, for the review page.
 - `landing` merges a draft with the checkout in memory, and `committing` writes to the owner's repository.

@@ -1,5 +1,6 @@
 """Reads a draft's folder, to find how it differs from its base."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ from repos.drafts.store import Entry, FileChange, Store
 from repos.git.location import DraftLocation
 from repos.system.listing import Listing
 from repos.system.signature import TOO_RECENT
+
+# Git makes the markers longer for a conflict within a conflict.
+_CONFLICT_MARKER = re.compile(rb"(?m)^(<{7,} draft|>{7,} checkout)")
 
 
 @dataclass(frozen=True)
@@ -61,5 +65,4 @@ def read_folder(
 def has_conflict_markers(store: Store, entry: Entry | None) -> bool:
     if entry is None:
         return False
-    lines = store.read_blob(entry.blob).split(b"\n")
-    return any(line.startswith((b"<<<<<<< draft", b">>>>>>> checkout")) for line in lines)
+    return _CONFLICT_MARKER.search(store.read_blob(entry.blob)) is not None

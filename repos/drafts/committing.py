@@ -11,10 +11,13 @@ from repos.checkout import Checkout
 from repos.drafts.store import Entry, Store
 from repos.drafts.tree import KEEP_REFS
 from repos.git.location import Location
-from repos.git.program import Git
-from repos.git.writing import GitFailed, GitWriter
+from repos.git.program import Git, split_records
+from repos.git.status import current_branch
+from repos.git.writing import GitFailed, GitWriter, join_records
 
 _IDENTITY_PREFIXES = ("GIT_AUTHOR_", "GIT_COMMITTER_")
+# The option that sets each mark, and the tags by which `git ls-files -v` shows it.
+_INDEX_MARKS = {"--skip-worktree": ("S", "s"), "--assume-unchanged": ("h", "s")}
 
 
 class OwnerRepository:
@@ -29,10 +32,11 @@ class OwnerRepository:
                 raise Refusal(Code.CONFLICT, f"Git does not know who you are, so nothing was changed. {remedy}")
 
     def require_new_branch(self, name: str) -> None:
-        is_valid = self._git.run_unchecked("check-ref-format", f"refs/heads/{name}").code == 0
+        is_valid = name.isprintable() and self._git.run_unchecked("check-ref-format", f"refs/heads/{name}").code == 0
         if not is_valid or name.startswith("-") or name in ("HEAD", "@"):
             raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(name)} is not a valid branch name. Choose another.")
-        if self.commit_at(f"refs/heads/{name}"):
+        # The current branch has no ref until its first commit.
+        if self.commit_at(f"refs/heads/{name}") or name == current_branch(self._reader):
             raise Refusal(Code.CONFLICT, f"The branch {quoted(name)} already exists. Choose another name.")
 
     def commit_at(self, ref: str) -> str:
@@ -99,8 +103,13 @@ class IndexUpdate:
             self._original = self.prepared.read_bytes()
 
     def edit(self, store: Store, changes: Mapping[str, Entry | None]) -> None:
+        """Replaces these entries. Each keeps the marks by which the owner has Git overlook their local edits."""
         git = self._git.with_environment(GIT_INDEX_FILE=str(self.prepared))
+        tags = {record[2:]: record[0] for record in split_records(git.run("ls-files", "-v", "-z"))}
         git.run("update-index", "-z", "--index-info", stdin=store.index_info(changes))
+        for option, marked_tags in _INDEX_MARKS.items():
+            if paths := [path for path, entry in changes.items() if entry and tags.get(path) in marked_tags]:
+                git.run("update-index", option, "-z", "--stdin", stdin=join_records(paths))
 
     def lock(self) -> bool:
         """Takes index.lock. Returns False if the index has changed since it was copied."""
@@ -108,6 +117,9 @@ class IndexUpdate:
             os.link(self.prepared, self._lock)
         except FileExistsError:
             raise _index_locked() from None
+        except OSError as error:
+            problem = f"The index could not be locked with a hard link ({error.strerror}), so nothing was changed."
+            raise Refusal(Code.UNAVAILABLE, f"{problem} Apply the draft, or land it as a branch.") from None
         return (self._index.read_bytes() if self._index.exists() else b"") == self._original
 
     @property

@@ -13,7 +13,7 @@ from repos.checkout.worktree import working_tree
 from repos.drafts.contents import belongs_in_draft, copy_entry, make_parents
 from repos.drafts.git_view import view_folder
 from repos.drafts.state import DraftState, read_manifest, write_manifest
-from repos.drafts.store import Entry, Store
+from repos.drafts.store import SUBMODULE_MODE, Entry, Store
 from repos.edits.recovery import open_parent
 from repos.git.location import DraftLocation, locate
 from repos.git.writing import GitWriter, join_records
@@ -31,16 +31,19 @@ def write_folder(location: DraftLocation, source: Checkout, store: Store, state:
     is_base = state.tree == store.tree_of(state.base)
     target = _files_of(base if is_base else store.entries(state.tree), state.absent)
     if state.previous:
-        current = _files_of(store.entries(state.previous.tree), state.previous.absent)
+        previous = store.entries(state.previous.tree)
+        current = _files_of(previous, state.previous.absent)
+        _remove_folders(location.root, [path for path, entry in previous.items() if entry.mode == SUBMODULE_MODE])
         signatures = dict(read_manifest(location))
     else:
         _make_empty_folder(location)
         current = {}
         signatures = {}
     written = [path for path, entry in target.items() if current.get(path) != entry]
-    _remove_files(location.root, sorted(current.keys() - target.keys()))
+    # The manifest also lists the large files, which are copied anew.
+    _remove_files(location.root, sorted({*current, *signatures} - target.keys()))
     written_at = _check_out(location, state, written, is_base=is_base)
-    large_files = _copy_large_files(location, source)
+    large_files = _copy_large_files(location, source, target)
     _copy_submodules(location, source)
     if not state.previous:
         Path(location.root, ".git").write_bytes(b"gitdir: " + os.fsencode(view_folder(location)) + b"\n")
@@ -104,6 +107,12 @@ def _remove_files(root: str, paths: list[str]) -> None:
             os.rmdir(name, dir_fd=folder)
 
 
+def _remove_folders(root: str, paths: list[str]) -> None:
+    for path in paths:
+        with suppress(OSError), open_parent(root, path) as (folder, name):
+            shutil.rmtree(name, dir_fd=folder)
+
+
 def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, is_base: bool) -> float:
     """Writes the files with Git, and leaves HEAD and the index at the base. Returns when the last file was written."""
     git = GitWriter.private(location.git_dir, location.root).with_config({"checkout.workers": "0"})
@@ -125,9 +134,9 @@ def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, 
     return written_at
 
 
-def _copy_large_files(location: DraftLocation, source: Checkout) -> list[str]:
+def _copy_large_files(location: DraftLocation, source: Checkout, own: Mapping[str, Entry]) -> list[str]:
     """Copies the files that are too large to compare. Jobs can use them, but a change to one never lands."""
-    paths = [path for path in source.listing.oversized if belongs_in_draft(source, path)]
+    paths = [path for path in source.listing.oversized if path not in own and belongs_in_draft(source, path)]
     for path in paths:
         with suppress(OSError):
             copy_entry(source.root, location.root, path)

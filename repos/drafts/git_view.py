@@ -40,7 +40,7 @@ def pools_folder() -> Path:
 
 
 def pool_folder(source: Checkout) -> Path:
-    """Returns the store of readable blobs that the drafts of one checkout share while its policy stays the same."""
+    """Returns the store of committed, readable blobs that the drafts of one checkout share under one policy."""
     key = hashlib.sha256(os.fsencode(f"{source.root}\0{source.rules.digest}")).hexdigest()[:24]
     return pools_folder() / key
 
@@ -72,8 +72,12 @@ def write_plain_view(location: DraftLocation, source: Checkout, store: Store, st
     entries = store.entries(state.base)
     submodules = {path for path in state.absent if entries[path].mode == SUBMODULE_MODE}
     hidden = set(state.absent) - {path for path in submodules if os.path.isdir(f"{location.root}/{path}/.git")}
-    _fill_pool(pool, store, {entries[path].blob for path in entries.keys() - state.absent})
+    given = entries.keys() - state.absent
+    # Uncommitted work stays out of the pool: the owner may ignore or delete it before the next draft opens.
+    uncommitted = given.intersection(store.diff(state.source_commit or store.empty_tree, state.base))
+    _fill_pool(pool, store, {entries[path].blob for path in given - uncommitted})
     view = _new_view(location, source, store, f"{pool}/objects")
+    _copy_blobs(store, view, {entries[path].blob for path in uncommitted})
     git = GitWriter.private(str(view), location.root)
     git.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_records(sorted(hidden)))
     # This also drops the names of hidden folders from the index's cache of trees.
@@ -105,19 +109,23 @@ def _new_view(location: DraftLocation, source: Checkout, store: Store, objects: 
 
 
 def _fill_pool(pool: Path, store: Store, blobs: set[str]) -> None:
-    """Copies to the pool those of the blobs that it lacks."""
     with edit_lock(str(pool)):
         if not (pool / "HEAD").exists():
             create_repository(pool, algorithm=store.algorithm, ignore_case=False, borrows_from="")
-        wanted = "".join(f"{blob}\n" for blob in blobs).encode()
-        answers = GitWriter.private(str(pool)).run("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=wanted)
-        missing = [line.split()[0] for line in answers.splitlines() if line.endswith(b" missing")]
-        if missing:
-            # With no window, Git copies compressed data as it is, and looks for no new deltas.
-            options = ("-q", "--window=0", "--delta-base-offset")
-            packer = store.git.with_environment(GIT_OBJECT_DIRECTORY=f"{pool}/objects")
-            packer = packer.with_environment(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{store.path}/objects"')
-            packer.run("pack-objects", *options, f"{pool}/objects/pack/pack", stdin=b"\n".join(missing) + b"\n")
+        _copy_blobs(store, pool, blobs)
+
+
+def _copy_blobs(store: Store, target: Path, blobs: set[str]) -> None:
+    """Copies to a repository those of the blobs that it lacks."""
+    wanted = "".join(f"{blob}\n" for blob in blobs).encode()
+    answers = GitWriter.private(str(target)).run("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=wanted)
+    missing = [line.split()[0] for line in answers.splitlines() if line.endswith(b" missing")]
+    if missing:
+        # With no window, Git copies compressed data as it is, and looks for no new deltas.
+        options = ("-q", "--window=0", "--delta-base-offset")
+        packer = store.git.with_environment(GIT_OBJECT_DIRECTORY=f"{target}/objects")
+        packer = packer.with_environment(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{store.path}/objects"')
+        packer.run("pack-objects", *options, f"{target}/objects/pack/pack", stdin=b"\n".join(missing) + b"\n")
 
 
 def _history_stream(tree: str, source: Checkout, state: DraftState) -> bytes:

@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from policies.base.paths import is_within
+from policies.base.paths import is_within, join, parents
 from repos.checkout import Checkout
 from repos.drafts.contents import belongs_in_draft, copy_entry, make_parents, read_entry
 from repos.drafts.folder import submodule_files
@@ -34,7 +34,10 @@ def confine_draft(
     confinement.hidden_files += [f"{root}/{path}" for path in survey.hidden_files]
     confinement.hidden_folders += [f"{root}/{path}" for path in survey.hidden_folders]
     confinement.replaced[f"{root}/.git"] = f"{checkout.root}/.git"
-    _add_git_view(confinement, tree, history=history)
+    if checkout.scope:
+        _hide_outside_scope(confinement, checkout)
+    else:
+        _add_git_view(confinement, tree, history=history)
     return confinement
 
 
@@ -67,6 +70,18 @@ def _confine_in_place_of_source(
     ):
         paths[:] = [path for path in paths if not any(is_within(path, gone) for gone in missing)]
     return confinement
+
+
+def _hide_outside_scope(confinement: Confinement, checkout: Checkout) -> None:
+    """Covers everything that lies beside the scope or beside a folder above it, except for dependencies."""
+    above = ("", *parents(checkout.scope))
+    for folder in above:
+        with os.scandir(f"{checkout.root}/{folder}") as entries:
+            beside = [entry for entry in entries if join(folder, entry.name) not in (*above, checkout.scope, ".git")]
+        for entry in beside:
+            path = f"{confinement.root}/{join(folder, entry.name)}"
+            if path not in confinement.dependencies and not entry.is_symlink():
+                (confinement.hidden_folders if entry.is_dir() else confinement.hidden_files).append(path)
 
 
 def _add_git_view(confinement: Confinement, tree: DraftTree, *, history: bool) -> None:

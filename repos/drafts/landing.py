@@ -65,7 +65,7 @@ class Landing:
         draft = store.edit_tree(base, {path: change.new for path, change in self._changes.items()})
         merge = store.merge(base=base, draft=draft, checkout=current.tree)
         if merge.conflicts:
-            raise _conflict_with_owner(merge.conflicts)
+            raise _conflict_with_owner(merge.conflicting_paths)
         changes = self._checked_diff(current.tree, merge.tree)
         steps = [self._step(path, change) for path, change in changes.items()]
         vacated = {folder for step in steps if not step.after for folder in parents(step.path)}
@@ -79,16 +79,16 @@ class Landing:
         merge = self._store.merge(base=base, draft=draft, checkout=tree)
         if merge.conflicts:
             status = self._source.tree.status()
-            if {entry.path for entry in status.entries}.isdisjoint(merge.conflicts):
-                raise _conflict_with_owner(merge.conflicts)
+            if {entry.path for entry in status.entries}.isdisjoint(merge.conflicting_paths):
+                raise _conflict_with_owner(merge.conflicting_paths)
             problem = "The draft's work can't be separated from your uncommitted changes to"
-            raise LandingConflict(merge.conflicts, problem, "Commit those first, or apply the draft instead.")
+            raise LandingConflict(merge.conflicting_paths, problem, "Commit those first, or apply the draft instead.")
         self._checked_diff(tree, merge.tree)
         return merge.tree
 
     def index_tree(self, index: str) -> str:
         """Returns the tree of a copy of the owner's index. Its objects go to the draft's store."""
-        return self._owners_git.with_environment(GIT_INDEX_FILE=index).text("write-tree")
+        return self._owners_git.with_environment(GIT_INDEX_FILE=index).text("write-tree", "--missing-ok")
 
     @property
     def _owners_git(self) -> GitWriter:

@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from policies.refusal import Code, Refusal
 from repos.checkout import Checkout
 from repos.drafts.contents import belongs_in_draft, read_entry
 from repos.drafts.store import FILE_MODE, LINK_MODE, SUBMODULE_MODE, Entry, Store
-from repos.git.program import split_records
+from repos.git.program import MISSING_OBJECT, split_records
 from repos.git.writing import join_records
 from repos.system.listing import Listing
 
@@ -71,6 +72,7 @@ def snapshot_commit(source: Checkout, store: Store, commit: str) -> Snapshot:
         for path, entry in committed.items()
         if entry.mode != SUBMODULE_MODE and belongs_in_draft(source, path) and not source.holds_ignored_file(path)
     }
+    _require_blobs(source, store, files)
     status = source.tree.status()
     changes = {}
     if status.head:
@@ -84,6 +86,13 @@ def snapshot_commit(source: Checkout, store: Store, commit: str) -> Snapshot:
             except OSError:
                 del files[path]
     return Snapshot(store.edit_tree(commit, changes), commit, files, sorted(committed.keys() - files.keys()))
+
+
+def _require_blobs(source: Checkout, store: Store, files: dict[str, Entry]) -> None:
+    if source.git.is_partial_clone():
+        blobs = "".join(f"{entry.blob}\n" for entry in files.values()).encode()
+        if b" missing" in store.git.run("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=blobs):
+            raise Refusal(Code.UNAVAILABLE, MISSING_OBJECT)
 
 
 def _store_file(source: Checkout, store: Store, path: str, committed: Entry | None) -> Entry:

@@ -63,6 +63,11 @@ class Merge:
     tree: str
     conflicts: list[str]
 
+    @property
+    def conflicting_paths(self) -> list[str]:
+        """The conflicts by their real paths. In the tree, a file that a folder displaces has a suffix."""
+        return sorted({re.sub(f"~({DRAFT_LABEL}|{CHECKOUT_LABEL})$", "", path) for path in self.conflicts})
+
 
 def create_repository(git_dir: Path, *, algorithm: str, ignore_case: bool, borrows_from: str) -> None:
     """Creates an empty repository that applies no conversions. Writing the files is quicker than `git init`."""

@@ -16,21 +16,15 @@ from repos.drafts.contents import belongs_in_draft
 from repos.drafts.folder import write_folder
 from repos.drafts.git_view import write_history_view
 from repos.drafts.snapshot import Snapshot, snapshot_checkout, snapshot_commit
-from repos.drafts.state import DraftState, PreviousFiles, read_manifest, read_state, write_state
+from repos.drafts.state import DraftState, read_manifest, read_state, write_state
 from repos.drafts.store import SUBMODULE_MODE, Entry, Store, create_repository, require_git_version
+from repos.drafts.syncing import Sync, incoming_changes, merge_snapshot
 from repos.git.location import DraftLocation
 from repos.git.writing import GitWriter
 from repos.sandbox.copies import remove_tree
 from repos.system.edit_lock import edit_lock
 
 KEEP_REFS = "refs/repomcp/drafts"
-
-
-@dataclass(frozen=True)
-class SyncResult:
-    # The files that changed in the draft's folder.
-    files: list[str]
-    conflicts: list[str]
 
 
 class DraftTree:
@@ -101,44 +95,16 @@ class DraftTree:
 
     def incoming(self, snapshot: Snapshot) -> dict[str, Entry | None]:
         """Returns how the files that a draft holds differ between its base and a newer snapshot."""
-        state = self.state
-        absent = set(state.absent)
-        old = {path: entry for path, entry in self.store.entries(state.base).items() if path not in absent}
-        changes: dict[str, Entry | None] = dict(snapshot.files.items() - old.items())
-        for path in old.keys() - snapshot.files.keys():
-            if belongs_in_draft(self.source, path):
-                changes[path] = None
-        return changes
+        return incoming_changes(self.source, self.store, self.state, snapshot)
 
-    def sync(self, commit: str = "") -> SyncResult:
+    def sync(self, commit: str = "") -> Sync:
         """Merges in what the checkout, or the commit, has gained, and makes that the new base."""
-        store = self.store
         with self.lock():
             content = self._read_content(self._repaired_state())
-            state = self.state
-            snapshot = self.snapshot(commit)
-            # Only files that a draft holds take part, so no rename or conflict can carry hidden content into it.
-            base = store.edit_tree(state.base, dict.fromkeys(state.absent))
-            draft = store.edit_tree(content.tree, dict.fromkeys(state.absent))
-            theirs = store.edit_tree(base, self.incoming(snapshot))
-            merge = store.merge(base=base, draft=draft, checkout=theirs)
-            work = store.diff(theirs, merge.tree)
-            # Where the draft's work touches a file that is now hidden, its base must not move to the hidden version.
-            new_base = store.edit_tree(snapshot.tree, {path: change.old for path, change in work.items()})
-            tree = store.edit_tree(new_base, {path: change.new for path, change in work.items()})
-            in_base = store.entries(new_base)
-            synced = replace(
-                state,
-                base=snapshot.as_commit(store, new_base),
-                source_commit=snapshot.source_commit,
-                absent=[path for path in snapshot.absent if path in in_base and path not in work],
-                tree=tree,
-                conflicts=sorted({*content.conflicts, *merge.conflicts}),
-                is_written=False,
-                previous=PreviousFiles(content.tree, state.absent),
-            )
-            self._commit_state(synced)
-            return SyncResult(sorted(store.diff(draft, merge.tree)), merge.conflicts)
+            state = replace(self.state, conflicts=content.conflicts)
+            sync = merge_snapshot(self.source, self.store, state, self.snapshot(commit))
+            self._commit_state(sync.state)
+            return sync
 
     def close(self) -> None:
         """Removes the working tree. The content that was last kept stays in the store."""

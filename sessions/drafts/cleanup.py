@@ -16,6 +16,7 @@ from repos.models import Repository
 from repos.sandbox.copies import remove_tree
 from repos.system.edit_lock import edit_lock
 from repos.system.folders import drafts_folder
+from sessions.drafts.landing_record import free_landed
 from sessions.drafts.lifecycle import KEPT_AFTER_ENDING, remove_unused_pools, require_no_open_drafts
 from sessions.models import Allowance, Draft, Grant, Task
 from sessions.workspaces.workspaces import draft_tree_of
@@ -64,10 +65,14 @@ def total_disk_use() -> int:
 def _free_if_ended(draft: Draft) -> None:
     with suppress(Refusal), edit_lock(draft.root):
         draft.refresh_from_db(fields=["state"])
-        if not draft.is_active:
-            draft_tree_of(draft).close()
         if draft.state == Draft.State.LANDED:
-            release_commits(draft.checkout_location, draft.pk)
+            free_landed(draft)
+        elif draft.state == Draft.State.DISCARDED:
+            tree = draft_tree_of(draft)
+            # If it was discarded while its checkout was away, its work is only in its folder.
+            if not tree.state.is_closed:
+                tree.keep()
+            tree.close()
 
 
 def _remove(draft: Draft) -> None:

@@ -67,8 +67,9 @@ def finish_landing(draft: Draft, source: Checkout) -> None:
 def free_landed(draft: Draft) -> None:
     """Frees the folder of a landed draft. The landing stands even if this fails, and clean-up tries again."""
     with suppress(OSError, Refusal):
-        draft_tree_of(draft).close()
+        # The folder goes last, because clean-up looks for it.
         release_commits(draft.draft_location.source, draft.pk)
+        draft_tree_of(draft).close()
         remove_unused_pools()
 
 

@@ -69,12 +69,16 @@ def hand_to(draft: Draft, session: Session) -> None:
 def locked_draft(draft: Draft, check: Callable[[], None] = lambda: None) -> Iterator[DraftTree]:
     """Holds the lock of an open draft, so that no edit, sync or landing runs meanwhile. Refuses one that has ended."""
     with recovered_checkout(draft.root, check):
-        draft.refresh_from_db()
-        if not draft.is_active:
-            raise Refusal(Code.CONFLICT, f"The draft {draft} is already {draft.state}.")
+        _require_open(draft)
         if draft.landing:
             raise Refusal(Code.BUSY, f"A landing of the draft {draft} was interrupted. Try again in a few seconds.")
         yield draft_tree_of(draft)
+
+
+def _require_open(draft: Draft) -> None:
+    draft.refresh_from_db()
+    if not draft.is_active:
+        raise Refusal(Code.CONFLICT, f"The draft {draft} is already {draft.state}.")
 
 
 def content_of(draft: Draft) -> DraftContent:
@@ -87,14 +91,23 @@ def content_of(draft: Draft) -> DraftContent:
 
 def discard_draft(*, draft: Draft, actor: audit.Actor) -> None:
     """Ends the draft and frees its folder. Its work is kept, and can be restored for 30 days."""
+    if not draft.checkout_location.exists():
+        # The work can't be stored without the checkout's objects, so the folder stays.
+        with edit_lock(draft.root):
+            _require_open(draft)
+            _mark_discarded(draft, draft.file_count, actor)
+        return
     with locked_draft(draft) as tree:
-        content = tree.keep()
-        with transaction.atomic():
-            end_draft(draft, Draft.State.DISCARDED)
-            draft.update(file_count=len(content.changes))
-            audit.record(actor=actor, tool="draft discard", repository=draft.repository.name, detail=draft.task.name)
+        _mark_discarded(draft, len(tree.keep().changes), actor)
         tree.close()
     remove_unused_pools()
+
+
+@transaction.atomic
+def _mark_discarded(draft: Draft, file_count: int, actor: audit.Actor) -> None:
+    end_draft(draft, Draft.State.DISCARDED)
+    draft.update(file_count=file_count)
+    audit.record(actor=actor, tool="draft discard", repository=draft.repository.name, detail=draft.task.name)
 
 
 def restore_draft(*, draft: Draft, actor: audit.Actor) -> None:
@@ -103,18 +116,23 @@ def restore_draft(*, draft: Draft, actor: audit.Actor) -> None:
         draft.refresh_from_db()
         if draft.state != Draft.State.DISCARDED:
             raise Refusal(Code.CONFLICT, f"The draft {draft} is {draft.state}. Only a discarded one can be restored.")
+        _require_room_to_restore(draft)
         tree = draft_tree_of(draft)
-        is_finished = tree.state.ready_tree == tree.state.tree
         tree.reopen()
+        is_finished = tree.content().tree == tree.state.ready_tree
         with transaction.atomic():
-            name = draft.task.name
-            if Task.objects.filter(repository=draft.repository, name=name, finished_at=None).exists():
-                raise Refusal(Code.CONFLICT, f"Another task is named {name} now. End that one first.")
-            require_room_for_draft(draft.repository, name)
+            _require_room_to_restore(draft)
             Task.objects.filter(pk=draft.task_id).update(finished_at=None)
             draft.update(state=Draft.State.READY if is_finished else Draft.State.WORKING, ended_at=None)
-            audit.record(actor=actor, tool="draft restore", repository=draft.repository.name, detail=name)
+            audit.record(actor=actor, tool="draft restore", repository=draft.repository.name, detail=draft.task.name)
             wake()
+
+
+def _require_room_to_restore(draft: Draft) -> None:
+    name = draft.task.name
+    if Task.objects.filter(repository=draft.repository, name=name, finished_at=None).exists():
+        raise Refusal(Code.CONFLICT, f"Another task is named {name} now. End that one first.")
+    require_room_for_draft(draft.repository, name)
 
 
 def end_draft(draft: Draft, state: Draft.State) -> None:

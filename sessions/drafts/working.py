@@ -24,6 +24,10 @@ from sessions.workspaces.replay import IdempotentRequest
 from sessions.workspaces.workspaces import draft_tree_of
 
 _MAX_PATHS = 500
+_HOW_TO_RESOLVE = (
+    "Resolve each conflict. A file with no markers is binary and has your version, "
+    "or one side deleted it, moved it or put a folder in its place."
+)
 
 
 def draft_of(workspace: Workspace, *, to_write: bool = False) -> Draft:
@@ -36,19 +40,20 @@ def draft_of(workspace: Workspace, *, to_write: bool = False) -> Draft:
     return draft
 
 
-def describe_draft(draft: Draft) -> dict[str, Any]:
-    """Returns the draft's status for a model. It names only files that the policy lets the model read."""
+def describe_draft(draft: Draft, scope: str = "") -> dict[str, Any]:
+    """Returns the draft's status for a model. It names only files that the policy and the scope let it read."""
     content = content_of(draft)
     tree = draft_tree_of(draft)
-    can_read = tree.source.rules.can_read
+    can_read = tree.source.with_scope(scope).policy_allows
+    incoming = incoming_files(draft, tree) if draft.is_active else []
     return {
         "state": draft.state,
         "tree": content.tree,
         **_listed("files", list(filter(can_read, content.changes))),
         "comments": [comment.as_json() for comment in comments.unanswered(draft)],
         "conflicts": list(filter(can_read, content.conflicts)),
-        "behind": len(incoming_files(draft, tree)) if draft.is_active else 0,
-        **_what_stays_behind(tree, content),
+        "behind": len(list(filter(can_read, incoming))),
+        **_what_stays_behind(tree, content, scope),
     }
 
 
@@ -72,11 +77,11 @@ def sync_draft(*, request: IdempotentRequest, record_call: Callable[[], None]) -
         # The row comes first, because a sync can't be rolled back.
         record_call()
         synced = tree.sync(_commit_to_follow(draft, tree))
-        can_read = tree.source.rules.can_read
+        can_read = tree.source.with_scope(workspace.scope).policy_allows
         outcome = _listed("files", list(filter(can_read, synced.files)))
-        outcome["conflicts"] = list(filter(can_read, synced.conflicts))
+        outcome["conflicts"] = list(filter(can_read, synced.state.conflicts))
         if outcome["conflicts"]:
-            outcome["next"] = "Resolve each conflict. A file with no markers was deleted or moved on one side."
+            outcome["next"] = _HOW_TO_RESOLVE
         request.remember(outcome)
         wake()
     return outcome
@@ -89,7 +94,8 @@ def finish_draft(
     draft = draft_of(workspace, to_write=True)
     check = partial(require_authority, workspace, Permission.CONTENT_WRITE)
     with locked_draft(draft, check) as tree:
-        if conflicts := list(filter(tree.source.rules.can_read, tree.content().conflicts)):
+        can_read = tree.source.with_scope(workspace.scope).policy_allows
+        if conflicts := list(filter(can_read, tree.content().conflicts)):
             problem = f"These files still hold conflict markers: {name_paths(conflicts)}."
             raise Refusal(Code.CONFLICT, f"{problem} Resolve them, then finish again.")
         content = tree.keep(as_ready=True)
@@ -109,7 +115,7 @@ def finish_draft(
             record_call()
             wake()
     outcome = {"report_id": report.pk, "outcome": report.outcome, "already_stored": False}
-    outcome |= {"state": draft.state, "tree": content.tree, **_what_stays_behind(tree, content)}
+    outcome |= {"state": draft.state, "tree": content.tree, **_what_stays_behind(tree, content, workspace.scope)}
     return {
         **outcome,
         "next": "Tell the user to review the draft in the repomcp admin. draft_status gives their answer.",
@@ -133,12 +139,12 @@ def _commit_to_follow(draft: Draft, tree: DraftTree) -> str:
         return started_from
 
 
-def _what_stays_behind(tree: DraftTree, content: DraftContent) -> dict[str, Any]:
+def _what_stays_behind(tree: DraftTree, content: DraftContent, scope: str) -> dict[str, Any]:
     """Names the changes that will not land unless the owner picks them."""
     rules = tree.source.rules
     beyond = [path for path, change in content.changes.items() if not write_verdict(rules, path, change)]
     paths = [*beyond, *content.left_out]
-    readable = list(filter(rules.can_read, paths))
+    readable = list(filter(tree.source.with_scope(scope).policy_allows, paths))
     described = _listed("outside_write_policy", readable) if readable else {}
     if len(readable) < len(paths):
         described["hidden_files_changed"] = len(paths) - len(readable)
