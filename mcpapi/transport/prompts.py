@@ -64,6 +64,12 @@ class Prompt:
         return self.template.format(**values)
 
 
+_FINISHING_A_DRAFT = (
+    "A draft is your own copy of my working tree, and I land it myself. Git is read-only for you, so don't commit, "
+    "branch or push. Run verify_project, and call finish with a summary and a commit_message. Then call draft_status "
+    "with wait_s for my comments, and finish again once you have dealt with them."
+)
+
 PROMPTS = {
     prompt.name: prompt
     for prompt in (
@@ -90,8 +96,16 @@ PROMPTS = {
             "Find out why this branch's checks fail, and fix that.",
             "Fix this branch's CI with repomcp. Call workspace_open with repository {repository}, then forge_report "
             "for the failing checks, and fast_context with the error. Once you know the cause, call workspace_open "
-            'with mode "code" and a reason, and tell me the approval code if there is one. Make the smallest change '
-            "that fixes the cause, run verify_project, and call finish. Don't weaken a test to make it pass.",
+            'with mode "draft", a short task name and a reason, and tell me the approval code if there is one. Make '
+            "the smallest change that fixes the cause. Don't weaken a test to make it pass. " + _FINISHING_A_DRAFT,
+        ),
+        Prompt(
+            "make_change",
+            "Make a change",
+            "Work in a draft, which you review and land.",
+            "Make the change that I describe, with repomcp; if I have described none, ask me. Call workspace_open with "
+            'repository {repository}, mode "draft", a short task name and a reason, and tell me the approval code if '
+            "there is one. Start with fast_context, and add tests for what you change. " + _FINISHING_A_DRAFT,
         ),
     )
 }

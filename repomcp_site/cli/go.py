@@ -16,9 +16,10 @@ from policies.base.text import one_line, quoted
 from policies.refusal import Code, Refusal
 from repomcp_site.cli.output import JsonFlag, Output, command, say
 from repomcp_site.go.driver import Failure
-from repomcp_site.go.results import result_of, run_and_report
+from repomcp_site.go.results import Errors, result_of, run_and_report
 from repomcp_site.install.database import prepare_database
 from sessions.models import Run
+from sessions.runs.drafts import MAX_ATTEMPTS
 from sessions.runs.planning import find_or_create_run
 
 go = typer.Typer()
@@ -44,7 +45,7 @@ def hand_over(
     context: typer.Context,
     request_id: Annotated[str, typer.Option(metavar="ID", help="An id that you choose. None is sent twice.")] = "",
     repository: Annotated[str, typer.Option(metavar="REPO", help="Its name, or a worktree's path.")] = "",
-    task: Annotated[str, typer.Option(help="The task to bind, if the checkout has none.")] = "",
+    task: Annotated[str, typer.Option(help="The task to bind, if the checkout has none, or a draft's name.")] = "",
     kind: Annotated[Run.Kind | None, typer.Option(help="What the model is to do.")] = None,
     prompt_file: Annotated[str, typer.Option(metavar="FILE", help="The job in your words; - is standard input.")] = "",
     driver: Annotated[DriverName | None, typer.Option(help="How the prompt is sent; by default manual.")] = None,
@@ -52,6 +53,10 @@ def hand_over(
     head_ref: Annotated[str, typer.Option(help="A review's head; by default HEAD.")] = "",
     execute: Annotated[bool, typer.Option("--exec", help="Let a code run use sandboxed commands.")] = False,
     check: Annotated[list[str] | None, typer.Option(metavar="CMD", help="Run after a code run. Repeatable.")] = None,
+    draft: Annotated[bool, typer.Option("--draft", help="Do a code run in a draft, for you to land.")] = False,
+    attempts: Annotated[
+        int | None, typer.Option(min=1, max=MAX_ATTEMPTS, metavar="N", help="Make this many drafts, side by side.")
+    ] = None,
     timeout: Annotated[float, typer.Option(min=0, max=86400, metavar="S", help="How long to wait.")] = 3600,
     resume: Annotated[bool, typer.Option("--resume", help="Continue a run, without sending again.")] = False,
     effort: Annotated[str, typer.Option(help="The reasoning effort, as the driver's own program names it.")] = "",
@@ -71,6 +76,8 @@ def hand_over(
         "base_ref": base_ref,
         "head_ref": head_ref,
         "check": check,
+        "draft": draft,
+        "attempts": attempts,
         "effort": effort,
         "connector": connector,
     }
@@ -86,18 +93,15 @@ def hand_over(
 
 @command(go)
 def cancel(request_id: Annotated[str, typer.Argument(metavar="ID")]) -> Output:
-    """Give up an unresolved run, and clean up after it. Its id stays used."""
-    from repomcp_site.go.conductor import Conductor, run_lock
+    """Give up an unresolved run, or all its attempts, and clean up. Its id stays used, and its drafts stay."""
+    from repomcp_site.go.attempts import cancel_all
 
     run = Run.objects.filter(request_id=one_line(request_id)).first()
     if run is None:
         raise Refusal(Code.NOT_FOUND, f"There is no run {quoted(request_id)}. The admin lists them.")
-    with run_lock(run):
-        Conductor(run, progress).cancel()
-    text = "The run is over."
-    if run.verdict:
-        text += f" Its report is {run.output_file}"
-    return Output(result_of(run), text)
+    runs = cancel_all(run, progress)
+    reports = [f"Its report is {ended.output_file}" for ended in runs if ended.verdict]
+    return Output(result_of(runs), " ".join(["The run is over.", "\n".join(reports)]).strip())
 
 
 @command(go, needs_database=False)
@@ -117,18 +121,15 @@ def probe() -> Output:
     return Output({"ok": False, "failure_code": code, "found": elements}, text, exit_code=1)
 
 
-def _execute_run(request_id: str, arguments: dict[str, Any], *, resume: bool, timeout_s: float) -> None:
+def _execute_run(request_id: str, arguments: dict[str, Any], *, resume: bool, timeout_s: float) -> Errors:
     # Imported here because the drivers are slow to load, and other commands do not need them.
-    from repomcp_site.go.conductor import Conductor, run_lock
+    from repomcp_site.go.attempts import execute_all
 
     # The run stores the prompt's text, not its file name.
     if prompt_file := arguments.get("prompt"):
         arguments = {**arguments, "prompt": _read_prompt(prompt_file)}
     run = find_or_create_run(request_id, arguments, resuming=resume)
-    with run_lock(run):
-        conductor = Conductor(run, progress, timeout_s)
-        conductor.interrupted.install_handlers()
-        conductor.execute(resuming=resume)
+    return execute_all(run, progress, resuming=resume, timeout_s=timeout_s)
 
 
 def _absolute_if_path(repository: str) -> str:
@@ -149,10 +150,26 @@ def _usage_error(request_id: str, arguments: dict[str, Any], resume: bool, timeo
         return "--base-ref and --head-ref need --kind review."
     if kind not in (None, Run.Kind.CODE) and arguments.keys() & {"exec", "check"}:
         return "--exec and --check need --kind code."
+    if problem := _draft_usage_error(request_id, arguments, resume):
+        return problem
     if math.isnan(timeout):
         return "--timeout must be a number."
     if _SURROGATE.search(json.dumps(arguments, ensure_ascii=False)):
         return "An argument is not text in UTF-8."
+    return None
+
+
+def _draft_usage_error(request_id: str, arguments: dict[str, Any], resume: bool) -> str | None:
+    attempts = arguments.get("attempts", 0)
+    if "draft" in arguments and arguments.get("kind") not in (None, Run.Kind.CODE):
+        return "--draft needs --kind code."
+    # A resume that gives a prompt may be the run's first start.
+    if attempts and "draft" not in arguments and (not resume or "prompt" in arguments):
+        return "--attempts needs --draft."
+    if attempts > 1 and arguments.get("driver") == DriverName.CHATGPT:
+        return "The chatgpt driver runs one job at a time. Leave --attempts out, or choose another driver."
+    if attempts and len(f"{request_id}#{attempts}") > _MAX_REQUEST_ID_LENGTH:
+        return "Give a shorter --request-id, so that each attempt's number fits after it."
     return None
 
 

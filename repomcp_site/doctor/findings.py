@@ -27,6 +27,7 @@ from repomcp_site.install.runtime import (
 from repomcp_site.maintenance.health import tunnel_health
 from repomcp_site.tunnels.monitor import PROGRAMS
 from repomcp_site.worker.running import worker_is_running
+from repos.drafts.store import MERGE_TREE_VERSION
 from repos.git.program import git_program
 from repos.models import Repository
 from repos.sandbox.backend import sandbox_problem
@@ -85,12 +86,15 @@ def _check_git() -> Finding:
     except (Refusal, OSError):
         output = b""
     version_line = output.decode(errors="replace").strip()
-    remedy = f"Install Git {'.'.join(map(str, _OLDEST_GIT))} or later."
+    remedy = f"Install Git {'.'.join(map(str, MERGE_TREE_VERSION))} or later."
     match = re.search(r"(?P<major>\d+)\.(?P<minor>\d+)", version_line)
     if match is None:
         return Finding("git", "failed", "Git does not run.", remedy)
-    if (int(match["major"]), int(match["minor"])) < _OLDEST_GIT:
+    version = (int(match["major"]), int(match["minor"]))
+    if version < _OLDEST_GIT:
         return Finding("git", "failed", f"{version_line} is too old.", remedy)
+    if version < MERGE_TREE_VERSION:
+        return Finding("git", "warning", f"{version_line} is too old for drafts.", remedy)
     return Finding("git", "ok", version_line)
 
 

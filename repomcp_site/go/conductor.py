@@ -46,8 +46,8 @@ class Conductor:
     When a method raises a Failure, the run stays in its phase and can be resumed.
     """
 
-    def __init__(self, run: Run, say: Say, timeout_s: float = 0) -> None:
-        self.interrupted = StopFlag()
+    def __init__(self, run: Run, say: Say, timeout_s: float = 0, interrupted: StopFlag | None = None) -> None:
+        self._interrupted = interrupted or StopFlag()
         self._run = run
         self._say = say
         self._timeout_s = timeout_s
@@ -135,6 +135,7 @@ class Conductor:
         deadline = time.monotonic() + self._timeout_s
         self._driver.require_working()
         if self._sent_by_earlier_process:
+            planning.renew_reservation(run)
             access.hold_access(run, self._timeout_s)
         self._say(f"Waiting up to {self._timeout_s:g} s for the model's report. The admin has the prompt, under Runs.")
         announced_ids = set[str]()
@@ -176,7 +177,7 @@ class Conductor:
         if run.arguments["check"] and not run.failure_code:
             self._say("The model's access has ended. Running the checks.")
             try:
-                outcomes.run_checks(run, self.interrupted.is_set)
+                outcomes.run_checks(run, self._interrupted.is_set)
             except Refusal as refusal:
                 run.update(failure_code=refusal.code, failure=f"The checks could not run. {refusal.message}")
             self._require_uninterrupted("Run the checks again with --resume.")
@@ -193,9 +194,9 @@ class Conductor:
 
     @transaction.atomic
     def _finish(self) -> None:
-        """Marks the run as done or failed, and finishes its task if the run created it."""
+        """Marks the run as done or failed, and finishes its task if the run created it. A draft stays open."""
         run = self._run
-        if run.task and run.task.name == planning.own_task_name(run):
+        if run.task and not run.in_draft and run.task.name == planning.own_task_name(run):
             with suppress(Refusal):
                 tasks.finish_task(task=run.task, actor=audit.CLI)
         run.update(phase=Phase.FAILED if run.failure_code else Phase.DONE)
@@ -207,7 +208,7 @@ class Conductor:
         self._run.update(phase=Phase.REVOKING, failure_code=code, failure=message)
 
     def _require_uninterrupted(self, remedy: str = "") -> None:
-        if self.interrupted.is_set():
+        if self._interrupted.is_set():
             raise Failure("INTERRUPTED", f"go was interrupted. {remedy}".strip())
 
     def _audit(self, action: str, detail: str, outcome: str = audit.OK) -> None:

@@ -52,4 +52,6 @@ class Manual(Driver):
         instructions = "Paste this into a chat that is connected to repomcp."
         if self.run.kind == Run.Kind.CODE:
             instructions += " Its session needs the role developer."
+        if self.run.arguments.get("attempts", 0) > 1:
+            instructions += " Use a separate chat for each attempt."
         self.say(f"{instructions}\n\n{prompt}")

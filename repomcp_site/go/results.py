@@ -11,6 +11,7 @@ from policies.refusal import Code, Refusal
 from repomcp_site.go.driver import Failure, Say
 from repomcp_site.install.runtime import command_name
 from sessions.models import Run
+from sessions.runs.drafts import attempts_of, describe_work
 
 _EXIT_FINISHED = 0
 _EXIT_FAILED = 1
@@ -18,23 +19,47 @@ _EXIT_FAILED = 1
 _EXIT_UNRESOLVED = 3
 
 
-def run_and_report(request_id: str, kind: str | None, work: Callable[[], None], say: Say) -> tuple[dict[str, Any], int]:
-    """Calls `work`, says how the run ended, and returns its JSON result and the exit status."""
-    error = _catch_error(work)
-    run = Run.objects.filter(request_id=request_id).first()
+# The error that stopped each attempt, by its request id.
+Errors = dict[str, Refusal | Failure]
+
+
+def run_and_report(
+    request_id: str, kind: str | None, work: Callable[[], Errors], say: Say
+) -> tuple[dict[str, Any], int]:
+    """Calls `work`, says how the run or its attempts ended, and returns the JSON result and the exit status."""
+    errors: Errors = {}
+    error = catch_error(lambda: errors.update(work()))
+    first = Run.objects.filter(request_id=request_id).first()
+    runs = attempts_of(first) if first else []
     # After a conflict, or an error about a run that is over, the stored verdict does not answer this request.
-    if run is None or (error and (error.code == Code.REQUEST_CONFLICT or run.is_over)):
-        run = Run(request_id=request_id, kind=kind or "", phase=Run.Phase.FAILED)
-    if error:
-        # These are for the report only, and are not saved.
-        run.failure_code = error.code
-        run.failure = error.message
-    say(_summary(run))
-    return result_of(run), _exit_status(run)
+    if not runs or (error and (error.code == Code.REQUEST_CONFLICT or all(run.is_over for run in runs))):
+        runs = [Run(request_id=request_id, kind=kind or "", phase=Run.Phase.FAILED)]
+    for number, run in enumerate(runs, 1):
+        if stopped_by := errors.get(run.request_id, error):
+            # These are for the report only, and are not saved.
+            run.failure_code = stopped_by.code
+            run.failure = stopped_by.message
+        say(f"Attempt {number}: {_summary(run)}" if runs[0].attempts else _summary(run))
+    return result_of(runs), _exit_status(_leading_run(runs))
 
 
-def result_of(run: Run) -> dict[str, Any]:
-    """Returns the JSON object that `go` prints."""
+def result_of(runs: list[Run]) -> dict[str, Any]:
+    """Returns the JSON object that `go` prints for one run, or for all the attempts of a request."""
+    first = runs[0]
+    if not first.attempts:
+        return _result_of_one(first)
+    leading = _leading_run(runs)
+    overall = {"phase": leading.phase, "outcome": leading.outcome, "failure_code": leading.failure_code or None}
+    return {"request_id": first.request_id, **overall, "attempts": list(map(_result_of_one, runs))}
+
+
+def _leading_run(runs: list[Run]) -> Run:
+    """Returns the attempt that speaks for all: an unresolved one, or else one that finished, or else the first."""
+    precedence = [_EXIT_UNRESOLVED, _EXIT_FINISHED, _EXIT_FAILED]
+    return min(runs, key=lambda run: precedence.index(_exit_status(run)))
+
+
+def _result_of_one(run: Run) -> dict[str, Any]:
     return {
         "request_id": run.request_id,
         "phase": run.phase,
@@ -44,10 +69,12 @@ def result_of(run: Run) -> dict[str, Any]:
         "tree_changed": run.tree_changed,
         "withheld_files": run.withheld_files,
         "failure_code": run.failure_code or None,
+        **(describe_work(run) if run.in_draft else {}),
     }
 
 
-def _catch_error(work: Callable[[], None]) -> Refusal | Failure | None:
+def catch_error(work: Callable[[], None]) -> Refusal | Failure | None:
+    """Calls `work`, and returns the error that stopped it, if any."""
     try:
         work()
     except (Refusal, Failure) as error:
@@ -75,6 +102,9 @@ def _summary(run: Run) -> str:
     if run.withheld_files:
         summary += f" The policy hid {counted(run.withheld_files, 'changed file')} from the review."
     if run.kind == Run.Kind.CODE and run.task:
-        undo_arguments = shlex.join([run.task.repository.name, run.task.name])
-        summary += f"\nTo undo it: {command_name()} task undo {undo_arguments}"
+        names = shlex.join([run.task.repository.name, run.task.name])
+        if run.in_draft:
+            summary += f"\nReview its draft in the admin, or with: {command_name()} draft diff {names}"
+        else:
+            summary += f"\nTo undo it: {command_name()} task undo {names}"
     return summary

@@ -33,7 +33,7 @@ CHECKOUT_LABEL = "checkout"
 
 _ABSENT_MODE = "000000"
 _NO_CONVERSION = "* -text -filter -ident !working-tree-encoding !merge\n"
-_MERGE_TREE_VERSION = (2, 38)
+MERGE_TREE_VERSION = (2, 38)
 _IDENTITY = {
     "GIT_AUTHOR_NAME": "repomcp",
     "GIT_AUTHOR_EMAIL": "repomcp@localhost",
@@ -136,6 +136,12 @@ class Store:
         options = ("--stat",) if stat else ("--patch", "--binary")
         return self.git.run("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", *options, old_tree, new_tree)
 
+    def count_lines(self, old_tree: str, new_tree: str) -> tuple[int, int]:
+        """Returns the numbers of lines added and removed. A binary file has none."""
+        output = self.git.run("diff-tree", "-r", "-M", "--numstat", old_tree, new_tree)
+        counts = re.findall(rb"^(\d+)\t(\d+)\t", output, re.MULTILINE)
+        return sum(int(added) for added, _ in counts), sum(int(removed) for _, removed in counts)
+
     def tree_of(self, commit: str) -> str:
         return self.git.text("rev-parse", f"{commit}^{{tree}}")
 
@@ -206,10 +212,15 @@ class Store:
         return Objects(Git(Location(str(self.path), str(self.path), str(self.path))))
 
 
+def require_git_for_drafts(checkout: Location) -> None:
+    """Refuses as opening a draft of this checkout would, if Git is too old."""
+    require_git_version(GitWriter.private(checkout.git_dir, checkout.root))
+
+
 def require_git_version(git: GitWriter) -> None:
     """Refuses if Git is too old to merge without a working tree."""
     version = tuple(map(int, re.findall(r"\d+", git.text("version"))[:2]))
-    if version < _MERGE_TREE_VERSION:
+    if version < MERGE_TREE_VERSION:
         raise Refusal(Code.UNAVAILABLE, "Drafts need Git 2.38 or later. Ask the owner to upgrade it, or use mode code.")
 
 

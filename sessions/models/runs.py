@@ -94,6 +94,15 @@ class Run(models.Model):
         return token_hash(self.opening.get("request_id", ""))
 
     @property
+    def in_draft(self) -> bool:
+        return bool(self.arguments and self.arguments.get("draft"))
+
+    @property
+    def attempts(self) -> int:
+        """The number of attempts that this run is the first of, or 0. Each of the others is a run of its own."""
+        return 0 if not self.in_draft or "attempt" in self.arguments else int(self.arguments["attempts"])
+
+    @property
     def is_over(self) -> bool:
         return self.phase in (self.Phase.DONE, self.Phase.FAILED)
 

@@ -11,6 +11,7 @@ from policies.audit import CLI
 from policies.base.text import quoted
 from policies.refusal import Code, Refusal
 from repos.checkout import Checkout, registry
+from repos.drafts.store import require_git_for_drafts
 from repos.git.location import Location
 from repos.git.refs import merge_base, resolve_commit
 from repos.git.worktree_status import default_branch
@@ -19,6 +20,7 @@ from repos.models import Repository
 from repos.sandbox.backend import sandbox_problem
 from sessions.access.switch import access_is_on
 from sessions.models import Run, Task, Workspace
+from sessions.runs.drafts import attempts_of, reserve_for
 from sessions.workspaces import tasks
 
 DEFAULTS = {
@@ -30,6 +32,8 @@ DEFAULTS = {
     "check": [],
     "connector": "repomcp",
     "effort": "",
+    "draft": False,
+    "attempts": 0,
 }
 
 _MODES: dict[str, str] = {"review": "review", "architecture": "inspect", "code": "code"}
@@ -47,9 +51,13 @@ def find_or_create_run(request_id: str, given: Mapping[str, Any], *, resuming: b
             raise Refusal(Code.NOT_FOUND, f"There is no run {quoted(request_id)}. Nothing was sent; start a new one.")
         row = {"kind": arguments["kind"], "driver": arguments["driver"], "arguments": arguments}
         row["repository"] = registry.get_repository(arguments["repository"])
-        run, _ = Run.objects.get_or_create(request_id=request_id, defaults=row)
+        with transaction.atomic():
+            run, _ = Run.objects.get_or_create(request_id=request_id, defaults=row)
+            attempts_of(run)
     compared = given if resuming else arguments
-    if differing := [name for name in compared if run.arguments.get(name) != arguments[name]]:
+    # A run from an earlier release lacks the arguments that were added since.
+    stored = {**DEFAULTS, **run.arguments}
+    if differing := [name for name in compared if stored.get(name) != arguments[name]]:
         problem = f"The run {quoted(request_id)} had another {', '.join(differing).replace('_', '-')}."
         raise Refusal(Code.REQUEST_CONFLICT, f"{problem} Repeat its arguments, or give these under a new id.")
     return run
@@ -65,8 +73,8 @@ def plan(run: Run) -> None:
         raise Refusal(Code.CONFLICT, "The repository is disabled. Enable it, or start a new run.")
     if not access_is_on():
         raise Refusal(Code.FORBIDDEN, "Agent access is off. Turn it on first.")
-    location = _location(repository, arguments["repository"], arguments["task"])
-    opening: dict[str, Any] = {"repository": repository.name, "mode": _MODES[run.kind]}
+    location = _location(run, repository)
+    opening: dict[str, Any] = {"repository": repository.name, "mode": "draft" if run.in_draft else _MODES[run.kind]}
     if location.root != repository.path:
         opening["worktree"] = location.root
     # Git and the sandbox probe run before the transaction, which blocks every other writer.
@@ -79,13 +87,21 @@ def plan(run: Run) -> None:
         _require_coding_possible(repository, needs_sandbox=arguments["exec"] or bool(arguments["check"]))
         if arguments["exec"]:
             opening["exec"] = True
+    if run.in_draft:
+        require_git_for_drafts(location)
     with transaction.atomic():
-        if run.kind == Run.Kind.CODE:
-            _require_no_other_writer(location)
         task = _task(run, repository, location)
         if task:
             opening["task"] = task.name
-        run.update(root=location.root, task=task, opening={**opening, "request_id": f"go-{secrets.token_hex(16)}"})
+        root = task.root if task else location.root
+        run.update(root=root, task=task, opening={**opening, "request_id": f"go-{secrets.token_hex(16)}"})
+
+
+def renew_reservation(run: Run) -> None:
+    """Reserves the run's draft again if clean-up removed it, because no model had opened it for an hour."""
+    if run.in_draft and run.task is None and run.repository:
+        draft = reserve_for(run, run.repository, _location(run, run.repository))
+        run.update(root=draft.root, task=draft.task)
 
 
 def own_task_name(run: Run) -> str:
@@ -93,12 +109,20 @@ def own_task_name(run: Run) -> str:
     return f"go-{run.pk}"
 
 
-def _location(repository: Repository, name_or_path: str, task_name: str) -> Location:
+def _location(run: Run, repository: Repository) -> Location:
+    name_or_path = run.arguments["repository"]
+    task_name = run.arguments["task"]
     named = registry.find_worktree(repository, name_or_path) if os.path.isabs(name_or_path) else None
     task = Task.objects.filter(repository=repository, name=task_name, finished_at=None).first()
-    if named and task and task.root != named.root:
-        raise Refusal(Code.CONFLICT, f"The task {task.name} is in {task.root}. Name that checkout, or another task.")
-    return named or (task.location if task else repository.location)
+    if task is None:
+        return named or repository.location
+    if task.source_root and not run.in_draft:
+        raise Refusal(Code.CONFLICT, f"The task {task.name} is a draft. Give --kind code --draft, or another task.")
+    location = task.checkout_location
+    if named and location.root != named.root:
+        problem = f"The task {task.name} is in {location.root}."
+        raise Refusal(Code.CONFLICT, f"{problem} Name that checkout, or another task.")
+    return named or location
 
 
 def _pins(checkout: Checkout, base_ref: str, head_ref: str) -> tuple[dict[str, str], int]:
@@ -137,6 +161,10 @@ def _require_no_other_writer(location: Location) -> None:
 
 
 def _task(run: Run, repository: Repository, location: Location) -> Task | None:
+    if run.in_draft:
+        return reserve_for(run, repository, location).task
+    if run.kind == Run.Kind.CODE:
+        _require_no_other_writer(location)
     name = run.arguments["task"]
     current = tasks.unfinished_task(location.root)
     if not name and run.kind != Run.Kind.CODE:

@@ -1,15 +1,11 @@
-import json
 import signal
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
-from typer.testing import CliRunner
 
-from repomcp_site.cli.app import app
 from sessions.models import Run
 from sessions.runs.access import withdraw_overdue_access
 from tests.support.agents import Space
@@ -17,24 +13,6 @@ from tests.support.go import Go, do_the_job, live_access, on_a_branch, opening_i
 from tests.support.servers import cli, require_sandbox
 
 pytestmark = pytest.mark.usefixtures("server")
-
-
-class Invocation(NamedTuple):
-    status: int
-    result: dict | None
-    said: str
-
-
-@pytest.fixture
-def go(monkeypatch):
-    """Runs `go` in this process, without waiting for a report."""
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
-    def run(*arguments):
-        done = CliRunner().invoke(app, ["go", "--timeout", "0", *map(str, arguments)], catch_exceptions=False)
-        return Invocation(done.exit_code, json.loads(done.stdout) if done.stdout else None, done.stderr)
-
-    return run
 
 
 def test_a_review_counts_only_its_own_workspace_on_its_own_commits(server, project, tmp_path, page):

@@ -128,6 +128,29 @@ def test_a_kill_in_any_phase_sends_at_most_once_and_leaves_no_access(project, cl
     assert all(map(has_ended, claude()))
 
 
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_each_attempt_has_its_own_program_and_link_when_go_is_stopped(project, claude, tmp_path, stop):
+    repo = project(policy="coding")
+    arguments = [*request(stop.name, repo, "code", tmp_path), "--driver", "claude", "--draft", "--attempts", "2"]
+    running = Go(*arguments)
+    eventually(lambda: len(claude()) == running.said.count("Waiting up to") == 2, 60)
+    running.process.send_signal(stop)
+    status, result = running.end()
+    if stop == signal.SIGKILL:
+        first, second = claude()
+        assert agent_of(first).call("workspace_open", **opening_in(second["prompt"])).code == "GRANT_INVALID"
+        running = Go(*arguments, "--resume")
+        for start in claude():
+            do_the_job(agent_of(start), opening_in(start["prompt"]))
+        status, result = running.end()
+        assert (status, [attempt["state"] for attempt in result["attempts"]]) == (0, ["ready", "ready"])
+    else:
+        assert (status, [attempt["failure_code"] for attempt in result["attempts"]]) == (1, ["INTERRUPTED"] * 2)
+    assert len(claude()) == 2
+    assert all(map(has_ended, claude()))
+    assert not live_access(repo)
+
+
 DONE = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
 
 
@@ -197,6 +220,28 @@ def test_the_real_codex_reviews_with_our_tools_alone(project, tmp_path):
     assert not (tmp_path / "started").exists()
     assert not live_access(repo)
     assert "rmcp_l_" not in str(requests)
+
+
+def test_the_real_codex_makes_two_attempts_at_once(project, tmp_path):
+    repo = project(policy="coding")
+
+    def respond(body):
+        outputs = [json.dumps(item["output"]) for item in body["input"] if item["type"] == "function_call_output"]
+        if len(outputs) not in (1, 2):
+            return review(body)
+        token = re.search(r"rmcp_w_\w+", outputs[0]).group()
+        if len(outputs) == 1:
+            return tool_call("write_file", workspace_token=token, path="new.py", content="new\n", request_id="1")
+        return tool_call("finish", workspace_token=token, outcome="completed", summary_markdown="Added it.")
+
+    with model_endpoint(respond) as model:
+        environment = environment_for(tmp_path, model, 'model = "scripted"\n')
+        arguments = [*request("codex 3", repo, "code", tmp_path), "--driver", "codex", "--draft", "--attempts", "2"]
+        running = Go(*arguments, environment=environment)
+        _, result = running.end()
+    assert [(each["state"], each["files"]) for each in result["attempts"]] == [("ready", ["new.py"])] * 2, running.said
+    assert not (repo / "new.py").exists()
+    assert not live_access(repo)
 
 
 def test_the_patch_tool_of_codexs_default_model_reaches_no_file(project, tmp_path):

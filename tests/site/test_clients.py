@@ -57,7 +57,7 @@ def test_search_and_fetch_also_give_structured_content(server, project):
 def test_prompts(server, state):
     agent = server.agent()
     names = [prompt["name"] for prompt in agent.request("prompts/list")["prompts"]]
-    assert names == ["review_branch", "explain_codebase", "fix_ci"]
+    assert names == ["review_branch", "explain_codebase", "fix_ci", "make_change"]
     assert server.agent("metadata").request("prompts/list")["prompts"] == []
     for name in names:
         [message] = agent.request("prompts/get", {"name": name, "arguments": {"repository": "{a}"}})["messages"]

@@ -103,10 +103,16 @@ def opening_in(prompt):
     return json.loads(line)
 
 
+def openings_in(said):
+    """Returns the arguments of workspace_open for each attempt, in the attempts' order."""
+    lines = re.findall(r'^\{"repository".*\}$', said, re.MULTILINE)
+    return sorted(map(json.loads, lines), key=lambda opening: opening["task"])
+
+
 def do_the_job(agent, opening, summary="All is well."):
     """Acts as the model: opens the workspace, edits a.py in a code run, and calls finish."""
     space = Space(agent, agent.call("workspace_open", **opening).json)
-    if opening["mode"] == "code":
+    if opening["mode"] in ("code", "draft"):
         assert space.edit("a.py", "one", "two").ok
     assert space.finish(outcome="ship" if opening["mode"] == "review" else "completed", summary_markdown=summary).ok
     return space
@@ -115,7 +121,7 @@ def do_the_job(agent, opening, summary="All is well."):
 def live_access(repo):
     """Returns the grants, link sessions and code workspaces that still reach this repository."""
     links = Session.objects.active().filter(only_repository=repo.record)
-    writers = Workspace.objects.live().filter(repository=repo.record, mode="code")
+    writers = Workspace.objects.live().filter(repository=repo.record, mode__in=("code", "draft"))
     return [*Grant.objects.usable().filter(task__repository=repo.record), *links, *writers]
 
 
