@@ -109,6 +109,15 @@ def test_each_finding_has_a_remedy(state, tmp_path, monkeypatch):
         assert finding.remedy, finding
 
 
+@pytest.mark.parametrize(("version", "expected"), [("2.30.9", "failed"), ("2.37.1", "warning"), ("2.38.0", "ok")])
+def test_the_doctor_warns_of_a_git_too_old_for_drafts(state, tmp_path, monkeypatch, version, expected):
+    git = tmp_path / "git"
+    git.write_text(f"#!/bin/sh\necho git version {version}\n")
+    git.chmod(0o755)
+    monkeypatch.setattr(findings, "git_program", lambda: str(git))
+    assert next(findings.examine()).state == expected
+
+
 @pytest.mark.slow
 def test_the_self_test_notices_an_undo_that_does_nothing(state, monkeypatch):
     call_tool = self_test._SelfTest._call_tool
