@@ -157,7 +157,7 @@ class Dispatch:
             return self._refuse(_INTERNAL_ERROR)
 
     def _finish(self, result: Result) -> Reply:
-        """Writes the audit row. It also adds the cursor of the next page, and any new comments on a draft."""
+        """Adds the next page's cursor and any new comments on a draft, then has `Call.reply` record the result."""
         call = self._call
         has_comments = has_comments_waiting(getattr(call, "workspace", None))
         if not self._next_page and not has_comments:

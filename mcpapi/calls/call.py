@@ -93,7 +93,8 @@ class Call:
     def reply(self, result: Result) -> Reply:
         """Records the result, and only then returns it as text.
 
-        If the handler wrote the row before it had this content, as `exec` does, the content gets a second row.
+        If the handler has already written the row, as an edit does, there is no second row, unless the result holds
+        content that the first row lacks, as the output of `exec` does.
         """
         text, sources = _render(result.body)
         if not self.recorded:

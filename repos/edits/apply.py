@@ -39,7 +39,8 @@ def applying(root: str, change_id: str, batch: Batch, is_committed: Callable[[st
         message = f"{problem}, so nothing was changed. Tell the owner, then try again."
         raise Refusal(Code.UNAVAILABLE, message) from error
     finally:
-        # If this fails, the intent file stays, and the next change or start-up tries again.
+        # This runs after a success too, to remove the old files and the intent file.
+        # If it fails, the intent file stays, and the next change or start-up tries again.
         with suppress(OSError):
             recover_batch(root, is_committed)
 

@@ -31,7 +31,7 @@ _SIGNAL_EXIT_BASE = 128
 
 @dataclass(frozen=True)
 class StopRequest:
-    """A request to stop a running command."""
+    """Describes why a job must stop, and how to stop its command. Creating one stops nothing."""
 
     # The state in which the job ends.
     state: str

@@ -31,9 +31,10 @@ def checkout_write_lock(root: str, check: Callable[[], None] = lambda: None) -> 
 
 @contextmanager
 def committing(change: Change, batch: Batch) -> Iterator[None]:
-    """Journals and applies the batch, then saves the change in one transaction with the `with` block.
+    """Journals the batch and writes its files, then runs the `with` block and saves the change in one transaction.
 
-    If the block raises, the files are put back. Call it under `checkout_write_lock`.
+    The files are already in place when the block starts. If it raises, they are put back.
+    Call it under `checkout_write_lock`.
     """
     with applying(change.task.root, change.id, batch, Change.is_committed) as intent, durable_transaction():
         yield

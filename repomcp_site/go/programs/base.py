@@ -106,7 +106,10 @@ class Program(Driver):
         return ""
 
     def _signal_and_wait(self, signal_number: int) -> None:
-        """Signals the program's process group if it is still running, and waits briefly for it to end."""
+        """Signals the program's process group if it is still running, and waits briefly for it to end.
+
+        An earlier `go` may have started the program, so this finds it by the run's `id` and `lock` files.
+        """
         deadline = time.monotonic() + _STOP_GRACE_S
         if self._lock_is_held() or (self._process and self._process.poll() is None):
             with suppress(OSError, ValueError):
