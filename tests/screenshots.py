@@ -1,4 +1,4 @@
-"""Takes the README's two screenshots. Given a folder as its argument, it saves one of every page there instead."""
+"""Takes the README's screenshots. Given a folder as its argument, it saves one of every page there instead."""
 
 import os
 import sys
@@ -17,6 +17,7 @@ def main(output_folder):
     # These modules use Django's models, so they can be imported only after django.setup().
     from repomcp_site.install.database import prepare_database
     from tests.support.browser import chromium, owner_page
+    from tests.support.draft_scene import create_draft_scene
     from tests.support.scene import FIXED_PAGES, create_scene
     from tests.support.servers import serving
 
@@ -30,13 +31,17 @@ def main(output_folder):
     prepare_database()
     with serving() as server, chromium() as browser, tempfile.TemporaryDirectory() as checkouts:
         if output_folder is None:
+            draft = create_draft_scene(server, Path(checkouts))
+            capture("light", {f"drafts/{draft.pk}/": DOCS / "draft.png"})
             scene = create_scene(server, Path(checkouts))
             capture("light", {"": DOCS / "home.png", scene.task_page: DOCS / "task.png"})
             return
         capture("light", output_files(output_folder, "empty", FIXED_PAGES))
         scene = create_scene(server, Path(checkouts))
+        draft = create_draft_scene(server, Path(checkouts))
+        pages = [*scene.pages, f"drafts/{draft.pk}/", f"tasks/{draft.task_id}/"]
         for appearance in BROWSER_OPTIONS:
-            capture(appearance, output_files(output_folder, appearance, scene.pages))
+            capture(appearance, output_files(output_folder, appearance, pages))
 
 
 def output_files(folder, prefix, paths):

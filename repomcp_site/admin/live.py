@@ -14,7 +14,7 @@ from mcpapi.calls.wakeup_listener import wakeup_listener
 from policies.audit.search import last_row_id
 from repomcp_site.admin.tags import admin_url
 from repos.models import CheckoutStatus, Repository
-from sessions.models import Approval
+from sessions.models import Approval, Draft
 
 # A burst of wake-ups causes at most one round of queries in this time.
 _MIN_INTERVAL_S = 0.1
@@ -67,11 +67,17 @@ class OwnerSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
             {"code": approval.code, "text": approval.headline, "url": admin_url(approval)}
             for approval in Approval.objects.waiting()
         ]
+        # A draft that is finished again gets a new id, and so a new notification.
+        ready = [
+            {"id": f"{draft.pk} {draft.ready_at}", "text": f"{draft} in {draft.repository}", "url": admin_url(draft)}
+            for draft in Draft.objects.ready().select_related("task", "repository")
+        ]
         last_polled = CheckoutStatus.objects.aggregate(last=Max("polled_at"))["last"]
         # The app_open tool sets `shown_at` to bring a repository's page up.
         to_open = Repository.objects.filter(shown_at__gt=self._opened_at).order_by("-shown_at").first()
         return {
             "waiting": waiting,
+            "ready": ready,
             # The tab does not read these two. A change in either causes a message, which makes the tab refresh.
             "audit": last_row_id(),
             "polled": str(last_polled),

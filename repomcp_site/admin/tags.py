@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from policies.base.text import counted, escape_multiline, one_line
 from repomcp_site.admin.actions import action_url
 from sessions.authority.check import Denial
-from sessions.models import Change, Grant, Job, Session, Workspace
+from sessions.models import Allowance, Change, Grant, Job, Session, Workspace
 from sessions.workspaces.workspaces import is_implicit
 
 register = template.Library()
@@ -59,10 +59,13 @@ def action_button(name: str, label: str, *, style: str = "", confirm: str = "", 
 
 
 @register.simple_tag
-def revoke_button(row: Session | Workspace | Grant) -> SafeString:
+def revoke_button(row: Session | Workspace | Grant | Allowance) -> SafeString:
     """Renders a Revoke button, which names what it revokes when it asks for confirmation."""
     if isinstance(row, Session):
         question = f"Revoke the session “{row.name}” ({row.pk})? Its workspaces and jobs end."
+    elif isinstance(row, Allowance):
+        question = f"Make “{row.session.name}” ask again for drafts in {row.repository.name}? Its drafts stay, but the "
+        question += "workspaces that it opened without asking end."
     elif isinstance(row, Workspace):
         what = "search and fetch" if is_implicit(row) else f"the {row.mode} workspace"
         question = f"Revoke {what} in {row.repository.name} for “{row.session.name}”?"

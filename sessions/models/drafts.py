@@ -21,6 +21,10 @@ class DraftQuerySet(models.QuerySet["Draft"]):
     def active(self) -> Self:
         return self.filter(state__in=(Draft.State.WORKING, Draft.State.READY))
 
+    def ready(self) -> Self:
+        """Selects the drafts that wait for the owner, the latest first."""
+        return self.filter(state=Draft.State.READY).order_by("-ready_at")
+
 
 class Draft(InCheckout):
     """A task with a private working tree. Its content is in its store; see repos.drafts."""

@@ -7,7 +7,19 @@ from pathlib import Path
 
 import django
 
-PARTS = ("calls", "search", "jobs", "discovery", "audit", "scaling", "drafts", "linux", "ranking", "languages")
+PARTS = (
+    "calls",
+    "search",
+    "jobs",
+    "discovery",
+    "audit",
+    "scaling",
+    "drafts",
+    "draft_page",
+    "linux",
+    "ranking",
+    "languages",
+)
 
 
 def main():

@@ -4,14 +4,16 @@ import html
 import os
 import re
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from repomcp_site.admin.identity import StalePage
 from repomcp_site.admin.review.files import short_digest
-from sessions.models import Draft, Job, Report, Workspace
-from tests.support.checkouts import FORGE_TOKEN
+from sessions.models import Allowance, Approval, Draft, Grant, Job, Report, Workspace
+from tests.support.agents import Agent
+from tests.support.checkouts import FORGE_TOKEN, Repo
 from tests.support.draft_scene import review_draft
 from tests.support.drafts import finish, folder_of, listed, open_draft, owner_state
 from tests.support.servers import cli
@@ -237,6 +239,19 @@ def test_what_is_new_survives_reloads_and_leaves_out_the_owners_work(owner, read
     assert owner.get(world.page).context["news"] is None
 
 
+def test_after_a_conflict_in_a_sync_only_the_models_work_is_new(owner, ready):
+    world = ready()
+    do(owner, world, "draft-seen")
+    theirs = LINES.replace("line 30", "mine").replace("line 2\n", "owner\n")
+    world.repo.commit({"a.py": theirs})
+    assert world.space.draft_sync().json["conflicts"] == ["a.py"]
+    assert "conflict markers" in owner.get(world.page).text
+    (world.folder / "a.py").write_text(theirs.replace("mine", "both"))
+    page = owner.get(f"{world.page}?since=1").text
+    assert changed_lines(page) == ["-mine", "+both"]
+    assert "This summary is of another version" in page
+
+
 def test_findings_follow_their_lines_until_those_change(owner, ready):
     world = ready()
     review_draft(world.repo.name, "fix", *({"path": "a.py", "line": n, "text": f"<i>On {n}"} for n in (30, 40)))
@@ -295,3 +310,47 @@ def test_bad_urls_and_a_lost_checkout_give_a_page(owner, ready):
     world.repo.path.rename(world.repo.path.with_name("elsewhere"))
     assert "can't be shown" in owner.get(world.page).text
     owner.get("drafts/")
+
+
+def test_a_branch_is_published_after_a_failure(owner, ready, tmp_path):
+    world = ready()
+    owner.click(land_button(owner, world.page), how="branch", branch="topic")
+    assert owner.click(owner.button(world.page, "Publish")).said[0][0] == "error"
+    remote = Repo.create(tmp_path / "remote", None, "--bare")
+    world.repo.git("remote", "add", "origin", remote.path)
+    assert owner.click(owner.button(world.page, "Publish")).said[0][0] == "success"
+    assert remote.git("rev-parse", "topic") == world.repo.git("rev-parse", "topic")
+    assert "Pushed topic" in owner.get(world.page).text
+
+
+def test_a_request_for_a_draft_offers_an_allowance_which_can_be_revoked(owner, project):
+    repo = project(policy="coding")
+    agent = Agent("developer")
+    agent.call("workspace_open", repository=repo.name, mode="draft", task="fix", exec=True)
+    page = f"approvals/{Approval.objects.get().pk}/"
+    assert re.findall(r'type="checkbox" name="(\w+)"', owner.get(page).text) == ["exec", "network", "history", "allow"]
+    assert owner.click(owner.button(page, "Approve"), exec="on", no_sandbox="on").said[0][0] == "error"
+    owner.click(owner.button(page, "Approve"), exec="on", history="on", allow="on")
+    assert Grant.objects.get().powers == "write, exec, history"
+    assert "No model has opened it yet" in owner.get(f"tasks/{Draft.objects.get().task_id}/").text
+    assert "real history" in owner.get(f"sessions/{agent.session.pk}/").text
+    owner.click(owner.button(f"repositories/{repo.record.pk}/", "Revoke"))
+    assert not Allowance.objects.in_force().exists()
+
+
+def test_a_drafts_task_page_leads_to_its_review(owner, ready):
+    world = ready()
+    page = owner.get(f"tasks/{world.draft.task_id}/").text
+    assert world.page in page
+    assert not re.search("task-(phase|rebind|finish)|no_sandbox", page)
+
+
+def test_removing_a_repository_frees_its_ended_drafts_and_never_an_open_one(owner, ready):
+    world = ready()
+    page = f"repositories/{world.repo.record.pk}/"
+    assert "has open drafts" in owner.click(owner.button(page, "Remove")).said[0][1]
+    cli("draft", "discard", world.repo.name, "fix")
+    cli("grant", "issue", world.repo.name, "later", "--draft")
+    assert owner.click(owner.button(page, "Remove")).said[0][0] == "success"
+    assert not Path(world.draft.git_dir).exists()
+    assert world.repo.git("for-each-ref", "refs/repomcp") == ""

@@ -14,6 +14,12 @@ pytestmark = pytest.mark.slow
 
 LINES = "".join(f"line {number}\n" for number in range(1, 101))
 MARKUP = "<img src=x onerror=alert(1)>"
+FAKE_NOTIFICATIONS = """
+window.Notification = class {
+  static permission = "granted";
+  constructor(title, options) { window.notificationBody = options.body; }
+};
+"""
 
 
 @pytest.fixture
@@ -126,11 +132,15 @@ def test_context_expands_layouts_switch_and_a_finding_is_passed_on(page, world):
 def test_a_diff_of_many_files_loads_as_it_is_read_and_lands_whole(page, world):
     folder = folder_of(world.repo)
     for number in range(1100):
-        (folder / f"f{number:04}.py").write_text(f"value = {number}\n")
+        (folder / f"f{number:04}.py").write_text(f"value = {number}\n# {'long ' * 300}\n")
     page.reload()
     assert page.locator(".body[data-pending]").count() > 1000
     page.locator("#file-list").get_by_role("link", name="f0900.py").click()
+    # The files above it grow as they load, which must not push it away.
+    expect(page.get_by_text("value = 897")).to_be_attached()
+    expect(page.get_by_text("value = 899")).to_be_attached()
     expect(page.get_by_text("value = 900")).to_be_in_viewport()
+    assert page.get_by_text("value = 900").bounding_box()["y"] < 120
     press(page, "none")
     expect(page.locator("#land [type=submit]")).to_be_disabled()
     press(page, "all")
@@ -138,3 +148,18 @@ def test_a_diff_of_many_files_loads_as_it_is_read_and_lands_whole(page, world):
     page.get_by_label("Create a branch").check()
     press(page, "Create branch")
     expect(page.locator(".landed")).to_contain_text("1,102 files")
+
+
+def test_a_ready_draft_appears_on_home_with_a_notification(page, project):
+    page.add_init_script(FAKE_NOTIFICATIONS)
+    repo = project(policy="coding")
+    space = open_draft(repo, "announced")
+    page.reload()
+    page.wait_for_function("sessionStorage.hasConnected")
+    space.edit("a.py", "one", "two")
+    finish(space)
+    row = page.locator("#home-drafts li", has_text="announced")
+    expect(row).to_contain_text("1 file")
+    assert page.evaluate("window.notificationBody") == f"announced in {repo.name}"
+    row.get_by_role("link", name="Review").click()
+    expect(page.locator(".line.added")).to_have_text("two")

@@ -44,6 +44,10 @@ TEST = """from shop.prices import Item, subtotal
 def test_quantity_counts():
     assert subtotal([Item("pen", 150, quantity=3)]) == 450
 """
+CHECKS = [
+    {"id": "compile", "command": "python3 -m compileall -q shop"},
+    {"id": "test", "command": "python3 -c 'from tests.test_prices import *; test_quantity_counts()'"},
+]
 SUMMARY = """The subtotal ignored **quantity**, so three pens cost as much as one.
 
 - `subtotal` now multiplies by it, and has a test.
@@ -53,14 +57,14 @@ SUMMARY = """The subtotal ignored **quantity**, so three pens cost as much as on
 
 def create_draft_scene(server, folder, name="store"):
     """Returns the draft, which has a check that passed and a comment that is not sent."""
-    files = {"shop/prices.py": PRICES, "README.md": "# Store\n", "Makefile": "test:\n\tpython3 -m compileall -q shop\n"}
-    repo = registered(Repo.create(folder / name, {**files, ".gitignore": "__pycache__/\n"}), "coding")
+    files = {"shop/prices.py": PRICES, "README.md": "# Store\n", ".gitignore": "__pycache__/\n"}
+    repo = registered(Repo.create(folder / name, files), {"checks": CHECKS})
     agent = allowed_agent(repo, "--exec", agent=server.agent("developer", name="Codex"))
     space = agent.open(name, mode="draft", task="fix-quantities")
     space.edit("shop/prices.py", "item.price for", "item.price * item.quantity for")
     space.edit("shop/prices.py", "> FREE", ">= FREE")
     space.write_file(path="tests/test_prices.py", content=TEST)
-    space.verify_project(wait_s=45)
+    assert space.verify_project().ok
     finish(space, summary_markdown=SUMMARY, commit_message="Count quantities in the subtotal")
     draft = Draft.objects.get(repository__name=name)
     text = "Please add a test for a cart of exactly $50."

@@ -107,7 +107,8 @@ def _differences(old: str, new: str) -> tuple[list[Span], list[Span]] | None:
             _add_span(old_spans, old, old_offsets[old_start], old_offsets[old_end])
             _add_span(new_spans, new, new_offsets[new_start], new_offsets[new_end])
     is_similar = 2 * shared >= _MIN_SIMILARITY * (len(old.strip()) + len(new.strip()))
-    return (old_spans, new_spans) if is_similar else None
+    only_adds_or_removes = shared > 0 and not (old_spans and new_spans)
+    return (old_spans, new_spans) if is_similar or only_adds_or_removes else None
 
 
 def _add_span(spans: list[Span], line: str, start: int, end: int) -> None:
@@ -122,12 +123,12 @@ def _add_span(spans: list[Span], line: str, start: int, end: int) -> None:
 def _lex(path: str, lines: Sequence[str]) -> Iterator[list[Token]]:
     name = PurePosixPath(path)
     # Finding a lexer is slow, so files with the same suffix share one search.
-    lexer = _lexer_for(f"file{name.suffix}" if name.suffix not in ("", ".txt") else name.name)
-    if lexer is None:
+    lexer_class = _lexer_for(f"file{name.suffix}" if name.suffix not in ("", ".txt") else name.name)
+    if lexer_class is None:
         return
     deadline = time.monotonic() + _MAX_SECONDS
     line: list[Token] = []
-    for _, kind, value in lexer.get_tokens_unprocessed("\n".join(lines) + "\n"):
+    for _, kind, value in lexer_class().get_tokens_unprocessed("\n".join(lines) + "\n"):
         *ended, rest = value.split("\n")
         for text in ended:
             yield [*line, (_css_class(kind), text)]
@@ -138,9 +139,9 @@ def _lex(path: str, lines: Sequence[str]) -> Iterator[list[Token]]:
 
 
 @lru_cache(maxsize=256)
-def _lexer_for(name: str) -> Lexer | None:
-    lexer_class = find_lexer_class_for_filename(name)
-    return lexer_class() if lexer_class else None
+def _lexer_for(name: str) -> type[Lexer] | None:
+    lexer_class: type[Lexer] | None = find_lexer_class_for_filename(name)
+    return lexer_class
 
 
 @cache

@@ -1,6 +1,7 @@
 """Approving or denying a client's request to connect or to write."""
 
 from dataclasses import astuple, dataclass
+from datetime import timedelta
 from typing import Any
 
 from django import forms
@@ -26,6 +27,7 @@ from sessions.access.lifecycle import scope_warning
 from sessions.models import Approval
 from sessions.oauth.listener_identity import LOCAL_AUDIENCE
 from sessions.workspaces import tasks, write_requests
+from sessions.workspaces.draft_access import ALLOWANCE_TTL_S
 from sessions.workspaces.grants import Powers
 
 
@@ -44,10 +46,13 @@ class PowersForm(forms.Form):
     exec = forms.BooleanField(required=False)
     network = forms.BooleanField(required=False)
     no_sandbox = forms.BooleanField(required=False)
+    history = forms.BooleanField(required=False)
 
     def powers(self) -> Powers:
         ticked = self.cleaned_data
-        return Powers(exec=ticked["exec"], network=ticked["network"], sandbox=not ticked["no_sandbox"])
+        return Powers(
+            exec=ticked["exec"], network=ticked["network"], sandbox=not ticked["no_sandbox"], history=ticked["history"]
+        )
 
 
 class ApproveForm(ApprovalForm, PowersForm):
@@ -56,6 +61,8 @@ class ApproveForm(ApprovalForm, PowersForm):
     role = TextField(required=False)
     name = TextField(required=False)
     remedy = TextListField(required=False)
+    # Also lets the session open later drafts without asking.
+    allow = forms.BooleanField(required=False)
 
 
 class DenyAllForm(forms.Form):
@@ -118,8 +125,12 @@ def approval_approve(request: HttpRequest, form: ApproveForm) -> Success:
         message = f"Approved {session.name}, as {session.role}. {warning}".strip()
         return Success(message, home, is_warning=bool(warning))
     remedies = form.cleaned_data["remedy"]
-    grant = write_requests.approve_write(approval=approval, remedies=remedies, powers=form.powers(), actor=ADMIN)
-    return Success(f"Granted {grant.powers} for the task {grant.task}.", home)
+    allow = form.cleaned_data["allow"]
+    grant = write_requests.approve_write(
+        approval=approval, remedies=remedies, powers=form.powers(), allow=allow, actor=ADMIN
+    )
+    message = f"Granted {grant.powers} for the {'draft' if approval.wants_draft else 'task'} {grant.task}."
+    return Success(f"{message} Its later drafts there need no approval." if allow else message, home)
 
 
 @action(ApprovalForm, REVOKES)
@@ -159,7 +170,10 @@ def _sign_in_offer(approval: Approval) -> Offer:
 
 def _write_offer(approval: Approval) -> Offer:
     assert approval.session and approval.repository
-    context: dict[str, Any] = {"hours": settings.WORKSPACE_HOURS}
+    context: dict[str, Any] = {
+        "hours": settings.WORKSPACE_HOURS,
+        "allowance_days": timedelta(seconds=ALLOWANCE_TTL_S).days,
+    }
     if approval.state != "pending":
         return Offer(context, None)
     try:
@@ -170,7 +184,8 @@ def _write_offer(approval: Approval) -> Offer:
     if denial:
         problem = f"This can't be approved now, because the session could not use the grant. {denial.reason}"
         return Offer({**context, "problem": problem}, problem)
-    task = tasks.unfinished_task(approval.root)
+    # A draft has a task of its own, whatever task the checkout has.
+    task = None if approval.wants_draft else tasks.unfinished_task(approval.root)
     starts_task = any(obstacle.remedy == write_requests.Remedy.BIND_TASK for obstacle in obstacles)
     context["task"] = None if starts_task else task
     context["obstacles"] = obstacles

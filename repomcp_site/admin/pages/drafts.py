@@ -34,7 +34,7 @@ from sessions.models import Change, Draft
 from sessions.workspaces.workspaces import draft_tree_of
 
 # The page comes with the diffs of its first files, up to these limits. The rest load as they come into view.
-_FIRST_FILES = 6
+_FIRST_FILES = 3
 _FIRST_LINES = 300
 
 

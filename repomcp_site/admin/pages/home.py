@@ -23,7 +23,7 @@ from repos.forge.polling import refresh_stale
 from repos.models import Repository
 from sessions.access.switch import access_is_on, set_access
 from sessions.changes.undo import undone_jobs_to_review
-from sessions.models import Approval, Job, Session, Workspace
+from sessions.models import Approval, Draft, Job, Session, Workspace
 
 _ROWS_PER_CARD = 8
 _CHART_HOURS = 24
@@ -67,6 +67,7 @@ def home(request: HttpRequest) -> HttpResponse:
         access_on=authorities.access_on,
         waiting=waiting,
         waiting_codes=[approval.code for approval in waiting],
+        ready_drafts=_card(Draft.objects.ready().select_related("task", "repository", "session")),
         undone_jobs=_card(undone_jobs_to_review()),
         approved_by_cli=_recent_cli_approvals(),
         sessions=sessions,

@@ -2,6 +2,7 @@
 
 from django import forms
 from django.contrib import admin
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
@@ -12,7 +13,7 @@ from policies.rules.presets import TEMPLATES
 from repomcp_site.admin.actions import Success, action
 from repomcp_site.admin.authority import Authorities
 from repomcp_site.admin.forms import NumberField, SwitchField, TextField
-from repomcp_site.admin.identity import TYPED, Shows
+from repomcp_site.admin.identity import TYPED, Shows, StalePage
 from repomcp_site.admin.lists import ReadOnlyAdmin
 from repomcp_site.admin.site import is_live_refresh, render_page, site
 from repomcp_site.admin.tags import pill, timestamp
@@ -22,8 +23,9 @@ from repos.forge.polling import refresh_stale
 from repos.git.location import Location
 from repos.index.reader import store_of
 from repos.models import Repository
+from sessions.drafts.cleanup import forget_drafts
 from sessions.drafts.lifecycle import require_no_open_drafts
-from sessions.models import Change, Report, Task, Workspace
+from sessions.models import Allowance, Change, Draft, Report, Task, Workspace
 from sessions.workspaces.tasks import branch_of
 
 _TASKS_SHOWN = 10
@@ -73,13 +75,15 @@ class RepositoryAdmin(ReadOnlyAdmin):
         if not is_live_refresh(request):
             registry.mark_used(repository)
         workspaces = Workspace.objects.live().filter(repository=repository)
+        allowances = Allowance.objects.in_force().filter(repository=repository)
         return render_page(
             request,
             "repository",
             repository.name,
             repository=repository,
-            tasks=Task.objects.filter(repository=repository)[:_TASKS_SHOWN],
+            tasks=Task.objects.filter(repository=repository).select_related("draft")[:_TASKS_SHOWN],
             workspaces=Authorities().workspaces(workspaces, _WORKSPACES_SHOWN),
+            allowances=allowances.select_related("session", "repository"),
             branch=current_branch(repository.location),
             removal_question=_removal_question(repository),
             events=AuditFilter(repository=repository.name).page(_EVENTS_SHOWN).events,
@@ -103,7 +107,7 @@ def _removal_question(repository: Repository) -> str:
 
 def _history_facts(repository: Repository) -> object:
     """Returns what identifies all that removing the repository would delete, and what would then serve it."""
-    tasks = Task.objects.filter(repository=repository)
+    tasks = Task.objects.filter(repository=repository).exclude(draft__state=Draft.State.RESERVED)
     changes = Change.objects.filter(task__repository=repository)
     reports = Report.objects.filter(workspace__repository=repository)
     newest = [rows.values_list("pk", flat=True).first() for rows in (tasks, changes, reports)]
@@ -137,11 +141,17 @@ def repo_switch(request: HttpRequest, form: SwitchRepositoryForm) -> Success:
     return Success(f"{repository.name} is disabled, and its workspaces have ended.")
 
 
-@action(RepositoryForm, Shows(RepositoryForm.get_repository, _history_facts))
+@action(RepositoryForm, Shows(RepositoryForm.get_repository, _history_facts), atomic=False)
 def repo_remove(request: HttpRequest, form: RepositoryForm) -> Success:
     repository = form.get_repository()
     warning = removal_warning(repository)
-    require_no_open_drafts(repository)
-    registry.remove(repository=repository, actor=ADMIN)
+    facts = _history_facts(repository)
+    # This runs Git and deletes folders, so it is outside the transaction, which then checks the facts again.
+    forget_drafts(repository)
+    with transaction.atomic():
+        require_no_open_drafts(repository)
+        if _history_facts(form.get_repository()) != facts:
+            raise StalePage
+        registry.remove(repository=repository, actor=ADMIN)
     message = f"Removed {repository.name}. Its checkout is untouched. {warning}".strip()
     return Success(message, reverse("admin:repos_repository_changelist"), is_warning=bool(warning))

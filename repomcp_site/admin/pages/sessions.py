@@ -22,7 +22,8 @@ from repomcp_site.admin.site import render_page, site
 from repomcp_site.admin.tags import admin_url, denial_pill, revoke_button, timestamp
 from repomcp_site.install.runtime import last_runtime
 from sessions.access import lifecycle
-from sessions.models import Session, Workspace
+from sessions.models import Allowance, Session, Workspace
+from sessions.workspaces.draft_access import disallow_drafts
 
 _WORKSPACES_SHOWN = 50
 _EVENTS_SHOWN = 15
@@ -45,6 +46,10 @@ class SessionRoleForm(IdForm):
 
     def get_picker(self) -> RolePicker:
         return RolePicker(lifecycle.get_session(self.cleaned_data["id"]), RoleList.all())
+
+
+class AllowanceForm(forms.Form):
+    id = NumberField()
 
 
 class LinkSessionForm(forms.Form):
@@ -92,6 +97,7 @@ class SessionAdmin(ReadOnlyAdmin):
             session=session,
             permissions=permissions,
             workspaces=authorities.workspaces(Workspace.objects.live().filter(session=session), _WORKSPACES_SHOWN),
+            allowances=Allowance.objects.in_force().filter(session=session).select_related("session", "repository"),
             denial=authorities.session_denial(session),
             scope_warning=lifecycle.scope_warning(session),
             events=AuditFilter(session=session.pk).page(_EVENTS_SHOWN).events,
@@ -104,6 +110,14 @@ def session_revoke(request: HttpRequest, form: IdForm) -> Success:
     session = lifecycle.get_session(form.cleaned_data["id"])
     lifecycle.revoke_session(session=session, actor=ADMIN)
     return Success(f"Revoked {session.name}.")
+
+
+@action(AllowanceForm, REVOKES)
+def allowance_revoke(request: HttpRequest, form: AllowanceForm) -> Success:
+    """Ends whatever allowance the session has in that repository, also one that has replaced the one shown."""
+    shown = Allowance.objects.get(pk=form.cleaned_data["id"])
+    disallow_drafts(session=shown.session, repository=shown.repository, actor=ADMIN)
+    return Success(f"{shown.session.name} must ask before it opens a draft in {shown.repository.name}.")
 
 
 @action(SessionRoleForm, Shows(SessionRoleForm.get_picker, RolePicker.facts))

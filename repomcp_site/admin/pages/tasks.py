@@ -135,8 +135,9 @@ def task_finish(request: HttpRequest, form: TaskForm) -> Success:
 def grant_issue(request: HttpRequest, form: IssueGrantForm) -> Success:
     """Issues a grant before any model asks, and renders its token this one time."""
     grant, token = grants.issue_grant(task=form.get_task(), powers=form.powers(), actor=ADMIN)
+    mode = "draft" if grant.task.source_root else "code"
     explanation = (
-        f"It opens one code workspace ({grant.powers}) within ten minutes, as the write_grant of workspace_open."
+        f"It opens one {mode} workspace ({grant.powers}) within ten minutes, as the write_grant of workspace_open."
     )
     context = {"secrets": {"Grant": token}, "explanation": explanation, "return_to": grant.task}
     page = partial(render_page, request, "shown_once", "New grant", **context)

@@ -39,23 +39,23 @@ class DiffFile:
         """Names the file in URLs and ids, which not every path can be part of."""
         return short_digest(self.change.path)
 
-    @property
+    @cached_property
     def path(self) -> str:
         return one_line(self.change.path)
 
-    @property
+    @cached_property
     def folder(self) -> str:
         return self.path.rpartition("/")[0]
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
-    @property
+    @cached_property
     def renamed_from(self) -> str:
         return one_line(self.change.old_path) if self.change.old_path != self.change.path else ""
 
-    @property
+    @cached_property
     def kind(self) -> str:
         if self.renamed_from:
             return "renamed"
@@ -67,7 +67,7 @@ class DiffFile:
     def line_count(self) -> int:
         return (self.change.added or 0) + (self.change.removed or 0)
 
-    @property
+    @cached_property
     def why_folded(self) -> str:
         """Why its lines are loaded only on demand, or "" if they are shown at once."""
         if self.line_count and _GENERATED_PATH.search(self.path):

@@ -11,6 +11,7 @@ from repomcp_site.admin.review.files import DiffFile, TreeDiff, short_digest
 from repomcp_site.admin.tags import admin_url
 from repos.drafts.comparison import rebased_work
 from repos.drafts.landing import write_verdict
+from repos.drafts.state import read_state
 from repos.drafts.store import FileChange
 from repos.system.edit_lock import edit_lock
 from sessions.drafts.lifecycle import content_of
@@ -48,6 +49,12 @@ class Version:
         return (self.base, self.tree) != (self.current.base, self.current.tree)
 
     @property
+    def differs_from_summary(self) -> bool:
+        """Whether this is other content than the model had when it last finished."""
+        state = read_state(self.draft.location)
+        return state is not None and state.ready_tree not in ("", self.tree)
+
+    @cached_property
     def url(self) -> str:
         return f"{admin_url(self.draft)}?{urlencode({'base': self.base, 'tree': self.tree})}"
 

@@ -145,7 +145,7 @@ async function refresh() {
   }
 }
 
-// Shows the number of waiting requests in the header and in the tab's title.
+// Shows the number of waiting requests and ready drafts in the header and in the tab's title.
 function showWaitingCount(count) {
   byId("waiting").hidden = count === 0;
   byId("waiting").textContent = `${count} waiting`;
@@ -153,15 +153,22 @@ function showWaitingCount(count) {
   document.title = count ? `(${count}) ${title}` : title;
 }
 
-// Shows a desktop notification for the first request that this tab has not seen yet.
-function notifyOfNewRequest(requests) {
-  const seenCodes = JSON.parse(sessionStorage.getItem("seenCodes") ?? "[]");
-  sessionStorage.setItem("seenCodes", JSON.stringify(requests.map((request) => request.code)));
-  const unseen = requests.find((request) => !seenCodes.includes(request.code));
+// Shows a desktop notification for the first request or ready draft that this tab has not seen yet.
+function notifyOfNews({ waiting, ready }) {
+  const items = [
+    ...waiting.map((request) => ({ ...request, id: request.code, title: `repomcp ${request.code}` })),
+    ...ready.map((draft) => ({ ...draft, title: "repomcp: a draft is ready" })),
+  ];
+  const seenIds = JSON.parse(sessionStorage.getItem("seenIds") ?? "[]");
+  sessionStorage.setItem("seenIds", JSON.stringify(items.map((item) => item.id)));
+  // A draft can wait for days, so a new tab does not announce those that were ready before it opened.
+  const isNewTab = sessionStorage.getItem("hasConnected") === null;
+  sessionStorage.setItem("hasConnected", "yes");
+  const unseen = items.find((item) => !seenIds.includes(item.id) && (item.code || !isNewTab));
   if (!unseen || window.Notification?.permission !== "granted") return;
   // Notifications with the same tag replace each other, so a flood of requests shows as one.
-  const options = { body: unseen.text, tag: "repomcp", renotify: true };
-  const notification = new Notification(`repomcp ${unseen.code}`, options);
+  const options = { body: unseen.text, tag: unseen.code ? "repomcp" : "repomcp-draft", renotify: true };
+  const notification = new Notification(unseen.title, options);
   notification.onclick = () => {
     window.focus();
     location.href = unseen.url;
@@ -174,8 +181,8 @@ function connect(path) {
   socket.onmessage = (message) => {
     const summary = JSON.parse(message.data);
     byId("offline").hidden = true;
-    showWaitingCount(summary.waiting.length);
-    notifyOfNewRequest(summary.waiting);
+    showWaitingCount(summary.waiting.length + summary.ready.length);
+    notifyOfNews(summary);
     // Never navigate away from a form that the owner may be filling in.
     const hasOpenForm = document.querySelector("form.narrow, [data-previews], [data-live-url]");
     if (summary.go && !hasOpenForm) {

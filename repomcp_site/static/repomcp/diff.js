@@ -7,7 +7,7 @@ const diffView = document.querySelector(".diff-view");
 const EXPAND_LINES = 20;
 const CONTEXT_LINES = 3;
 const LINE_HEIGHT_PX = 20;
-const FILES_PER_REQUEST = 8;
+const FILES_PER_REQUEST = 4;
 // A diff of up to this many files is loaded whole in the background, so that the browser's own search finds it all.
 const LOAD_ALL_UP_TO = 60;
 
@@ -35,16 +35,33 @@ function loadOnce(elements, load) {
 
 const keyOf = (element) => element.closest(".file").dataset.file;
 
+// Returns the file that is being read: the first one that reaches below whatever sticks to the top of the window.
+function currentFile() {
+  const files = [...diffView.querySelectorAll(".file:not([hidden])")];
+  const top = files.length ? parseFloat(getComputedStyle(files[0]).scrollMarginTop) : 0;
+  return files.find((file) => file.getBoundingClientRect().bottom > top);
+}
+
+// Calls `change`, and keeps the file that is being read in its place, although files above it may grow.
+function keepingPlace(change) {
+  const file = currentFile();
+  const top = file?.getBoundingClientRect().top;
+  change();
+  if (file) window.scrollBy(0, file.getBoundingClientRect().top - top);
+}
+
 function loadBodies(bodies, { unfold = false } = {}) {
   const needed = bodies.filter((body) => !loading.has(body));
   if (needed.length) {
     loadOnce(needed, async () => {
       const part = await fetchPart([...needed.map((body) => ["key", keyOf(body)]), ["unfold", unfold]]);
-      for (const body of needed) {
-        body.replaceChildren(...part.getElementById(`body-${keyOf(body)}`).childNodes);
-        body.style.minHeight = "";
-        delete body.dataset.pending;
-      }
+      keepingPlace(() => {
+        for (const body of needed) {
+          body.replaceChildren(...part.getElementById(`body-${keyOf(body)}`).childNodes);
+          body.style.minHeight = "";
+          delete body.dataset.pending;
+        }
+      });
     });
   }
   return Promise.all(bodies.map((body) => loading.get(body)));
@@ -89,7 +106,6 @@ async function showFile(file) {
   file.open = true;
   file.scrollIntoView();
   await loadBodies([...file.querySelectorAll(".body[data-pending]")]);
-  file.scrollIntoView();
 }
 
 async function loadInBatches(bodies) {

@@ -120,6 +120,12 @@ function filterFiles(text) {
   }
 }
 
+function markCurrentFile() {
+  const link = byId("file-list").querySelector(`a[href="#${currentFile()?.id}"]`);
+  byId("file-list").querySelector("[aria-current]")?.removeAttribute("aria-current");
+  link?.setAttribute("aria-current", "true");
+}
+
 let behindMarkup = "";
 
 async function showBehind() {
@@ -176,6 +182,7 @@ new MutationObserver(updateLandingForm).observe(byId("draft-moved"), { childList
 
 restoreFields();
 showBehind();
+document.addEventListener("scrollend", markCurrentFile);
 window.addEventListener("focus", showBehind);
 setInterval(showBehind, BEHIND_REFRESH_MS);
 if (byId("first-look")) post(byId("first-look").action);
