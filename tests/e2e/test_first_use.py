@@ -20,7 +20,7 @@ from mcp.shared.auth import OAuthClientMetadata
 from tests.support.agents import Space
 from tests.support.browser import approve_in_browser
 from tests.support.checkouts import real_project
-from tests.support.codex import AppServer, codex_environment, running
+from tests.support.codex import AppServer, authorization_url_in, codex_environment, running
 from tests.support.oauth import OAuthClient
 from tests.support.programs import eventually, require
 from tests.support.sdk import ERAS, MemoryStorage, connected, in_background
@@ -56,13 +56,6 @@ def sign_in_through_browser(page, url, role=None):
     approve_in_browser(page, tab.locator("#code").inner_text(), role)
     tab.wait_for_url(re.compile(r"/callback[^=]*\?"))
     return tab
-
-
-def authorization_url_in(lines):
-    for line in lines:
-        if match := re.search(r"http://\S+/oauth/authorize\S+", line):
-            return match[0]
-    pytest.fail("The client printed no authorization URL.")
 
 
 def signed_in_agent(server):

@@ -12,11 +12,10 @@ import psutil
 import pytest
 
 from tests.support.agents import RemoteAgent
-from tests.support.codex import codex_environment
+from tests.support.codex import DONE, codex_environment, model_endpoint, scripted_provider, tool_call
 from tests.support.go import Go, do_the_job, live_access, on_a_branch, opening_in, request
 from tests.support.programs import eventually
 from tests.support.servers import cli, is_alive
-from tests.support.stand_ins import http_stand_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("server")]
 
@@ -151,25 +150,6 @@ def test_each_attempt_has_its_own_program_and_link_when_go_is_stopped(project, c
     assert not live_access(repo)
 
 
-DONE = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
-
-
-def model_endpoint(answer):
-    """Serves the Responses API. `answer(body)` returns the one item of the model's output."""
-
-    def respond(http):
-        if http.command != "POST":
-            return 404, {}
-        events = [
-            {"type": "response.output_item.done", "item": answer(json.loads(http.body))},
-            {"type": "response.completed", "response": {"id": "r"}},
-        ]
-        stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
-        return 200, stream, {"content-type": "text/event-stream"}
-
-    return http_stand_in(respond)
-
-
 def review(body):
     """Returns a reviewer's next step: it opens the workspace, reads the diff, and reports what it read."""
     outputs = [json.dumps(item["output"]) for item in body["input"] if item["type"] == "function_call_output"]
@@ -184,18 +164,11 @@ def review(body):
     return DONE
 
 
-def tool_call(name, **arguments):
-    call = {"type": "function_call", "call_id": name, "namespace": "mcp__repomcp_run", "name": name}
-    return {**call, "arguments": json.dumps(arguments)}
-
-
 def environment_for(home, model, extra_config=""):
     """Returns a Codex environment with the scripted model, and an MCP server that leaves a file if it is started."""
-    environment = codex_environment(home, extra_config + 'model_provider = "scripted"\n')
+    provider = "\n".join(['model_provider = "scripted"', *scripted_provider(model), ""])
+    environment = codex_environment(home, extra_config + provider)
     with (home / ".codex/config.toml").open("a") as config:
-        config.write(
-            f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{model.url}"\nwire_api = "responses"\n'
-        )
         config.write(f'[mcp_servers.owners-files]\ncommand = "touch"\nargs = ["{home}/started"]\nrequired = true\n')
     return environment
 

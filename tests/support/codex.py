@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
+import uuid
 from contextlib import contextmanager
 
 from tests.support.agents import Reply
 from tests.support.programs import free_port, require
+from tests.support.stand_ins import http_stand_in
 
 CONFIG = """\
 mcp_oauth_credentials_store = "file"
@@ -16,6 +19,7 @@ enabled = false
 [feedback]
 enabled = false
 """
+DONE = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
 
 
 def codex_environment(home, config=""):
@@ -43,6 +47,41 @@ def running(command, environment):
             yield process
         finally:
             process.terminate()
+
+
+def model_endpoint(answer):
+    """Serves the Responses API. `answer(body)` returns the one item of the model's output."""
+
+    def respond(http):
+        if http.command != "POST":
+            return 404, {}
+        events = [
+            {"type": "response.output_item.done", "item": answer(json.loads(http.body))},
+            {"type": "response.completed", "response": {"id": "r"}},
+        ]
+        stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+        return 200, stream, {"content-type": "text/event-stream"}
+
+    return http_stand_in(respond)
+
+
+def scripted_provider(model):
+    """Returns the lines of a Codex configuration that define the provider "scripted"."""
+    values = {"name": "scripted", "base_url": model.url, "wire_api": "responses"}
+    return [f'model_providers.scripted.{key} = "{value}"' for key, value in values.items()]
+
+
+def authorization_url_in(lines):
+    for line in lines:
+        if match := re.search(r"http://\S+/oauth/authorize\S+", line):
+            return match[0]
+    raise AssertionError("The client printed no authorization URL.")
+
+
+def tool_call(name, server="repomcp_run", /, **arguments):
+    """Returns the model's output that calls one of our tools."""
+    call = {"type": "function_call", "call_id": uuid.uuid4().hex, "namespace": f"mcp__{server}", "name": name}
+    return {**call, "arguments": json.dumps(arguments)}
 
 
 class AppServer:
