@@ -20,7 +20,7 @@ _DEFAULT_MAX_ITEMS = 1000
 
 Path = Annotated[str, Field(max_length=4096)]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
-RequestId = Annotated[str, Field(min_length=1, max_length=200, description="Any new id. A retry repeats it.")]
+RequestId = Annotated[str, Field(min_length=1, max_length=200, description="New, unless this is a retry.")]
 
 
 class Arguments(BaseModel):

@@ -125,7 +125,7 @@ def repository_info(call: Call, arguments: RepositoryInfo) -> Result:
 
 @tool("Show in the admin", Permission.APP_NAVIGATE, Effect.ADDS)
 def app_open(call: Call, arguments: OfRepository) -> Result:
-    """Moves the owner's admin tab, if one is open, to a registered repository."""
+    """Shows a repository in the owner's open admin tab."""
     repository = call.caller.repository(arguments.repository)
     call.repository = repository.name
     call.record()
@@ -137,7 +137,7 @@ def app_open(call: Call, arguments: OfRepository) -> Result:
 
 @tool("Rescan a repository", Permission.APP_NAVIGATE, Effect.ADDS)
 def app_refresh(call: Call, arguments: OfRepository) -> Result:
-    """Reads a repository's status again, here and at its forge, for the admin and repository_list."""
+    """Reads a repository's status again, here and at its forge."""
     target = find_target(call.caller, arguments.repository)
     call.repository = target.name
     status = store_local_status(target.location, worktree_status.local_status(target.location))

@@ -42,7 +42,7 @@ class WatchRepository(OfRepository):
 
 @tool("Pull request and CI state", Permission.STATUS_SUBSCRIBE, Effect.READS_FORGE)
 def watch_repository(call: Call, arguments: WatchRepository) -> Wait:
-    """The branch's local, pull request, CI and review state now, and a resource to read or subscribe to."""
+    """The branch's local, pull request, CI and review state, and a resource to read or subscribe to."""
     target = watches.find_target(call.caller, arguments.repository)
     watch = watches.start_watch(call.caller, target, arguments.interval_s)
     return fresh_snapshot(call, watch, include_uri=True)

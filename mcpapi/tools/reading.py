@@ -28,7 +28,7 @@ class ReadFile(InWorkspace):
     path: Path
     start_line: LineNumber = 1
     max_lines: LineCount | None = None
-    ref: Name | None = Field(None, description="Read it at this commit, branch or tag.")
+    ref: Name | None = Field(None, description="A commit, branch or tag.")
 
 
 @tool("Read a file", Permission.CONTENT_READ)

@@ -50,7 +50,7 @@ class RepositoryList(Arguments):
 
 @tool("List repositories", Permission.METADATA_READ)
 def repository_list(call: Call, arguments: RepositoryList) -> Result:
-    """The registered repositories that this session reaches, with their tasks and last known status."""
+    """The repositories that this session reaches, with their tasks and last known status."""
     matches = _matching_repositories(call, arguments)
     if arguments.sort == "recent":
         matches.sort(key=_last_used, reverse=True)

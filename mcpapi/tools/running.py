@@ -34,7 +34,7 @@ Seconds = Annotated[float, Field(ge=0, le=45)]
 class Exec(InWorkspace):
     cmd: str = Field(min_length=1, max_length=30_000)
     request_id: RequestId
-    cwd: Path | None = Field(None, description="A folder in the checkout.")
+    cwd: Path | None = Field(None, description="A relative folder.")
     wait_s: Seconds | None = Field(None, description="How long this call waits; 10 by default.")
     timeout_s: int = Field(600, ge=1, le=1800)
     background: bool = Field(False, description="Run beside other jobs, and return at once.")
@@ -122,7 +122,7 @@ class IsolatedChange(InWorkspace):
 
 @tool("Try changes on a copy", Permission.EXEC_RUN, Effect.ADDS)
 def isolated_change(call: Call, arguments: IsolatedChange) -> Result | Wait:
-    """Applies changes to a throw-away copy and runs the checks there. The checkout is untouched."""
+    """Applies changes to a throw-away copy and runs the checks there."""
     grant_of(call.workspace)
     request = request_of(call, arguments, arguments.request_id)
     if job := earlier_job(request):

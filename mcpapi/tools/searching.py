@@ -46,7 +46,7 @@ class Grep(InWorkspace):
     pattern: str = Field(min_length=1, max_length=4096, description="An RE2 expression, matched within a line.")
     literal: bool = False
     case_sensitive: bool = True
-    glob: Name | None = Field(None, description="Only these files, or this folder. A leading ! excludes.")
+    glob: Name | None = Field(None, description="Only these files or folder. A leading ! excludes.")
     context: int = Field(0, ge=0, le=100)
     files_only: bool = False
     limit: Limit | None = None

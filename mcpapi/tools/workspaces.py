@@ -33,22 +33,20 @@ _DRAFT_NOTE = (
 class WorkspaceOpen(Arguments):
     repository: Path = Field(description="A name from repository_list, or a path.")
     mode: Literal["inspect", "review", "draft", "code"] = "inspect"
-    task: Name | None = Field(
-        None, description="A short name for the work. An open draft's name takes it up, or reviews it."
-    )
+    task: Name | None = Field(None, description="Names the work. An open draft's name takes it up, or reviews it.")
     worktree: Path | None = Field(None, description="A linked worktree's path or branch.")
     base_ref: Name | None = Field(None, description="With head_ref, pins a review. A draft can start there.")
     head_ref: Name | None = None
     scope_prefix: Path | None = Field(None, description="See only this folder.")
     write_grant: Name | None = Field(None, description="Only if the user gave you one.")
-    exec: bool = Field(False, description="Also ask to run commands.")
-    reason: str | None = Field(None, max_length=2000, description="Tells the owner why you need to write.")
+    exec: bool = Field(False, description="Ask to run commands.")
+    reason: str | None = Field(None, max_length=2000, description="Why you need to write.")
     request_id: Name | None = None
 
 
 @tool("Open a workspace", Permission.CONTENT_READ)
 def workspace_open(call: Call, arguments: WorkspaceOpen) -> Result | Wait:
-    """Gives the workspace_token that other tools need, and an overview. To change files use mode draft: a private
+    """Gives the workspace_token for other tools, and an overview. To change files use mode draft: a private
     copy, with Git read-only, which the owner reviews and lands after finish. Mode code edits their own files.
     If state is pending, tell the user the approval_code and repeat the same call."""
     request = OpenRequest(**arguments.model_dump(exclude_none=True))
