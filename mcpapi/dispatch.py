@@ -40,7 +40,7 @@ _INTERNAL_ERROR = Refusal(Code.INTERNAL, "repomcp failed on this call. Its log h
 
 
 class Dispatch:
-    """One tool call. Its methods block, so they run on a worker thread."""
+    """Authorizes, runs and audits one tool call. Its methods block, so they run on a worker thread."""
 
     def __init__(
         self,
@@ -63,13 +63,16 @@ class Dispatch:
         self._is_abandoned = False
 
     def start(self) -> Reply | Wait:
-        """Runs the tool. Returns its result, or a Wait that must be passed to `poll` until that gives one."""
+        """Authorizes and runs the tool. Returns its audited result or refusal, or a Wait to pass to `poll`."""
         outcome = self._run_step(self._run)
         assert outcome is not None
         return outcome
 
     def poll(self, wait: Wait, is_last: bool) -> Reply | Wait | None:
-        """Authorizes the call again, and returns its result if it is ready."""
+        """Authorizes the waiting call again, and returns its Reply, or None if the answer is not ready.
+
+        `is_last` means that the time is up, so the tool must answer.
+        """
 
         def authorize_and_poll() -> Result | None:
             self._authorize()
@@ -78,7 +81,10 @@ class Dispatch:
         return self._run_step(authorize_and_poll)
 
     def abandon(self, actor: Actor) -> None:
-        """Records that the client disconnected. A step that is running finishes first, and may record a result."""
+        """Stops the call because its client disconnected, and audits that unless the call already has an audit row.
+
+        A step that is running finishes first.
+        """
         self._call.actor = actor
         self._is_abandoned = True
         self._record_if_abandoned()
@@ -99,7 +105,10 @@ class Dispatch:
                 self._step_lock.release()
 
     def _authorize(self) -> tuple[Tool, Arguments]:
-        """Checks the token, the permission, the arguments and the workspace, in that order."""
+        """Checks the token, the permission, the arguments and the workspace, in that order, or raises a Refusal.
+
+        Stores the caller and the workspace on the call, and returns the tool with its parsed arguments.
+        """
         call = self._call
         call.caller = authenticate(self._credential)
         call.actor = call.caller.session.actor
@@ -170,7 +179,10 @@ class Dispatch:
             return call.reply(with_comments(call.workspace, result) if has_comments else result)
 
     def _refuse(self, refusal: Refusal) -> Reply:
-        """Records the refusal with what the call asked for. If that fails, the client is told only so."""
+        """Audits the refusal with what the call asked for, and returns it as a Reply.
+
+        If the audit row can't be written, the reply says that instead.
+        """
         call = self._call
         call.actor = getattr(refusal, "actor", call.actor)
         try:
@@ -194,6 +206,6 @@ class Dispatch:
 
 
 def _log(error: Exception) -> None:
-    """Logs an error's type and traceback, but not its message, which can quote a file's content."""
+    """Logs an error's type and traceback. Only a database error's message is logged: others can quote a file."""
     reason = f": {error}" if isinstance(error, DatabaseError) else ""
     logger.error("%s%s\n%s", type(error).__name__, reason, "".join(traceback.format_tb(error.__traceback__)).rstrip())

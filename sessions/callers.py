@@ -31,7 +31,7 @@ class Credential:
 
 
 class Unauthenticated(Refusal):
-    """The client must sign in again. `actor` is the token's session, if it is known."""
+    """The refusal for a token that is not valid, so the client must sign in again. `actor` is its session, if known."""
 
     def __init__(self, reason: str, actor: Actor = ANONYMOUS) -> None:
         super().__init__(Code.FORBIDDEN, f"{reason} Sign in again.")
@@ -40,7 +40,7 @@ class Unauthenticated(Refusal):
 
 
 class AccessOff(Refusal):
-    """The owner has turned the access switch off. Signing in again would not help."""
+    """The refusal for any client while the owner has turned agent access off. Signing in again would not help."""
 
     def __init__(self, actor: Actor = ANONYMOUS) -> None:
         super().__init__(ACCESS_OFF.code, ACCESS_OFF.as_refusal().message)
@@ -73,7 +73,10 @@ class Caller(Authority):
         return repository
 
     def no_such_repository(self, name_or_path: str, repository: Repository | None, root: str = "") -> Refusal:
-        """Returns one refusal for a repository that is unknown, disabled or out of reach. Only its rule says which."""
+        """Returns the same "not found" refusal for a repository that is unknown, disabled or out of reach.
+
+        The real cause is in the refusal's `rule`, which only the audit log shows.
+        """
         rule = "No checkout that this session reaches has this name or path."
         if repository and (denial := find_denial(self, repository=repository, root=root)):
             rule = denial.reason

@@ -70,7 +70,10 @@ class WorkspaceOpener:
         self.copied_checkout = False
 
     def prepare(self) -> Workspace | Approval:
-        """Returns the workspace to save, or the approval that the owner must answer first."""
+        """Validates the request, and returns the workspace to save or the approval that the owner must answer first.
+
+        For a request to write, it may file that approval, issue a grant from an allowance, or create the draft's files.
+        """
         self._validate()
         if workspace := self._workspace_of_earlier_call():
             return workspace
@@ -95,7 +98,10 @@ class WorkspaceOpener:
         return self.prepare_if_approved(approval)
 
     def prepare_if_approved(self, filed: Approval) -> Workspace | Approval:
-        """Returns the workspace to save if the owner has approved, or the approval if it is still pending."""
+        """Returns the workspace to save if the owner has approved, or the approval if it is still pending.
+
+        Raises a Refusal if the request was denied, was cancelled or has expired.
+        """
         approval = Approval.objects.filter(pk=filed.pk, session=self.caller.session).first()
         state = approval.state if approval else "cancelled"
         if approval and state == "pending":
@@ -113,7 +119,10 @@ class WorkspaceOpener:
 
     @transaction.atomic
     def save(self, workspace: Workspace) -> Workspace:
-        """Stores a prepared workspace and uses up its grant. If another call got there first, returns that one's."""
+        """Stores a prepared workspace, uses up its grant, and hands its draft to this session in mode draft.
+
+        Returns it, or the one that a concurrent retry stored. Refuses a second code workspace in a checkout.
+        """
         if not workspace._state.adding:
             return workspace
         if opened := self._workspace_of_approval() or self._workspace_of_earlier_call():
@@ -164,7 +173,10 @@ class WorkspaceOpener:
         return location
 
     def _named_worktree(self) -> str:
-        """Returns the worktree that the request names: directly, by a path, or by the task that it holds."""
+        """Returns the path or branch of the worktree that the request names, or "" if it names none.
+
+        It comes from `worktree`, from a path given as `repository`, or from the checkout of the named task.
+        """
         request = self.request
         if request.worktree:
             return request.worktree
@@ -183,7 +195,7 @@ class WorkspaceOpener:
         return same.filter(created_at__gt=timezone.now() - _RETRY_WINDOW).first()
 
     def _workspace_of_approval(self) -> Workspace | None:
-        """Returns the workspace that another call opened with our approval. Two calls can wait on one approval."""
+        """Returns the live workspace that another call, waiting on the same approval, has already opened, if any."""
         if self._approval is None:
             return None
         return Workspace.objects.live().filter(grant=self._approval.grant).first()
@@ -250,7 +262,10 @@ class WorkspaceOpener:
         return self._build(task, grant=grant)
 
     def _grant_from_allowance(self) -> Grant | None:
-        """Returns a new grant if a standing allowance covers the request."""
+        """Reserves the draft for this session and issues a grant, if a standing allowance covers the request.
+
+        Returns None if none does, or if the draft belongs to another session.
+        """
         request = self.request
         session = self.caller.session
         if request.mode != Workspace.Mode.DRAFT or Permission.CONTENT_WRITE not in self.caller.permissions:
@@ -278,7 +293,10 @@ class WorkspaceOpener:
         self.copied_checkout = is_new and not base_ref
 
     def _build_reader_of_draft(self, draft: Draft) -> Workspace:
-        """Builds a workspace that reads a draft: as it changes in mode inspect, or pinned to its tree for a review."""
+        """Builds a read-only workspace in a draft. Mode inspect sees the live files.
+
+        For a review, it commits the draft's current content to the draft's store, and pins the workspace to that.
+        """
         if self.request.base_ref or self.request.head_ref:
             raise Refusal(Code.INVALID_ARGUMENT, "A draft's review is pinned to the draft. Omit base_ref and head_ref.")
         if self.request.mode == Workspace.Mode.INSPECT:

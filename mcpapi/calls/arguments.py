@@ -78,7 +78,10 @@ def _flatten(schema: Schema, definitions: Schema) -> Schema:
 
 
 def _normalize(value: Any, schema: Schema) -> Any:
-    """Decodes arrays and objects that were sent as strings, and drops null and empty arguments, at every depth."""
+    """Decodes arrays and objects that were sent as strings, and drops null and empty arguments, at every depth.
+
+    Raises a Refusal for an unknown argument, or for text that is not valid Unicode.
+    """
     expected_type = schema["type"]
     if isinstance(value, str):
         if not value.isascii() and _has_lone_surrogate(value):

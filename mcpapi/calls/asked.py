@@ -37,7 +37,10 @@ class Asked(NamedTuple):
 
 
 def what_was_asked(arguments: Mapping[str, Any], root: str = "") -> Asked:
-    """Returns the repository, paths and command in a call's raw arguments. `root` is the checkout's, if known."""
+    """Returns the repository, paths and command that a call's unvalidated arguments name, for its audit row.
+
+    `root` is the checkout's folder, if known, by which an absolute path is made relative.
+    """
     repository = _string(arguments.get("repository"))
     paths = list(_paths_in(arguments))
     if file_id := _string(arguments.get("id")):

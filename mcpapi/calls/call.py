@@ -32,7 +32,10 @@ Body = Text | dict[str, Any]
 
 @dataclass(frozen=True)
 class Result:
-    """A tool's answer. `more` is where the next page starts. With `structured`, JSON is also sent as an object."""
+    """A tool's answer, before it is audited and turned into text.
+
+    `more` is where the next page starts. With `structured`, JSON is also sent as an object.
+    """
 
     body: Body
     more: Position | None = None
@@ -41,7 +44,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Reply:
-    """An answer that is on record, and ready to send."""
+    """A call's answer or refusal in its final form, ready to send. `Call` makes one after writing the audit row."""
 
     text: str
     structured: dict[str, Any] | None = None
@@ -50,7 +53,10 @@ class Reply:
 
 @dataclass
 class Call:
-    """The context of one call. `actor`, `repository`, `detail` and `named_paths` go into its audit row."""
+    """The context that a tool's handler gets for one call. It also writes the call's audit row.
+
+    `actor`, `repository`, `detail` and `named_paths` go into that row.
+    """
 
     tool: str
     listener: ListenerIdentity
@@ -77,7 +83,7 @@ class Call:
         return self.started + _WORKING_TIME_S
 
     def record(self, body: Body = "") -> None:
-        """Writes the call's audit row now, with the content in `body`, which the handler is about to return.
+        """Writes the call's audit row now, listing the sources of the content in `body`, the answer to come.
 
         Only a handler that changes something needs this, to write the row in the change's own transaction.
         """
@@ -91,7 +97,7 @@ class Call:
         self._refused_parts[path] = refusal
 
     def reply(self, result: Result) -> Reply:
-        """Records the result, and only then returns it as text.
+        """Writes the result's audit row, and only then returns the result as a Reply.
 
         If the handler has already written the row, as an edit does, there is no second row, unless the result holds
         content that the first row lacks, as the output of `exec` does.
@@ -104,7 +110,7 @@ class Call:
         return Reply(text, json.loads(text) if result.structured else None)
 
     def refuse(self, refusal: Refusal, *, command: str = "") -> Reply:
-        """Records the refusal with its rule, and only then returns it as text. `command` is the one asked for."""
+        """Writes the refusal's audit row, then returns it as a Reply. `command` is the shell command asked for."""
         text, sources = _render(str(refusal) + refusal.quote)
         self._append(self.tool, sources, outcome=refusal.code, rule=refusal.rule, command=command)
         return Reply(text, refused=True)

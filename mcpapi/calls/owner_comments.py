@@ -16,7 +16,10 @@ def has_comments_waiting(workspace: Workspace | None) -> bool:
 
 
 def with_comments(workspace: Workspace, result: Result) -> Result:
-    """Returns the result with the waiting comments first. Call it in the transaction that records the result."""
+    """Marks the owner's waiting comments on the draft as delivered, and returns the result with them at its top.
+
+    A JSON result that already lists comments is left as it is. Call this in the transaction that audits the result.
+    """
     comments = deliver_comments(workspace.task_id or 0)
     if not comments:
         return result

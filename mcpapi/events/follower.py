@@ -45,9 +45,9 @@ class Follower:
     subscribed_at: datetime = field(default_factory=timezone.now)
 
     def poll(self) -> list[Event]:
-        """Returns the events since the last poll. It blocks, so run it in a thread.
+        """Returns and audits the events since the last poll, and keeps each checkout's forge being polled.
 
-        Raises a Refusal if the session may no longer follow one of the resources.
+        Raises a Refusal if the session may no longer follow one of the resources. It blocks, so run it in a thread.
         """
         caller = authenticate(self.credential)
         events = []

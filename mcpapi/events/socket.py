@@ -56,9 +56,9 @@ def describe_protocol(origin: str) -> dict[str, Any]:
 
 
 async def accept_and_report_failure(scope: Any, receive: Any, send: Any, error: Exception) -> None:
-    """Reports an error that happened before the handshake, then closes.
+    """Logs an error from before the WebSocket handshake, accepts the socket, sends an error message and closes it.
 
-    The handshake is accepted first, because a rejected one always reaches the client as 403 Forbidden.
+    The handshake is accepted because a rejected one always reaches the client as 403 Forbidden.
     """
     failure = report_failure(error)
     subprotocol = SUBPROTOCOL if SUBPROTOCOL in scope["subprotocols"] else None
@@ -69,7 +69,7 @@ async def accept_and_report_failure(scope: Any, receive: Any, send: Any, error: 
 
 
 class StatusSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
-    """One client's connection. `receive` handles its messages, while a separate task sends it events."""
+    """The WebSocket consumer for one client: it takes subscriptions to repositories, and pushes their status events."""
 
     # Wake-ups come from the WakeupListener instead, so that a socket survives an outage of Redis.
     channel_layer_alias = None

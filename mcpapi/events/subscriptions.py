@@ -15,7 +15,7 @@ _MAX_NAMES_PER_RESOURCE = 8
 
 
 class Subscriptions:
-    """Maps the names that a client uses to resource URIs, and keeps a Follower in step with them.
+    """The repositories that one WebSocket follows, by the client's names for them. `follower` finds their changes.
 
     `subscribe` and `unsubscribe` block, so run them in a thread.
     """
@@ -36,7 +36,7 @@ class Subscriptions:
         return names[0] if names else ""
 
     def subscribe(self, names: list[str], interval_s: int) -> None:
-        """Follows each repository in turn, and raises a Refusal at the first that can't be followed."""
+        """Follows each repository in turn, with an audit row each. Raises a Refusal at the first that it can't."""
         caller = authenticate(self._credential)
         actor = caller.session.actor
         self.follower.subscribed_at = timezone.now()

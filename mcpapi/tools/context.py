@@ -63,7 +63,7 @@ def fast_context(call: Call, arguments: FastContext) -> Result:
 
 
 def _add_files(call: Call, page: Page, ranking: Ranking, candidates: list[Candidate], line_budget: int) -> set[str]:
-    """Divides the page among the candidates, and returns the paths of those that it shows."""
+    """Adds an excerpt of each candidate file, sharing `line_budget` among them. Returns the paths that it added."""
     shown = set()
     for index, candidate in enumerate(candidates):
         files_left = len(candidates) - index
@@ -100,7 +100,7 @@ def _add_file(call: Call, page: Page, ranking: Ranking, candidate: Candidate, ma
 
 
 def _add_omissions(page: Page, ranking: Ranking, other_paths: list[str]) -> None:
-    """Names the next best files, and counts those that could not be ranked."""
+    """Adds notes to the page that name the next best files, and count those that could not be ranked."""
     if other_paths:
         _add_if_fits(page, f"-- also: {', '.join(other_paths[:_MAX_OTHER_PATHS])}")
     if ranking.unread_files:

@@ -146,7 +146,7 @@ def app_refresh(call: Call, arguments: OfRepository) -> Result:
 
 
 class _Registrations:
-    """Finds the registered repository that a checkout is, or is a worktree of.
+    """A lookup table from a checkout to the registered repository that it is, or is a worktree of.
 
     Of several repositories that share one Git directory, the last in the list is the match for their other worktrees.
     """
@@ -172,7 +172,7 @@ def _visible_scans(caller: Caller) -> list[_VisibleScan]:
 
 
 def _reachable_roots(caller: Caller) -> list[RootFolder]:
-    """Returns the root folders, each narrowed to the role's own folders if the caller reaches only part of it."""
+    """Returns the root folders that the caller may see. For one that it sees only in part, returns those subfolders."""
     roots = []
     for root in RootFolder.objects.all():
         if caller.boundary.reaches_folder(root.path):

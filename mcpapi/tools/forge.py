@@ -49,7 +49,10 @@ def watch_repository(call: Call, arguments: WatchRepository) -> Wait:
 
 
 def fresh_snapshot(call: Call, watch: Watch, *, include_uri: bool) -> Wait:
-    """Refreshes the local status, then waits for a new poll of the forge. On timeout the last known state is used."""
+    """Stores the checkout's current local status, and returns a Wait for its snapshot after a new poll of the forge.
+
+    On timeout, the snapshot has the forge's last known state.
+    """
     call.repository = watch.name
     location = watch.status.location
     store_local_status(location, local_status(location))

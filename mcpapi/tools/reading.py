@@ -86,7 +86,10 @@ def read_more(call: Call, arguments: ReadMore) -> Result:
 
 
 def _excerpt_for(call: Call, path_or_range: str) -> Excerpt:
-    """Reads one item of read_many's `paths`. A file whose own name looks like a range takes precedence."""
+    """Reads the file that `path` or `path:10-40` names, and returns an Excerpt of the lines asked for.
+
+    A file whose own name looks like a range takes precedence.
+    """
     page_lines = call.checkout.rules.limits.page_lines
     match = PATH_WITH_RANGE.fullmatch(path_or_range)
     if match is None or _is_readable(call, path_or_range):

@@ -97,7 +97,10 @@ def _describe(
 
 
 def _last_known_status(call: Call, status: CheckoutStatus | None) -> dict[str, Any] | None:
-    """Summarizes the stored status, without running Git. The forge's part needs its own permission."""
+    """Summarizes the stored status without running Git, or returns None if there is none.
+
+    The pull request and its CI are included only if the caller may read the forge.
+    """
     if status is None or not status.local:
         return None
     summary: dict[str, Any] = {"observed_at": status.observed_at}

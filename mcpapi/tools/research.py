@@ -76,9 +76,9 @@ def _search_repository(call: Call, repository: Repository, question: Question) -
 
 
 def _record_search(call: Call, hits: list[_Hit], skipped: dict[str, Refusal]) -> None:
-    """Writes a refusal for each repository that was skipped, and a row of names for each that has a hit.
+    """Writes a search's audit rows: a refusal for each skipped repository, and the paths found in each with a hit.
 
-    If none has a hit, that is one row with no repository.
+    A search without hits gets one row with no repository.
     """
     with transaction.atomic():
         for name, refusal in skipped.items():

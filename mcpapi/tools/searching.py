@@ -82,7 +82,7 @@ def _no_matches_note(arguments: Grep) -> str:
 
 
 def _last_page(call: Call, page: Page, *, empty: str) -> Result:
-    """Ends a search: adds the note `empty` to an empty page, and names the repositories that were not searched."""
+    """Returns a search's last page, with the note `empty` if it has no rows and a note of skipped nested checkouts."""
     if not page.row_count:
         page.note(empty)
     if nested := call.checkout.nested_repositories():

@@ -72,7 +72,10 @@ def _poll_approval(request: OpenRequest, approval: Approval, call: Call, is_last
 
 
 def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
-    """Reads the checkout first and saves the workspace last, so that a failure leaves everything as it was."""
+    """Saves the prepared workspace, audits the call, and returns workspace_open's answer with token and overview.
+
+    In mode draft it also delivers the owner's comments. The checkout is read first, so a failure there saves nothing.
+    """
     checkout = checkout_of(prepared)
     if opener.copied_checkout:
         # The new draft has the same readable files, and the checkout's are already listed.

@@ -12,7 +12,10 @@ from sessions.oauth.listener_identity import LISTENER_SCOPE_KEY
 
 
 class Transport:
-    """Serves MCP requests. Only a subscription is streamed; all else is plain JSON, which suits every tunnel."""
+    """The ASGI application that hands MCP requests to the SDK.
+
+    Only a subscription that is not tunnelled is streamed. All else is plain JSON, which suits every tunnel.
+    """
 
     def __init__(self) -> None:
         server = build_server()

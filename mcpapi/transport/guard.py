@@ -28,7 +28,10 @@ _last_recorded: dict[tuple[str, str], float] = {}
 
 
 class Guard:
-    """ASGI middleware that passes on only requests with a valid token, adding an AuthenticatedRequest to the scope."""
+    """ASGI middleware that passes on only requests with a valid token, adding an AuthenticatedRequest to the scope.
+
+    It answers 429 to a session that has too many requests in progress.
+    """
 
     def __init__(self, inner: Application) -> None:
         self._inner = inner

@@ -112,7 +112,7 @@ PROMPTS = {
 
 
 async def list_prompts(context: Context, params: types.PaginatedRequestParams | None) -> types.ListPromptsResult:
-    """Lists the prompts. They all read code, so a caller that may not gets none."""
+    """Lists the prompts, or none for a caller without permission to read content."""
     if Permission.CONTENT_READ not in authenticated_request(context).caller.permissions:
         return types.ListPromptsResult(prompts=[])
     return types.ListPromptsResult(prompts=[prompt.listing for prompt in PROMPTS.values()])

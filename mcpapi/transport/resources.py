@@ -109,7 +109,10 @@ async def _start_following(request: AuthenticatedRequest, uris: list[str]) -> Fo
 async def _publish_changes(
     request: AuthenticatedRequest, follower: Follower, bus: InMemorySubscriptionBus
 ) -> Refusal | None:
-    """Publishes changes until the session loses access. If the server fails first, returns what to tell the client."""
+    """Publishes each change in the followed resources to `bus`, and returns None when the session loses access.
+
+    If the server fails first, returns the Refusal to send to the client.
+    """
     try:
         while True:
             next_wakeup = wakeup_listener().next_wakeup()

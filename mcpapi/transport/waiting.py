@@ -12,7 +12,10 @@ from mcpapi.dispatch import Dispatch
 
 
 async def run_call(request: AuthenticatedRequest, dispatch: Dispatch) -> Reply:
-    """Returns the call's result. If the client disconnects first, the call still gets its audit row."""
+    """Runs a tool call in a thread, polls it if it must wait, and returns its reply.
+
+    If the client disconnects first, the call still gets its audit row.
+    """
     try:
         outcome = await run_in_session_thread(request.session_id, dispatch.start)
         return await _wait_for_result(request, dispatch, outcome) if isinstance(outcome, Wait) else outcome

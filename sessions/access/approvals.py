@@ -36,7 +36,10 @@ _CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 
 @transaction.atomic
 def file_request(*, kind: Approval.Kind, client: str, request_digest: str, **details: Any) -> Approval:
-    """Stores a new request for the owner to answer, under a short random code."""
+    """Stores a new request for the owner to answer, under a short random code. Raises AccessOff if access is off.
+
+    To make room, it may cancel another waiting request and delete old unapproved ones.
+    """
     if not access_is_on():
         raise AccessOff
     _evict_if_full(kind)
@@ -74,7 +77,10 @@ def offered_roles(approval: Approval) -> list[Role]:
 
 @transaction.atomic
 def approve_sign_in(*, approval: Approval, actor: audit.Actor, role: Role | None = None, name: str = "") -> Session:
-    """Approves a sign-in and creates its session. The default role is the widest read-only one that fits."""
+    """Approves a sign-in and returns its new session. The default role is the widest read-only one in its scopes.
+
+    Refuses a role that goes beyond the scopes that the client asked for.
+    """
     decide(approval, Approval.Decision.APPROVED, actor)
     role = role or suggested_role(approval.scopes)
     offered = offered_roles(approval)
@@ -115,7 +121,7 @@ def deny_all(*, actor: audit.Actor, codes: Collection[str] | None = None) -> int
 
 
 def decide(approval: Approval, decision: Approval.Decision, actor: audit.Actor) -> None:
-    """Records the decision. Raises a Refusal if the request is no longer waiting."""
+    """Stores the owner's decision on a request, without an audit row. Refuses one that is no longer waiting."""
     waiting = Approval.objects.waiting().filter(pk=approval.pk)
     if not waiting.update(decision=decision, decided_via=actor.via, decided_at=timezone.now()):
         raise no_longer_waiting(approval)
@@ -146,9 +152,9 @@ def remove_old_sign_ins() -> None:
 
 
 def _trim_ended(kind: Approval.Kind) -> None:
-    """Deletes the oldest unapproved requests beyond the limit, so that a flood can't fill the disk.
+    """Deletes the oldest expired, denied, cancelled and evicted requests, keeping MAX_ENDED of each of the four.
 
-    Each way of ending has its own limit. A flood's requests are evicted or expire, so it removes no denial.
+    So a flood of requests can't fill the disk, or push the denials off the record.
     """
     endings = (
         Q(decision=Approval.Decision.PENDING, expires_at__lte=timezone.now()),

@@ -64,9 +64,9 @@ def create_link(
     only_repository: Repository | None = None,
     scopes_follow_role: bool = True,
 ) -> tuple[Session, str]:
-    """Creates a link session, and returns it with its token. Only the hash of the token is stored.
+    """Creates a session that needs no sign-in, because its token can go in a URL. Returns it with the token.
 
-    If `ttl_s` is None, the link lasts until it is revoked.
+    Only the hash of the token is stored. If `ttl_s` is None, the link lasts until it is revoked.
     """
     if ttl_s is not None and not 0 < ttl_s <= _CENTURY_S:
         raise Refusal(Code.INVALID_ARGUMENT, "A link's lifetime must be from one second to a hundred years.")

@@ -35,7 +35,10 @@ def save_role(
     roots: Sequence[str] = (),
     restricted: bool = False,
 ) -> Role:
-    """Creates a custom role, or replaces everything about `role`. Naming a repository or a root restricts it."""
+    """Creates a custom role, or overwrites `role` with these values. Refuses to change a built-in role.
+
+    If `repositories` or `roots` are given, or `restricted` is set, the role reaches only those repositories and roots.
+    """
     if role:
         _require_custom(role)
     _require_free_name(name, role)
@@ -58,7 +61,7 @@ def save_role(
 
 @transaction.atomic
 def remove_role(*, role: Role, actor: audit.Actor) -> None:
-    """Removes a custom role. Raises a Refusal while an active session has it."""
+    """Deletes a custom role, and marks its expired sessions as revoked. Refuses while an active session has it."""
     _require_custom(role)
     ended = Session.objects.filter(role=role).exclude(pk__in=Session.objects.active())
     # A database constraint lets only a revoked session be without a role.

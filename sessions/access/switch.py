@@ -14,7 +14,7 @@ def access_is_on() -> bool:
 
 @transaction.atomic
 def set_access(*, on: bool, actor: audit.Actor) -> None:
-    """Turns the switch on or off. Turning it off cancels waiting requests, but revokes nothing."""
+    """Turns access on or off for all agents. Turning it off cancels waiting requests, but revokes nothing."""
     AccessSwitch.objects.update_or_create(pk=1, defaults={"on": on})
     if not on:
         Approval.objects.waiting().update(decision=Approval.Decision.CANCELLED, decided_via=actor.via)

@@ -28,7 +28,7 @@ _LEASE = timedelta(seconds=4)
 
 
 class Gone(Refusal):
-    """The watched checkout no longer exists. The session may go on following its others."""
+    """The refusal for a watched checkout that no longer exists. The session may go on following other checkouts."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def authorized_watch(caller: Caller, uri: str) -> Watch:
 
 
 def keep_watching(watch: Watch) -> None:
-    """Renews the watch's lease, so that its forge keeps being polled."""
+    """Extends the watch's `watched_until` by a few seconds, so that its checkout's forge keeps being polled."""
     now = timezone.now()
     if watch.watched_until is None or watch.watched_until < now + _LEASE / 2:
         Watch.objects.filter(pk=watch.pk).update(watched_until=now + _LEASE)

@@ -50,7 +50,7 @@ REPOSITORY_REMOVED = Denial(
 
 @dataclass(frozen=True)
 class Authority:
-    """What a session held when its rows were read. Load a new one for each decision."""
+    """A snapshot of what a session may do: its role, its scopes and the access switch. Load one for each decision."""
 
     session: Session
     scopes: frozenset[str]
@@ -58,7 +58,7 @@ class Authority:
 
     @classmethod
     def of(cls, session: Session, *, access_on: bool) -> Self:
-        """Returns all that the session holds. One of its tokens may have fewer scopes."""
+        """Returns the session's authority with all of its scopes, although one of its tokens may have fewer."""
         return cls(session, session.effective_scopes, access_on)
 
     @property
@@ -104,7 +104,7 @@ def find_denial(
 
 
 def current_denial(workspace_id: str, permission: Permission | None = None) -> Denial | None:
-    """Reads the workspace and its session from the database again, and asks `find_denial`."""
+    """Returns why the workspace may not act now, or None if it may. It reads the workspace and its session afresh."""
     workspace = _workspaces(workspace_id)
     if workspace is None:
         return REPOSITORY_REMOVED

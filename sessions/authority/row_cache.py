@@ -14,7 +14,7 @@ _MAX_ENTRIES = 1024
 
 
 class RowCache(Generic[M]):
-    """Looks up one row by a key. It queries the database every time, so it is never stale.
+    """A callable that returns the model for a key, or None. It queries the database every time, so it is never stale.
 
     It saves compiling the query and building the models, which cost ten times as much as running the SQL: the
     models are built again only if the row has changed. They are shared between threads, so do not modify them.

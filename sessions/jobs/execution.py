@@ -45,7 +45,7 @@ running_here: set[str] = set()
 
 
 def run_job(job_id: str) -> None:
-    """Claims a queued job and runs it. This is the Celery task."""
+    """Runs a queued job to its end, or does nothing if it is locked or no longer queued. This is the Celery task."""
     with job_lock(job_id) as is_locked:
         if is_locked and Job.objects.filter(pk=job_id, state=Job.State.QUEUED).update(state=Job.State.RUNNING):
             running_here.add(job_id)
@@ -56,7 +56,7 @@ def run_job(job_id: str) -> None:
 
 
 def run_here(*, commands: Sequence[Command], is_stopping: Callable[[], bool], **fields: Any) -> Job:
-    """Runs one of the owner's own jobs in this process, and returns it when it has ended."""
+    """Creates a job of these commands, runs it in this process without queuing, and returns it when it has ended."""
     job = Job(commands=list(map(asdict, commands)), state=Job.State.RUNNING, background=True, **fields)
     with job_lock(job.pk):
         job.save(force_insert=True)
@@ -81,7 +81,7 @@ def scratch_folder(name: str) -> Path:
 
 @contextmanager
 def fresh_scratch(job_id: str, workspace_id: str) -> Iterator[Scratch]:
-    """Yields a job's private folders, and removes them afterwards. The home folder is kept, for its caches."""
+    """Creates and yields a job's scratch folders, then removes all but the home folder, which its workspace keeps."""
     own = scratch_folder(job_id)
     scratch = Scratch(scratch_folder(workspace_id) / "home", own / "tmp", own)
     try:
@@ -112,7 +112,10 @@ def end_job(job: Job, state: str, *, reason: str = "", **values: Any) -> None:
 
 
 class _Execution:
-    """Runs one job's commands in order, and stops them if the job is cancelled, times out or loses its authority."""
+    """Runs one job's commands in order, then stores its file changes and its final state.
+
+    It stops the commands if the job is cancelled, times out or loses its authority.
+    """
 
     def __init__(self, job: Job, is_stopping: Callable[[], bool]) -> None:
         self._job = job
@@ -167,7 +170,7 @@ class _Execution:
         return confine_draft_copy(draft_tree_of(self._job.workspace), checkout, scratch, copy, network=network)
 
     def _note_tree(self) -> None:
-        """Notes which content of the draft the checks run on, so that the owner is told when they are stale."""
+        """Stores the draft's current Git tree id on a job of checks, so the owner can be told when they are stale."""
         job = self._job
         if job.kind in (Job.Kind.VERIFY, Job.Kind.AFTER_RUN):
             Job.objects.filter(pk=job.pk).update(tree=draft_tree_of(job.workspace).content().tree)

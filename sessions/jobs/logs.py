@@ -28,7 +28,10 @@ def job_folder(job_id: str) -> Path:
 
 
 class LogWriter:
-    """Masks a job's output and stores it. `offset` is the length of the whole output so far."""
+    """Stores a job's output with secrets masked, and drops the middle of a long one.
+
+    `offset` is the length of the whole output so far.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.offset = 0
@@ -56,7 +59,10 @@ class LogWriter:
         self._emit(len(self._pending))
 
     def _length_safe_to_emit(self, now: float) -> int:
-        """Holds back an unfinished line for a while: it may end in half a secret, which masking would miss."""
+        """Returns how many pending bytes can be stored now.
+
+        An unfinished line is held back for a while: it may end in half a secret, which masking would miss.
+        """
         if now - self._last_output_at > _HALF_LINE_AFTER_S:
             return len(self._pending)
         return max(self._pending.rfind(b"\n") + 1, len(self._pending) - _CONTEXT)

@@ -19,7 +19,10 @@ _MAX_PATHS = 200
 
 
 def store_trial(summary: dict[str, Any], steps: Sequence[Step]) -> dict[str, Any]:
-    """Journals the new content of a trial change. Returns the value for `Job.trial`, which keeps its summary."""
+    """Saves the new file contents of an isolated_change in the journal, and returns its summary and steps as JSON.
+
+    The result is the value for `Job.trial`.
+    """
     for step in steps:
         if step.after:
             journal.store(step.after)
@@ -27,7 +30,10 @@ def store_trial(summary: dict[str, Any], steps: Sequence[Step]) -> dict[str, Any
 
 
 def describe_job(job: Job, *, cursor: str | None, page_bytes: int) -> dict[str, Any]:
-    """Returns a job's state, a page of its output from the cursor on, and what it changed."""
+    """Returns a job's state, a page of its output from the cursor on, and what it changed.
+
+    A finished job of checks also gives each check's result, which replaces the output if there is no cursor.
+    """
     described: dict[str, Any] = {"job_id": job.pk, "state": job.state, "exit_code": job.exit_code}
     if job.reason:
         described["reason"] = job.reason
@@ -54,7 +60,7 @@ def _output(job: Job, cursor: str | None, page_bytes: int) -> dict[str, Any]:
 
 
 def _quote_output(job: Job, output: str) -> Quote:
-    """Returns output as content, because it can hold any file that the job could read."""
+    """Wraps a job's output in a Quote, so that sending it is audited: it can hold any file that the job could read."""
     commands = "; ".join(command["command"] for command in job.commands)
     return quote(output, Source(SourceKind.JOB, job.pk, commands))
 

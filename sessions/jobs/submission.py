@@ -25,7 +25,7 @@ MAX_BACKGROUND_JOBS = 4
 
 
 def grant_of(workspace: Workspace, *, commands: bool = False) -> Grant:
-    """Returns the grant of a workspace that can write. With `commands`, it must allow those. Raises a Refusal."""
+    """Returns the workspace's write grant. Refuses if it has none, or if `commands` is set and it allows none."""
     grant = workspace.grant
     if grant and (grant.exec or not commands):
         return grant
@@ -44,7 +44,11 @@ def earlier_job(request: IdempotentRequest) -> Job | None:
 def submit(
     *, request: IdempotentRequest, commands: Sequence[Command], record_call: Callable[[], None], **fields: Any
 ) -> Job:
-    """Creates and queues a job. `record_call` writes the audit row in the same transaction, so none is missed."""
+    """Creates, queues and returns a job, or returns the earlier job of a repeated request.
+
+    Refuses if the workspace may not run it, or too many jobs are active. `record_call` writes the call's audit row
+    in the same transaction.
+    """
     workspace = request.workspace
     writable_task(workspace)
     if grant_of(workspace).sandbox:

@@ -15,7 +15,7 @@ from sessions.models.work import InCheckout, Task
 
 class DraftQuerySet(models.QuerySet["Draft"]):
     def opened(self) -> Self:
-        """Leaves out the names that a grant has reserved, and no model has opened."""
+        """Selects the drafts that a model has opened at some time, leaving out those that are only a reserved name."""
         return self.exclude(state=Draft.State.RESERVED)
 
     def active(self) -> Self:
@@ -119,7 +119,10 @@ class AllowanceQuerySet(models.QuerySet["Allowance"]):
 
 
 class Allowance(models.Model):
-    """Lets one session open drafts in one repository without asking. A new epoch voids it, as it does a grant."""
+    """The owner's standing permission for one session to open drafts in one repository without asking.
+
+    It ends when it expires or is revoked, or when the repository's epoch is raised, as by a change of policy.
+    """
 
     session = models.ForeignKey(Session, on_delete=models.CASCADE)
     repository = models.ForeignKey(Repository, on_delete=models.CASCADE)

@@ -12,7 +12,7 @@ from sessions.models.work import Task, Workspace
 
 
 class Cursor(models.Model):
-    """A paged call and the position that it reached. It holds no content: the next page runs the call again."""
+    """A saved tool call and the position of its next page. It holds no content: read_more runs the call again."""
 
     id = models.CharField(primary_key=True, max_length=16)
     workspace = models.ForeignKey(Workspace, on_delete=models.CASCADE)
@@ -33,7 +33,10 @@ class Replay(models.Model):
 
 
 class JobTiming(models.TextChoices):
-    """When a path changed. The longer a job runs unattended, the likelier it is that the owner saved the file."""
+    """Whether a file changed during a foreground or a background job.
+
+    The longer a job runs unattended, the likelier it is that the owner saved the file, and not the job.
+    """
 
     FOREGROUND = "foreground"
     BACKGROUND = "background"
@@ -78,7 +81,7 @@ class Change(models.Model):
 
     @property
     def paths(self) -> list[str]:
-        """Its files, then the empty folders that it created or removed, each of those with a final slash."""
+        """The changed files' paths, then those of the empty folders created or removed, which end in a slash."""
         files = [step["path"] for step in self.steps]
         folders = {*self.created_folders, *self.removed_folders}
         not_empty = {parent for path in (*files, *folders) for parent in parents(path)}
@@ -103,7 +106,7 @@ class Change(models.Model):
 
 
 class Report(models.Model):
-    """A model's final report. Only that of a draft is ever replaced."""
+    """The final report that a model gave to `finish`, one for each workspace. Only a draft's can be replaced."""
 
     workspace = models.OneToOneField(Workspace, on_delete=models.CASCADE)
     task = models.ForeignKey(Task, null=True, blank=True, on_delete=models.SET_NULL)

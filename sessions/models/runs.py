@@ -22,7 +22,10 @@ class RunQuerySet(models.QuerySet["Run"]):
 
 
 class Run(models.Model):
-    """One job handed to another model. It is kept when its repository is removed, so it is never sent twice."""
+    """One prompt that the `go` command hands to another model, with its progress and its outcome.
+
+    The row is kept when its repository is removed, so that the prompt is never sent twice.
+    """
 
     class Kind(models.TextChoices):
         REVIEW = "review"
@@ -99,7 +102,7 @@ class Run(models.Model):
 
     @property
     def attempts(self) -> int:
-        """The number of attempts that this run is the first of, or 0. Each of the others is a run of its own."""
+        """How many attempts were asked for, if this run is the first of them. Otherwise 0. Each attempt is a run."""
         return 0 if not self.in_draft or "attempt" in self.arguments else int(self.arguments["attempts"])
 
     @property
@@ -113,7 +116,7 @@ class Run(models.Model):
 
     @property
     def caveat(self) -> str:
-        """What the review could not see. A run's workspace has no scope, so only the policy can hide a file."""
+        """A note of how many changed files the policy hid from the review, or "" if it hid none."""
         if not self.withheld_files:
             return ""
         return f"not reviewed: {counted(self.withheld_files, 'changed file')} hidden by the policy"

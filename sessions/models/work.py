@@ -13,7 +13,7 @@ from sessions.models.ids import new_id
 
 
 class InCheckout(models.Model):
-    """A row that belongs to one worktree of a repository, or to a draft of one."""
+    """The abstract base of models whose rows belong to one worktree of a repository, or to a draft of one."""
 
     repository = models.ForeignKey(Repository, on_delete=models.CASCADE)
     root = models.TextField()
@@ -33,7 +33,7 @@ class InCheckout(models.Model):
 
     @property
     def checkout_location(self) -> Location:
-        """The owner's worktree, also for a row that belongs to a draft of it."""
+        """The location of the owner's worktree. For a row in a draft, that is the one that the draft was made from."""
         return Location(self.source_root or self.root, self.source_git_dir or self.git_dir, self.repository.common_dir)
 
 

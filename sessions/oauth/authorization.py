@@ -48,7 +48,10 @@ class _OAuthError(NamedTuple):
 
 
 class Authorize(OAuthLibMixin, View):  # type: ignore[misc]
-    """The first visit files a request for approval and sets a cookie. Later visits with it get the owner's answer."""
+    """The OAuth authorization view. A first visit files a request for the owner's approval, and sets a cookie.
+
+    Later visits with the cookie show the waiting page, or redirect to the client once the owner has answered.
+    """
 
     http_method_names = ["get"]
 
@@ -145,7 +148,7 @@ def _request_approval(request: HttpRequest, scopes: list[str], credentials: Cred
 
 
 def _effective_state(approval: Approval) -> str:
-    """Returns a decided approval's state, unless it has expired or access has been turned off since."""
+    """Returns a decided approval's state: "expired" if it has expired since, and "cancelled" if access is now off."""
     if approval.expires_at <= timezone.now():
         return "expired"
     if not access_is_on():

@@ -22,10 +22,10 @@ def new_refresh_token(request: Any) -> str:
 
 
 class Validator(OAuth2Validator):  # type: ignore[misc]
-    """Overrides the toolkit's public hooks. In all of them, `request` is oauthlib's request, not Django's.
+    """The OAuth validator, which gives tokens only to active, approved sessions and looks codes up by their hash.
 
-    This class is not complete alone. The settings name its subclass in repomcp_site.compat.oauth_toolkit, which
-    overrides the private methods that store codes and tokens.
+    In its hooks, `request` is oauthlib's request, not Django's. The class is not complete alone: the settings name
+    its subclass in repomcp_site.compat.oauth_toolkit, which overrides the private methods that store codes and tokens.
     """
 
     def validate_grant_type(self, client_id: str, grant_type: str, *args: Any, **kwargs: Any) -> bool:

@@ -33,7 +33,10 @@ def open_link(run: Run, timeout_s: float) -> str:
 
 @transaction.atomic
 def hold_access(run: Run, timeout_s: float) -> None:
-    """Keeps the run's access until the timeout. A code run gets a new grant, unless its workspace is already open."""
+    """Extends the run's access and its link until just after `timeout_s` from now.
+
+    A code run also gets a new grant in place of any unused one, unless its workspace is already open.
+    """
     ttl_s = math.ceil(timeout_s) + _MARGIN_S
     until = timezone.now() + timedelta(seconds=ttl_s)
     run.update(access_until=until)
@@ -61,7 +64,10 @@ def can_still_write(run: Run) -> bool:
 
 @transaction.atomic
 def withdraw_access(run: Run, *, keep_reading: bool = False, actor: Actor = CLI) -> None:
-    """Revokes the run's grants and link. With `keep_reading`, a chat can still finish a review later."""
+    """Revokes the run's grants and link, and closes its workspaces.
+
+    With `keep_reading`, read-only workspaces of other sessions stay open, so that a chat can finish a review later.
+    """
     for grant in Grant.objects.filter(request_hash=run.request_hash, revoked_at=None):
         grants.revoke_grant(grant=grant, actor=actor)
     if run.link:
@@ -73,7 +79,7 @@ def withdraw_access(run: Run, *, keep_reading: bool = False, actor: Actor = CLI)
 
 
 def withdraw_overdue_access() -> None:
-    """Withdraws the access of runs whose `go` process was killed and never resumed."""
+    """Revokes the grants and link of each run whose access time has passed, as when its `go` process was killed."""
     for run in Run.objects.filter(access_until__lt=timezone.now()):
         withdraw_access(run, keep_reading=True, actor=SYSTEM)
 

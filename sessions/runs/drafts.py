@@ -18,7 +18,7 @@ MAX_ATTEMPTS = 8
 
 @transaction.atomic
 def attempts_of(first: Run) -> list[Run]:
-    """Returns a run for each attempt, and creates those that are missing. The others' ids are like ID#2."""
+    """Returns `first` and a run for each further attempt, creating the missing ones with request ids like ID#2."""
     runs = [first]
     for number in range(2, first.attempts + 1):
         arguments = {**first.arguments, "attempt": number, "first_attempt": first.pk}
@@ -32,7 +32,10 @@ def attempts_of(first: Run) -> list[Run]:
 
 
 def reserve_for(run: Run, repository: Repository, source: Location) -> Draft:
-    """Returns the run's draft: a new one with no files yet, or the open one that --task names. Evicts nobody."""
+    """Reserves and returns the run's draft: a new one with no files yet, or the open one that --task names.
+
+    Refuses if another run or workspace is working in it, or if the policy has no room for more drafts.
+    """
     name = run.arguments["task"] or f"go-{run.arguments.get('first_attempt', run.pk)}"
     if count := run.arguments.get("attempts"):
         _require_room_for_all(repository, [f"{name}-{number}" for number in range(1, count + 1)])
@@ -43,7 +46,7 @@ def reserve_for(run: Run, repository: Repository, source: Location) -> Draft:
 
 
 def describe_work(run: Run) -> dict[str, Any]:
-    """Returns what the run's draft holds now, by which the owner can compare attempts."""
+    """Returns the state, changed files and line counts of the run's draft, with the summary of the run's report."""
     draft = Draft.objects.opened().filter(task_id=run.task_id or 0).first()
     described: dict[str, Any] = {"task": run.opening.get("task"), "state": None, "tree": None, "files": []}
     described |= {"lines_added": None, "lines_removed": None, "summary": run.report.summary if run.report else None}
@@ -60,7 +63,7 @@ def describe_work(run: Run) -> dict[str, Any]:
 
 
 def _require_room_for_all(repository: Repository, names: list[str]) -> None:
-    """Refuses before a prompt is sent, so that no model is started only to be turned away."""
+    """Raises a Refusal unless the policy's limit on open drafts has room for a draft of each of these names."""
     limit = repository.policy.parsed.limits.drafts
     others = Draft.objects.active().filter(repository=repository).exclude(task__name__in=names).count()
     if others + len(names) > limit:

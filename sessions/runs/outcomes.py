@@ -33,7 +33,10 @@ def own_workspaces(run: Run) -> QuerySet[Workspace]:
 
 
 def collect_report(run: Run) -> bool:
-    """Saves the model's report as the run's output. Returns False if there is none yet."""
+    """Writes the model's report to the run's output file, stores its verdict and moves the run to the revoking phase.
+
+    Returns whether there was a report yet.
+    """
     report = Report.objects.filter(workspace__in=own_workspaces(run)).order_by("pk").first()
     if report:
         write_durably(run.output_file, report.summary.encode())
@@ -43,7 +46,10 @@ def collect_report(run: Run) -> bool:
 
 
 def run_checks(run: Run, is_stopping: Callable[[], bool]) -> None:
-    """Runs the owner's checks as a job of the run's workspace, so that they have a log and can be undone."""
+    """Runs the owner's --check commands as a job of the run's workspace.
+
+    Stores their results on the run, and whether any file changed meanwhile.
+    """
     if run.report is None:
         raise Refusal(Code.NOT_FOUND, "The repository was removed.")
     workspace = run.report.workspace
@@ -74,7 +80,7 @@ def _check_result(job: Job, command: Command) -> dict[str, Any]:
 
 
 def _wait_for_jobs(workspace: Workspace) -> None:
-    """Waits for earlier jobs to end: the model's, which lost their access, and any from a killed `go`."""
+    """Waits up to ten seconds for the workspace's active jobs to end, and ends any job whose worker has died."""
     deadline = time.monotonic() + _JOBS_END_S
     while Job.objects.active().filter(workspace=workspace).exists() and time.monotonic() < deadline:
         sweep_jobs()

@@ -64,7 +64,10 @@ def find_or_create_run(request_id: str, given: Mapping[str, Any], *, resuming: b
 
 
 def plan(run: Run) -> None:
-    """Decides the arguments of the run's workspace_open. Refuses now whatever would make the work impossible."""
+    """Chooses the run's checkout, task and commits, and stores them with the arguments for its workspace_open.
+
+    It may start a task or reserve a draft. Raises a Refusal for whatever would make the work impossible.
+    """
     arguments = run.arguments
     repository = run.repository
     if repository is None:
@@ -126,7 +129,10 @@ def _location(run: Run, repository: Repository) -> Location:
 
 
 def _pins(checkout: Checkout, base_ref: str, head_ref: str) -> tuple[dict[str, str], int]:
-    """Returns the commits to pin a review to, and the number of changed files that the policy hides."""
+    """Returns the commits to pin a review to, and the number of changed files that the policy hides.
+
+    The defaults are the default branch and HEAD. Refuses if there are no commits to review.
+    """
     git = checkout.git
     head_ref = head_ref or "HEAD"
     base_ref = base_ref or default_branch(git.location) or ""

@@ -14,7 +14,7 @@ from sessions.models import Cursor, Workspace
 
 
 def save_cursor(workspace: Workspace, call: dict[str, Any]) -> str:
-    """Stores a call and its position, and returns the id. It uses raw SQL because most long reads pay for it."""
+    """Stores a paged call with its next position, and returns the cursor's id. Raw SQL keeps long reads fast."""
     stored = json.dumps(call, sort_keys=True)
     cursor_id = "c" + sign("cursor", workspace.id, stored)[:15]
     expires_at = timezone.now() + timedelta(hours=workspace.repository.policy.parsed.limits.cursor_ttl_hours)
@@ -28,7 +28,7 @@ def save_cursor(workspace: Workspace, call: dict[str, Any]) -> str:
 
 
 def load_cursor(workspace: Workspace, cursor_id: str) -> dict[str, Any]:
-    """Returns the call and position that `save_cursor` stored for this workspace."""
+    """Returns the call and position that `save_cursor` stored for this workspace. Refuses an unknown or expired id."""
     if cursor_id.isdigit():
         raise Refusal(Code.CURSOR_INVALID, "That is a job's cursor. Give it to exec_poll, with the job_id.")
     cursor_id = one_line(cursor_id.strip().removeprefix("cursor="), 64)

@@ -28,7 +28,7 @@ def unfinished_draft(repository: Repository, name: str) -> Draft | None:
 
 
 def require_room_for_draft(repository: Repository, name: str) -> None:
-    """Refuses if a new draft of this name could not be opened."""
+    """Raises a Refusal if a task that is not a draft has this name, or the policy's limit on drafts is reached."""
     if Task.objects.filter(repository=repository, name=name, finished_at=None, source_root="").exists():
         raise Refusal(Code.CONFLICT, f"The task {name} works in the checkout itself. Choose another name for a draft.")
     limit = repository.policy.parsed.limits.drafts
@@ -54,7 +54,7 @@ def reserve_draft(*, repository: Repository, name: str, source: Location) -> Dra
 def issue_draft_grant(
     *, repository: Repository, name: str, actor: audit.Actor, powers: grants.Powers, ttl_s: int = grants.DEFAULT_TTL_S
 ) -> tuple[Grant, str]:
-    """Creates a grant that opens the draft of this name, new or not. Returns it with its token."""
+    """Creates a grant for the draft of this name, reserving the draft if it is new. Returns the grant and its token."""
     draft = reserve_draft(repository=repository, name=name, source=repository.location)
     return grants.issue_grant(task=draft.task, actor=actor, powers=powers, ttl_s=ttl_s)
 
@@ -72,7 +72,10 @@ def allow_drafts(
     powers: grants.Powers = grants.WRITE_ONLY,
     ttl_s: int = ALLOWANCE_TTL_S,
 ) -> Allowance:
-    """Lets the session open drafts in the repository without asking. It replaces any earlier allowance."""
+    """Lets the session open drafts in the repository without asking. Refuses if the session could not use that.
+
+    It replaces any earlier allowance, and ends the workspaces that had more powers under it than this one gives.
+    """
     if not 0 < ttl_s <= MAX_ALLOWANCE_TTL_S:
         raise Refusal(Code.INVALID_ARGUMENT, "An allowance lasts from one second to a year.")
     session = Session.objects.select_related("role").get(pk=session.pk)

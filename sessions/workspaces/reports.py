@@ -48,7 +48,10 @@ def store_report(
     unseen: UnseenFiles | None,
     findings: Sequence[Mapping[str, Any]] = (),
 ) -> tuple[Report, bool]:
-    """Stores the workspace's one report. Returns it, and False if the same report was already stored."""
+    """Stores the workspace's one report, with secrets masked. Returns it, and whether it is new.
+
+    Refuses an outcome that doesn't suit the mode, and a second report with another outcome or summary.
+    """
     allowed = ("ship", "no-ship") if workspace.mode == Workspace.Mode.REVIEW else ("completed",)
     if outcome not in allowed:
         raise Refusal(Code.INVALID_ARGUMENT, f"In {workspace.mode} mode, outcome must be {' or '.join(allowed)}.")
@@ -89,13 +92,13 @@ def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Re
 
 
 def _quote_note(note: _Note) -> Quote:
-    """Returns a note as content, because its author may have quoted any file that it read."""
+    """Wraps the start of a note in a Quote, so that sending it is audited: its author may have quoted any file."""
     label = f"an earlier note, from report {note.report.pk} of {note.report.created_at:%Y-%m-%d}"
     return quote(one_line(note.text, _MAX_NOTE_CHARS), Source(SourceKind.NOTE, str(note.report.pk), label))
 
 
 def _readable_reports(workspace: Workspace) -> list[Report]:
-    """Returns the latest reports from workspaces that could see nothing that this one can't."""
+    """Returns other workspaces' latest reports from the same checkout and policy, and from within this one's scope."""
     reports = Report.objects.filter(
         workspace__repository=workspace.repository,
         workspace__policy_digest=workspace.policy_digest,

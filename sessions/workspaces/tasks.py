@@ -56,7 +56,10 @@ def check_name(name: str) -> str:
 def bind_task(
     *, repository: Repository, name: str, actor: audit.Actor, phase: str = "coding", location: Location | None = None
 ) -> Task:
-    """Starts a task on the checkout's current branch. If that same task is already there, returns it."""
+    """Starts a task on the checkout's current branch. If that same task is already there, returns it.
+
+    Refuses if the checkout has any other unfinished task, or the name is in use.
+    """
     location = location or repository.location
     branch = branch_of(location)
     current = unfinished_task(location.root)
@@ -80,7 +83,7 @@ def set_phase(*, task: Task, phase: str, actor: audit.Actor) -> None:
 
 
 def rebind_task(*, task: Task, actor: audit.Actor) -> None:
-    """Binds the task to the branch that its checkout is on now."""
+    """Binds the task to the branch that its checkout is on now, which ends the task's workspaces and grants."""
     _start_epoch(task, "task rebind", "the owner rebound its task", actor, branch=branch_of(task.location))
 
 
@@ -104,7 +107,10 @@ def require_bound_branch(task: Task) -> None:
 
 @transaction.atomic
 def _start_epoch(task: Task, action: str, reason: str, actor: audit.Actor, **values: object) -> None:
-    """Updates the task and raises its epoch, which voids its workspaces, grants and cursors."""
+    """Updates the task with `values` and raises its epoch, which voids its workspaces, grants and cursors.
+
+    It is audited as `action`. Refuses a draft's task, and a finished one.
+    """
     if task.source_root and not task.finished_at:
         raise Refusal(
             Code.CONFLICT, f"The task {task.name} is a draft, which has no branch or phase. Land or discard it."

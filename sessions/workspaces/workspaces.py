@@ -143,7 +143,7 @@ def close_workspace(*, workspace: Workspace, closed_as: str, actor: audit.Actor 
 
 
 def writable_task(workspace: Workspace) -> Task:
-    """Returns the task of a workspace that can write. Refuses any other, and one that is off its branch."""
+    """Returns the task of a code or draft workspace. Refuses other modes, and a checkout not on the task's branch."""
     if workspace.mode not in (Workspace.Mode.CODE, Workspace.Mode.DRAFT) or workspace.task is None:
         problem = f"This workspace is in {workspace.mode} mode, and changes nothing."
         raise Refusal(Code.FORBIDDEN, f"{problem} Ask for write access with workspace_open, mode draft or code.")

@@ -166,7 +166,7 @@ def approve_write(
 
 
 class Blocked(Refusal):
-    """The approval needs remedies that the owner has not accepted."""
+    """The refusal to approve a write that needs remedies which the owner has not accepted. `obstacles` lists them."""
 
     def __init__(self, remaining: list[Obstacle]) -> None:
         super().__init__(Code.CONFLICT, " ".join(obstacle.problem for obstacle in remaining) + " Nothing was changed.")
