@@ -26,7 +26,7 @@ _SPECIAL_FILES = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket", stat.S_IFCH
 
 @dataclass(frozen=True)
 class DraftOrigin:
-    """Where a draft's files came from."""
+    """Links a draft to the owner's checkout and the commit that the draft's work is measured against."""
 
     source: "Checkout"
     # The commit that the draft's work is measured against.
@@ -70,7 +70,7 @@ class Checkout:
 
     @property
     def source(self) -> "Checkout":
-        """The owner's own checkout, which has the branches and remotes that a draft lacks."""
+        """The owner's own checkout if this is a draft, and otherwise this checkout itself."""
         return self.draft.source if self.draft else self
 
     def parse(self, client_path: str) -> str:
@@ -119,7 +119,10 @@ class Checkout:
 
     @cached_property
     def listing(self) -> Listing:
-        """Returns all files, including those that the policy hides. Filter them with `visible` before showing any."""
+        """Returns all files, including those that the policy hides. Filter them with `visible` before showing any.
+
+        Raises Refusal if there are more than the policy's `inventory_paths` limit.
+        """
         listing = commit_listing(self.git, self.commit) if self.commit else self.tree.listing()
         limit = self.rules.limits.inventory_paths
         if len(listing.versions) > limit:
@@ -173,7 +176,10 @@ class Checkout:
         return self.tree.objects.read(str(blob_id), MAX_READ_BYTES)
 
     def read_listed(self, path: str) -> Document:
-        """Returns the file at a path from `visible` or `paths`, or raises OSError."""
+        """Returns a file as a Document, or raises OSError.
+
+        It does not check the policy, so the path must come from `visible` or `paths`.
+        """
         return self.document(path, self.read_listed_bytes(path))
 
     def document(self, path: str, data: bytes) -> Document:
@@ -187,7 +193,10 @@ class Checkout:
         return replace(status, entries=tuple(entry for entry in entries if entry))
 
     def not_found_refusal(self, path: str) -> Refusal:
-        """Returns the refusal for an unreadable path. It does not reveal whether the file is missing or hidden."""
+        """Returns the refusal for an unreadable path, which says so if it is a folder or in a nested repository.
+
+        For a file, the message does not reveal whether it is missing or hidden.
+        """
         if self.is_folder(path):
             return Refusal(Code.INVALID_ARGUMENT, f"{quoted(path or '.')} is a folder. List it with glob.")
         for nested in self.nested_repositories():

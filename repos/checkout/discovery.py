@@ -68,7 +68,10 @@ def identities_of(location: Location) -> dict[str, Identity | None]:
 
 @transaction.atomic
 def add_root(*, path: str, profile: str, actor: audit.Actor) -> RootFolder:
-    """Adds a root folder, or changes its profile if it is already a root."""
+    """Saves a folder for discovery to scan, or changes its profile if it is already saved, and audits that.
+
+    Raises Refusal if the folder is missing, the profile name is invalid, or there are too many root folders.
+    """
     real_path = resolve_folder(path)
     if not _PROFILE_NAME.fullmatch(profile):
         problem = f"{quoted(profile)} is not a valid profile name."
@@ -82,7 +85,10 @@ def add_root(*, path: str, profile: str, actor: audit.Actor) -> RootFolder:
 
 @transaction.atomic
 def remove_root(*, path: str, actor: audit.Actor) -> None:
-    """Stops scanning a root folder. The folder does not have to exist any more."""
+    """Removes a folder from those that discovery scans, and audits that. Raises Refusal if it is not one of them.
+
+    Nothing on disk is touched, and the folder does not have to exist any more.
+    """
     real_path = one_line(os.path.realpath(os.path.expanduser(one_line(path))))
     deleted, _ = RootFolder.objects.filter(path=real_path).delete()
     if not deleted:

@@ -15,7 +15,10 @@ SECRET = "\uffff"
 
 
 class Document:
-    """One file's content. `data` and `raw_text` still hold any secrets. A client gets only quotes of the rest."""
+    """One file's content, with decoded and masked forms of it.
+
+    `data` and `raw_text` still hold any secrets. Show a client only `text` or `lines`, wrapped by `quote`.
+    """
 
     def __init__(self, path: str, data: bytes, *, masked: bool) -> None:
         self.path = path
@@ -69,7 +72,7 @@ class Document:
         return Source(SourceKind.FILE, self.path)
 
     def quote(self, text: str) -> Quote:
-        """Marks text that was taken from this file, such as a line or a symbol's name, as its content."""
+        """Wraps text taken from this file in a Quote, so that sending it to a client records the file as its source."""
         return quote(text, self.source)
 
     def masked_bytes(self) -> bytes:

@@ -56,7 +56,7 @@ class _Folder:
             self.must_reread = True
 
     def has_recent_files(self) -> bool:
-        """Returns whether a file is so new that it could have changed without its signature changing."""
+        """Returns whether any file here is so new that it could have changed without its signature changing."""
         return TOO_RECENT in self.files.values() or TOO_RECENT in self.others.values()
 
 
@@ -102,7 +102,10 @@ class Inventory:
             return self._listing
 
     def _update_tracked(self, tracked: Tracked) -> None:
-        """Marks the folders above each newly tracked or untracked file as stale: a tracked file is never ignored."""
+        """Stores the tracked files, and marks the folders above each newly tracked or untracked file as stale.
+
+        Those folders must be read again, because ignore rules apply only to untracked files.
+        """
         if self._folders:
             for path in tracked.files ^ self._tracked.files:
                 self._stale_folders.add("")

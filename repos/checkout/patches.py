@@ -32,14 +32,20 @@ class Patch:
         return len(self.lines)
 
     def quotes(self) -> Iterator[Text]:
-        """Yields the lines for a client, each as content of the side that it comes from."""
+        """Yields the diff's lines for a client, each as a Quote of the old file, the new file or both.
+
+        A hunk header that has only numbers stays plain text.
+        """
         sides = {"-": self.sources[:1], "+": self.sources[-1:]}
         for line in self.lines:
             yield line if BARE_HUNK_HEADER.fullmatch(line) else quote(line, *sides.get(line[:1], self.sources))
 
 
 def compare(old: Document | None, new: Document | None) -> Patch:
-    """Returns the diff from `old` to `new`. None stands for a file that does not exist."""
+    """Returns the diff from `old` to `new`, in masked text. None stands for a file that does not exist.
+
+    For a binary file, or a change that the masked text does not show, the patch has only a note.
+    """
     if any(document and not document.is_text for document in (old, new)):
         return Patch(note="binary")
     old_text = old.text if old else ""

@@ -36,7 +36,10 @@ class Preview:
 
 
 def preview_policy(current: Checkout, policy: PolicyDocument) -> Preview:
-    """Returns what `policy` would allow in a checkout, and how that differs from the checkout's current policy."""
+    """Returns what `policy` would allow in a checkout, and how that differs from the checkout's current policy.
+
+    It also scans the files that would be readable for secrets, for a few seconds at most.
+    """
     proposed = replace(current, rules=rules_for(policy, current.tree.location))
     preview = Preview()
     readable_paths = []
@@ -67,7 +70,7 @@ def _access_and_reason(rules: Rules, path: str) -> tuple[str, str]:
 
 
 def _unlisted_paths(checkout: Checkout) -> Iterator[tuple[str, str]]:
-    """Yields each path that is beside the listed files but hidden under any policy, with the reason."""
+    """Yields each ignored or always denied folder, ignored file, link and special file, with why it is hidden."""
     listing = checkout.tree.listing()
     for path in listing.unlisted_folders:
         # Rules judge files, so ask about an arbitrary file in the folder.

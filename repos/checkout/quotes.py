@@ -36,9 +36,9 @@ def quote_line(document: Document, number: int, column: int = 0, width: int = _L
 
 
 def quote_lines(document: Document, first: int, last: int, *, column: int, room: int, may_cut: bool) -> NumberedLines:
-    """Returns as many of the lines as fit in `room` bytes. The first one starts at `column`.
+    """Returns as many of the lines `first` to `last` as fit in `room` bytes, each with its number in front.
 
-    If not even that one fits and `may_cut` is set, returns a piece of it.
+    The first line starts at `column`. If not even that line fits and `may_cut` is set, returns a piece of it.
     """
     lines = document.lines[first - 1 : last]
     if not lines:

@@ -45,10 +45,10 @@ def checkout_at(path: str) -> Location:
 
 
 def register(*, path: str, actor: audit.Actor, name: str = "", policy: PolicyDocument | None = None) -> Repository:
-    """Registers the checkout at `path`, by default under its folder's name. Raises Refusal if either is taken.
+    """Registers the checkout at `path`, by default under its folder's name, and audits that.
 
-    Without a policy it is read-only, unless it is a worktree of a registered repository. It then starts as that
-    repository serves it now, so that registering it reveals nothing.
+    Raises Refusal if the path or the name is invalid or already registered. Without a `policy` the repository is
+    read-only, but a worktree of a registered repository copies that repository's policy and enabled flag.
     """
     location = checkout_at(path)
     # Fail now if Git can't read this checkout.
@@ -104,7 +104,10 @@ def find_repository(name_or_path: str) -> Repository | None:
 
 
 def serving_repository(location: Location) -> Repository | None:
-    """Returns the repository whose policy applies to a checkout: its own, or the first that it is a worktree of."""
+    """Returns the repository whose policy applies to a checkout, or None if there is none.
+
+    That is the one registered at the checkout's root, or else the first registered worktree of the same Git repository.
+    """
     repositories = Repository.objects.select_related("policy")
     if exact := repositories.filter(path=location.root).first():
         return exact
@@ -129,7 +132,7 @@ def get_repository(name_or_path: str) -> Repository:
 def find_worktree(repository: Repository, name_or_path: str) -> Location:
     """Returns one of the repository's worktrees, by a path in it, its folder's name or its branch.
 
-    Raises Refusal unless exactly one matches.
+    Raises Refusal unless exactly one matches, or if that one is registered as a repository of its own.
     """
     matches = _matching_worktrees(repository, name_or_path)
     if len(matches) == 1:
@@ -142,7 +145,7 @@ def find_worktree(repository: Repository, name_or_path: str) -> Location:
 
 @transaction.atomic
 def set_enabled(*, repository: Repository, enabled: bool, actor: audit.Actor) -> None:
-    """Enables or disables a repository. A change in either direction ends its workspaces."""
+    """Enables or disables a repository, and audits that. A change in either direction ends its workspaces."""
     switching = Repository.objects.filter(pk=repository.pk, enabled=not enabled)
     switching.update(enabled=enabled, epoch=F("epoch") + 1, epoch_reason="the owner disabled the repository")
     audit.record(actor=actor, tool="repo enable" if enabled else "repo disable", repository=repository.name)
@@ -151,7 +154,10 @@ def set_enabled(*, repository: Repository, enabled: bool, actor: audit.Actor) ->
 
 @transaction.atomic
 def set_policy(*, repository: Repository, policy: PolicyDocument, actor: audit.Actor) -> bool:
-    """Stores a policy, and returns whether its meaning changed. A change ends the repository's workspaces."""
+    """Replaces a repository's policy, audits that, and returns whether the policy's meaning changed.
+
+    A change of meaning ends the repository's workspaces.
+    """
     stored = Policy.objects.filter(pk=repository.policy_id)
     changed = bool(stored.exclude(digest=policy.digest).update(digest=policy.digest))
     stored.update(document=policy.as_json())
@@ -179,7 +185,10 @@ def mark_used(repository: Repository) -> None:
 
 
 def open_checkout(repository: Repository, location: Location | None = None, *, scope: str = "") -> Checkout:
-    """Returns a worktree of the repository, bound to its policy. `location` defaults to the registered one."""
+    """Returns a worktree of the repository, bound to its policy. `location` defaults to the registered one.
+
+    Raises Refusal if the worktree is gone, was replaced, or is now registered as a repository of its own.
+    """
     location = location or repository.location
     location.verify()
     if _is_registered_separately(repository, location):

@@ -4,13 +4,16 @@ from repos.models import Repository
 
 
 def first_sibling(repository: Repository) -> Repository | None:
-    """Returns the repository that would serve this checkout if it were not registered on its own."""
+    """Returns the earliest registered other worktree of the same Git repository, or None if there is none."""
     others = Repository.objects.filter(common_dir=repository.common_dir).exclude(path=repository.path)
     return others.select_related("policy").order_by("id").first()
 
 
 def describe_registration(repository: Repository) -> str:
-    """Says how a checkout that has just been registered is served."""
+    """Returns the message that tells the owner a checkout's registered name and policy.
+
+    For a worktree of another registered repository, it also explains how their policies and roles relate.
+    """
     sibling = first_sibling(repository)
     if sibling is None:
         return f"Registered {repository.name}, with the {repository.policy} policy."
@@ -27,7 +30,7 @@ def describe_registration(repository: Repository) -> str:
 
 
 def removal_warning(repository: Repository) -> str:
-    """Warns if the checkout would still be served after its removal, as a worktree of another repository."""
+    """Returns a warning if the checkout would still be served as another repository's worktree once removed, or ""."""
     sibling = first_sibling(repository)
     if sibling is None:
         return ""

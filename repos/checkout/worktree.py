@@ -42,11 +42,11 @@ class WorkingTree:
         return self.inventory.current(self.tracked(), self._base_ignore_rules())
 
     def list_in_background(self) -> None:
-        """Starts the first listing, which reads every folder, so that the next call need not wait for all of it."""
+        """Starts listing the files in a background thread, so that a later `listing` call finds the cache filled."""
         _background.submit(self.listing)
 
     def listing_with(self, ignore_files: Mapping[str, bytes]) -> Listing:
-        """Returns the listing as it would be if these folders' ignore files had this content."""
+        """Returns the listing as it would be with other .gitignore files. `ignore_files` has their text by folder."""
         inventory = Inventory(self.location.root, ignore_files=ignore_files)
         return inventory.current(self.tracked(), self._base_ignore_rules())
 

@@ -11,7 +11,7 @@ _MAX_REVIEWS = 20
 
 
 class ForgeError(Exception):
-    """The forge's status could not be read.
+    """Raised when a forge could not be read or written through gh or glab.
 
     `reason` is shown to clients. It never quotes the errors of gh or glab, which can hold tokens and addresses.
     """
@@ -78,7 +78,10 @@ class ChangeRequest:
     pipeline_project: int = 0
 
     def as_snapshot(self, local_head: str | None) -> dict[str, Any]:
-        """Returns the parts of a status snapshot that describe this request."""
+        """Returns this request's details, conflict state, CI summary and reviews, as JSON for a status snapshot.
+
+        `local_head` is the checkout's commit, which is compared with the request's latest one.
+        """
         return {
             "merge_conflict": self.conflict,
             "change_request": {

@@ -28,7 +28,10 @@ class NewRequest:
 
 
 def open_request(request: NewRequest) -> str:
-    """Returns the URL of the branch's request, and creates one if it has none. Raises ForgeError."""
+    """Creates a pull or merge request for the branch, and returns its URL. Raises ForgeError if that fails.
+
+    If the branch has an open request already, or an ended one for the same commit, returns that one's URL instead.
+    """
     is_github = request.target.provider == "github"
     forge = GitHub(request.target) if is_github else GitLab(request.target)
     found = forge.find(request.branch, request.source)

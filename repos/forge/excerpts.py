@@ -29,7 +29,10 @@ _MAX_COMMENT_LINE_CHARS = 1000
 
 
 def log_excerpt(checkout: Checkout, log: str, source: Source) -> list[Quote]:
-    """Returns numbered lines of a log: the last that mention a failure, with context, or else the log's end."""
+    """Returns numbered lines of a CI log: the last that mention a failure, with context, or else the log's end.
+
+    Secrets are masked, and a line that names a hidden tracked file is withheld.
+    """
     text = escape_multiline(mask(_LOG_MARKUP.sub("", log[-_MAX_LOG_CHARS:])))
     lines = [line[:_MAX_LOG_LINE_CHARS] for line in text.rstrip("\n").split("\n")]
     indexes = _failure_indexes(lines) or range(len(lines))[-_TAIL_LINES:]
@@ -37,7 +40,10 @@ def log_excerpt(checkout: Checkout, log: str, source: Source) -> list[Quote]:
 
 
 def comment_lines(checkout: Checkout, body: str, source: Source) -> list[Quote]:
-    """Returns a comment's lines, each quoted with "> " so that it can't pass for a line of the report itself."""
+    """Returns a review comment's lines, shortened and masked. A line that names a hidden tracked file is withheld.
+
+    Each starts with "> ", so that it can't pass for a line of the report itself.
+    """
     lines = escape_multiline(mask(body)).split("\n")
     shown = [_filter_line(checkout, line[:_MAX_COMMENT_LINE_CHARS]) for line in lines[:_MAX_COMMENT_LINES]]
     if len(lines) > _MAX_COMMENT_LINES:

@@ -34,7 +34,7 @@ _JOB_URL = re.compile(r"/actions/runs/\d+/job/(?P<job_id>\d{1,15})")
 
 @dataclass(frozen=True)
 class GitHub:
-    """One project on GitHub. Its methods raise ForgeError when gh gives no usable answer."""
+    """A client that reads one GitHub project through gh. Its methods raise ForgeError if gh gives no usable answer."""
 
     project: Identity
 
@@ -157,7 +157,7 @@ def _latest_checks(rollup: list[StatusCheck]) -> list[CheckRun]:
 
 
 def _start_order(check: StatusCheck) -> tuple[bool, str]:
-    """Sorts by start time, with the runs that have not started last. Their time is empty, or in the year 0001."""
+    """Returns a sort key by start time. Runs that have not started, whose time is empty or in year 0001, go last."""
     not_started = check.started_at < "1"
     return not_started, check.started_at
 

@@ -24,7 +24,7 @@ _BLOCKING_DECISIONS = ("changes_requested", "review_required")
 
 @dataclass(frozen=True)
 class GitLab:
-    """One project on GitLab. Its methods raise ForgeError when glab gives no usable answer."""
+    """A client that reads one GitLab project through glab. Its methods raise ForgeError without a usable answer."""
 
     project: Identity
 
@@ -43,7 +43,7 @@ class GitLab:
         return self.get(best.iid)
 
     def get(self, number: int) -> ChangeRequest:
-        """Returns the merge request with this number."""
+        """Returns the merge request with this number, with its approvals and the checks of its latest pipeline."""
         merge_request = self._fetch_object(MergeRequest, f"merge_requests/{number}")
         request = to_change_request(merge_request, self._approvals(number))
         pipeline = merge_request.head_pipeline
@@ -65,7 +65,7 @@ class GitLab:
         return run_forge("glab", self.project.host, *arguments)
 
     def unresolved(self, request: ChangeRequest) -> list[Comment]:
-        """Returns the notes that can be resolved and are not."""
+        """Returns the merge request's review comments that are still waiting to be resolved."""
         discussions = self._fetch_all_pages(Discussion, f"merge_requests/{request.number}/discussions")
         return [comment for discussion in discussions for comment in _unresolved_comments(discussion)]
 

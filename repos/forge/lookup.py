@@ -15,7 +15,7 @@ Forge = GitHub | GitLab
 
 @dataclass(frozen=True)
 class Route:
-    """Where to look for the request of a checkout's current branch."""
+    """A checkout's current branch, and the forge projects in which to look for its pull or merge request."""
 
     # The project to which the branch is pushed.
     source: Identity
@@ -26,7 +26,7 @@ class Route:
 
 
 def request_search_for(git: Git) -> Route | None:
-    """Returns where to look for the current branch's request, or None if no remote names a forge project."""
+    """Returns where to look for the current branch's pull or merge request, or None if no remote is on a forge."""
     config = git.config()
     branch = current_branch(git)
     remotes = {name: identity for name, identity in remotes_in(config).items() if identity}
@@ -42,9 +42,10 @@ def request_search_for(git: Git) -> Route | None:
 
 
 def find_request(route: Route | None, number: int | None = None) -> tuple[Forge, ChangeRequest | None]:
-    """Returns a forge and the branch's request there, or the request with `number`. Raises ForgeError.
+    """Fetches the pull or merge request of the route's branch, or the one with `number`, and returns it with its forge.
 
-    If the branch has no request, returns the last forge on the route and None.
+    If the branch has none, returns the route's last forge and None. Raises ForgeError if `route` is None or a forge
+    can't be read.
     """
     if route is None:
         raise ForgeError("This checkout has no remote on a forge.", local=True)

@@ -30,7 +30,11 @@ _MAX_DOUBLINGS = 10
 
 
 def status_row(location: Location) -> CheckoutStatus:
-    """Returns the checkout's row, and creates it if needed. Another repository at the same root resets it."""
+    """Returns the checkout's status row, and creates it if needed.
+
+    If the row was for another Git repository at the same root, its Git folders are updated and its forge status
+    cleared.
+    """
     git_folders = {"git_dir": location.git_dir, "common_dir": location.common_dir}
     row = CheckoutStatus.objects.filter(root=location.root, **git_folders).first()
     if row is None:
@@ -39,7 +43,10 @@ def status_row(location: Location) -> CheckoutStatus:
 
 
 def store_local_status(location: Location, local: dict[str, Any]) -> CheckoutStatus:
-    """Stores the checkout's local status, wakes its watchers if that changed, and returns the updated row."""
+    """Stores the checkout's local status, wakes its watchers if that changed, and returns the updated row.
+
+    If the branch has changed, it also clears the stored forge status.
+    """
     row = status_row(location)
     row_query = CheckoutStatus.objects.filter(pk=row.pk)
     with transaction.atomic():
@@ -80,7 +87,10 @@ def poll_repository(repository_id: int, since: str) -> None:
 
 
 def poll_forge(row_id: int, since: str) -> None:
-    """Updates a row's local and forge status, unless another poll is running or has started after `since`."""
+    """Reads a checkout's local and forge status, stores both in its row, and wakes its watchers.
+
+    Does nothing if another poll is running or has started after `since`, a time in ISO format.
+    """
     started_at = timezone.now()
     claimed = _row_if_due(row_id, since).update(claimed_until=started_at + _CLAIM_DURATION)
     if not claimed:
@@ -97,7 +107,7 @@ def poll_forge(row_id: int, since: str) -> None:
 
 
 def snapshot_of(row: CheckoutStatus) -> dict[str, Any]:
-    """Returns the status snapshot that clients receive."""
+    """Returns a row's stored local and forge status, merged into the JSON that clients receive."""
     forge = row.forge or _unavailable(None, "The forge has not answered yet.")
     local = {name: value for name, value in row.local.items() if name != "head"}
     return {
@@ -116,7 +126,10 @@ def _row_if_due(row_id: int, since: datetime | str) -> QuerySet[CheckoutStatus]:
 
 
 def _poll(location: Location, started_at: datetime) -> dict[str, Any]:
-    """Stores the local status, then asks the forge. Returns the fields of the row that its answer changes."""
+    """Stores the local status, then asks the forge. Returns the row's fields to update with the answer.
+
+    While polling is paused after a failure, a stored forge status is kept and the forge is not asked.
+    """
     row = store_local_status(location, local_status(location))
     is_paused = row.paused_until is not None and row.paused_until > started_at
     if is_paused and row.forge:

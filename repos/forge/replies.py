@@ -37,7 +37,7 @@ Truthy = Annotated[bool, BeforeValidator(bool)]
 
 
 class Reply(BaseModel):
-    """A JSON object from a forge. Parsing never fails, so every field needs a default.
+    """The base class of the models that parse a forge's JSON. Parsing never fails, so every field needs a default.
 
     Replies vary with the forge's version and the account's rights, and one odd field must not hide the rest. A field
     that is missing, null or of the wrong type gets its default. Unknown keys are ignored.

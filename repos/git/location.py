@@ -36,7 +36,7 @@ class Location:
 
 @dataclass(frozen=True, slots=True)
 class DraftLocation(Location):
-    """A draft's folder and its private repository. `source` is the checkout that it was made from."""
+    """The location of a draft and its private Git repository. `source` is the checkout that it was made from."""
 
     source: Location
 

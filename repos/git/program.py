@@ -80,7 +80,10 @@ class Git:
         return result.output
 
     def run_unchecked(self, *arguments: str, stdin: bytes = b"", limit: int = _MAX_OUTPUT_BYTES) -> ProgramResult:
-        """Runs a Git command and returns its result, whatever its exit code."""
+        """Runs a Git command and returns its result, whatever its exit code.
+
+        It still raises a Refusal if Git times out or outputs over `limit` bytes.
+        """
         overrides = SAFE_CONFIG | filter_overrides(self.config())
         return self._execute(arguments, overrides=overrides, stdin=stdin, limit=limit)
 
@@ -104,7 +107,7 @@ class Git:
         return self.config().get(name, "").lower() in ("true", "yes", "on", "1")
 
     def ignores_case(self) -> bool:
-        """Returns core.ignorecase. Every read needs it, so only a change to the repository's own config reloads it."""
+        """Returns whether core.ignorecase is true. The answer is cached until the repository's own config changes."""
         signature = combined_signature(self._repository_config_files())
         if signature is None or signature != self._ignores_case.signature:
             self._ignores_case = _Cached(signature, self.is_set("core.ignorecase"))

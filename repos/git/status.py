@@ -44,7 +44,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Status:
-    """Describes a checkout's state. `branch` is None for a detached HEAD, and `head` before the first commit."""
+    """A checkout's Git status: its branch, upstream, operation in progress and changed files.
+
+    `branch` is None for a detached HEAD, and `head` is None before the first commit.
+    """
 
     branch: str | None = None
     head: str | None = None

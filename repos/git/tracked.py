@@ -7,7 +7,7 @@ from repos.git.program import Git, split_records
 
 
 class Tracked:
-    """Tells whether a path is tracked, as in `path in tracked`."""
+    """The set of paths in Git's index. `path in tracked` also matches a path by its NFC form."""
 
     def __init__(self, files: frozenset[str]) -> None:
         self.files = files

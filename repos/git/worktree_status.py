@@ -35,7 +35,7 @@ def local_status(location: Location) -> dict[str, Any]:
 
 
 def describe_worktrees(worktrees: Sequence[Worktree]) -> list[dict[str, Any]]:
-    """Returns a description of each worktree, in the same order. Their statuses are read in parallel."""
+    """Returns each worktree's path, Git status and conditions that need attention, as JSON, in the order given."""
     return list(_pool.map(_describe, worktrees))
 
 

@@ -39,7 +39,7 @@ class GitWriter:
 
     @classmethod
     def private(cls, git_dir: str, work_tree: str = "") -> Self:
-        """Returns a writer for one of our own repositories, which the owner's Git config does not affect."""
+        """Returns a writer for one of repomcp's own repositories. It ignores the global and system Git config."""
         return cls(git_dir, work_tree or git_dir, environment=_WITHOUT_OWNERS_CONFIG)
 
     @classmethod
@@ -76,5 +76,5 @@ class GitWriter:
 
 
 def join_records(records: list[str]) -> bytes:
-    """Returns the input for a command run with -z."""
+    """Joins records into the input of a Git command run with -z, by ending each with a NUL."""
     return os.fsencode("".join(f"{record}\0" for record in records))

@@ -49,7 +49,7 @@ def blame(checkout: Checkout, document: Document, first: int, last: int) -> dict
 
 
 def parse_blame(output: str, first: int, last: int) -> dict[int, Origin]:
-    """Parses the output of `git blame --incremental`, which gives a commit's details only after its first hunk."""
+    """Returns the origin of each committed line from `first` to `last` in the output of `git blame --incremental`."""
     origin_by_commit: dict[str, Origin] = {}
     origin_by_line: dict[int, Origin] = {}
     origin = Origin("")

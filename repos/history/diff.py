@@ -78,10 +78,11 @@ class Comparison:
 
 
 def changed_files(checkout: Checkout, base: str | None, head: str | None, *, within: str = "") -> Comparison:
-    """Returns the files at or beneath `within` that differ between two commits, sorted by path.
+    """Returns the visible files at or beneath `within` that differ between two commits, sorted by path.
 
-    A `head` of None means the working tree, with its untracked files. A `base` of None means the empty tree.
-    A rename from or to a hidden path appears as an addition or a deletion.
+    The result also counts the hidden ones, in the whole scope. A rename from or to a hidden path appears as an addition
+    or a deletion. A `head` of None means the working tree, with its untracked files. A `base` of None means the empty
+    tree.
     """
     files = []
     withheld = 0
@@ -103,9 +104,10 @@ class UnseenFiles(NamedTuple):
 
 
 def count_unseen(checkout: Checkout, base: str | None, head: str | None) -> UnseenFiles:
-    """Counts the hidden changes between two commits or, with no `head`, the uncommitted ones. It is for the owner.
+    """Counts the changed files that the policy or the scope hides. Only the owner may see these counts.
 
-    A rename counts if either of its paths is hidden.
+    It compares `base` with `head` or, with no `head`, takes the uncommitted changes. A rename counts if either of its
+    paths is hidden.
     """
     if head:
         changes = [
@@ -120,7 +122,7 @@ def count_unseen(checkout: Checkout, base: str | None, head: str | None) -> Unse
 
 
 def patch_for(checkout: Checkout, change: ChangedFile) -> Patch | None:
-    """Returns the patch for a changed file.
+    """Returns the patch for a changed file. For a link, a submodule or a file that can't be read, it has only a note.
 
     Returns None if the file is in fact unchanged: Git also lists a file whose time stamp alone has changed.
     """

@@ -46,7 +46,8 @@ def commits(
 ) -> Iterator[Commit | None]:
     """Yields the commits reachable from `start` that change `path` and mention `query`, newest first.
 
-    Yields None in the place of each commit that Git lists but is left out, so that callers can count it for `skip`.
+    Their hidden files are removed and their secrets masked. For a commit that Git lists but that is left out, such as
+    one that changes only hidden files, it yields None, so that callers can count it for `skip`.
     """
     path = path or checkout.scope
     pathspec = [path] if path else []

@@ -122,7 +122,7 @@ class Structure:
         return f'["{name}",' in self.symbols_json
 
     def passage_counts(self, term: str) -> list[tuple[int, int]]:
-        """Returns the passage's number and the term's frequency, for each passage that contains the term."""
+        """Returns a (passage number, frequency) pair for each passage that contains the term."""
         row_prefix = f"\n{term} "
         row_start = self.postings.find(row_prefix)
         if row_start == -1:
@@ -154,5 +154,5 @@ def _is_wrapper(function: LineSpan, functions: list[LineSpan]) -> bool:
 
 
 def _fixed_size_passages(start: int, stop: int) -> list[LineSpan]:
-    """Cuts the lines from `start` up to, but not including, `stop`."""
+    """Splits the lines from `start` up to, but not including, `stop` into passages of at most _PASSAGE_LINES."""
     return [LineSpan(first, min(first + _PASSAGE_LINES, stop) - 1) for first in range(start, stop, _PASSAGE_LINES)]

@@ -46,7 +46,7 @@ _RELEASE_SPACE = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
 
 @dataclass(frozen=True)
 class IndexBuildSpec:
-    """The work of one build. It is sent to the builder's process as JSON."""
+    """Lists the files that one index build adds and removes. It is sent to the builder's process as JSON."""
 
     # The Store's folder, and the fields of the checkout's Location.
     folder: str
@@ -84,7 +84,10 @@ def language_key(path: str) -> str:
 
 
 def build(spec: IndexBuildSpec) -> None:
-    """Runs a build, and deletes the database if SQLite reports an error. The caller must hold the store's lock."""
+    """Adds the spec's files to the index and removes its deleted paths. The caller must hold the store's lock.
+
+    Creates the database if there is none. If SQLite reports an error, deletes the database and raises the error.
+    """
     store = Store(Path(spec.folder))
     database = store.progress().database or store.create()
     try:

@@ -24,7 +24,10 @@ class Narrowing:
         self._query_count = 0
 
     def candidates(self, required: Requirement, row_limit: int | None = None) -> set[int] | None:
-        """Returns content ids, or None if finding them would take too many queries or at least `row_limit` rows."""
+        """Returns the ids of the contents that may meet the requirement.
+
+        Returns None, which rules nothing out, if finding them would take too many queries or at least `row_limit` rows.
+        """
         if isinstance(required, str):
             trigrams = list(dict.fromkeys(required[start : start + 3] for start in range(len(required) - 2)))
             return self._with_all_tokens("grams", f"rowid >> {SLICE_BITS}", trigrams, row_limit)
@@ -35,7 +38,10 @@ class Narrowing:
         return self._union(required, row_limit)
 
     def _intersection(self, group: Group, row_limit: int | None) -> set[int] | None:
-        """Starts with the most selective part, and skips any part that would cost more than it could save."""
+        """Returns the ids of the contents that may meet all of a group's parts, or None if no part could be looked up.
+
+        It starts with the most selective part, and skips any part that would cost more than it could save.
+        """
         result: set[int] | None = None
         for part in sorted(group.parts, key=_selectivity, reverse=True):
             contents = self.candidates(part, row_limit)
@@ -57,7 +63,10 @@ class Narrowing:
         return result
 
     def _with_all_tokens(self, table: str, id_sql: str, tokens: list[str], row_limit: int | None) -> set[int] | None:
-        """Queries a full-text table. `id_sql` is the expression that gives a row's content id."""
+        """Returns the ids of the contents that may have all the tokens in a full-text table, or None past a limit.
+
+        `id_sql` is the expression that gives a row's content id.
+        """
         self._query_count += 1
         if self._query_count > _MAX_QUERIES:
             return None

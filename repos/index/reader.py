@@ -22,7 +22,7 @@ _NEW_CONTENTS = "SELECT id, length, has_secrets, language != '' AND NOT parsed F
 
 
 class Unreadable(Exception):
-    """The index is missing or damaged. It has been deleted, and the answer must come from the files."""
+    """Raised when the index is missing or damaged. It has been deleted, so the caller must read the files instead."""
 
 
 @dataclass
@@ -38,7 +38,7 @@ class IndexedFiles:
 
 
 class Reader:
-    """Reads one database. With an empty database name, it acts as an index that contains nothing."""
+    """Queries one index database, and caches its files and contents. With an empty `database`, it finds nothing."""
 
     def __init__(self, store: Store, database: str) -> None:
         self.store = store
@@ -55,7 +55,7 @@ class Reader:
         self._connection: sqlite3.Connection | None = None
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        """Returns a query's rows. Raises Unreadable if the database is damaged."""
+        """Returns a query's rows. If the database is damaged, deletes it and raises Unreadable."""
         if not self.database:
             return []
         with self.lock:

@@ -22,7 +22,7 @@ _WHOLE_WORD = re.compile(r"(?<= )[a-z]+(?= )")
 
 @dataclass(frozen=True)
 class Group:
-    """Requires all of its parts, or at least one of them."""
+    """A requirement that a file meet all of `parts` if `needs_all` is set, and otherwise at least one."""
 
     needs_all: bool
     parts: tuple["Requirement", ...]
@@ -30,7 +30,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Words:
-    """Requires each of these as a whole word. Trigrams alone would find "fault" in "default"."""
+    """A requirement that a file contain each of `words` as a whole word, so that "default" does not meet "fault"."""
 
     words: tuple[str, ...]
 
@@ -40,7 +40,7 @@ Requirement: TypeAlias = Group | Words | str
 
 
 def requirement(node: Node) -> Requirement | None:
-    """Returns a condition that every file with a match meets."""
+    """Returns the text that a file must contain to match a regular expression's tree, or None if any file might."""
     if strings := _exact_strings(node):
         return _any_string(strings)
     match node:
@@ -57,7 +57,10 @@ def requirement(node: Node) -> Requirement | None:
 
 
 def _sequence_requirement(parts: tuple[Node, ...]) -> Requirement | None:
-    """Joins neighbouring parts into runs while their strings stay few, and requires every run."""
+    """Returns what a file must contain to match the parts one after another.
+
+    Neighbouring parts are joined into longer strings for as long as there are few combinations.
+    """
     required = []
     run = {""}
     for part in parts:

@@ -59,7 +59,10 @@ INSERT INTO terms (terms, rank) VALUES ('hashsize', 16777216);
 
 @dataclass(frozen=True)
 class Progress:
-    """The contents of progress.json. The default value means that there is no usable database."""
+    """An index's current database and how far its build is, as saved in progress.json.
+
+    The default value means that there is no usable database.
+    """
 
     # Each database has a unique file name, so that a reader of the previous one never opens this one's write-ahead log.
     database: str = ""
@@ -73,7 +76,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Store:
-    """The files of one repository's index."""
+    """Manages the folder of one repository's index: its database, its write lock and its progress file."""
 
     folder: Path
 
@@ -94,7 +97,7 @@ class Store:
         self._write_progress(replace(self.progress(), **changes))  # type: ignore[arg-type]
 
     def state(self) -> str:
-        """Returns "ready", "building" or "none"."""
+        """Returns "ready" if the index is built, "building" if a writer is at work on it, and otherwise "none"."""
         if self.progress().ready:
             return "ready"
         if not self.folder.exists():
@@ -117,7 +120,10 @@ class Store:
 
     @contextmanager
     def write_connection(self, database: str) -> Iterator[sqlite3.Connection]:
-        """Yields a connection to write with, and seals the database afterwards. The caller must hold the lock."""
+        """Yields a connection to write with. The caller must hold the lock.
+
+        Afterwards it saves the database's fingerprint (the seal), so that a write by anything else is noticed.
+        """
         self.update_progress(seal=_NO_SEAL)
         with closing(self.connect(database)) as connection:
             yield connection

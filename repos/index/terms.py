@@ -61,7 +61,10 @@ def terms_in(text: str) -> dict[str, int]:
 
 
 def term_of_name(name: str) -> str | None:
-    """Returns the one term that stands for a whole name, or None if it has no terms, as a stop word has none."""
+    """Returns the one term that stands for a whole name, such as "retryupload" for retry_upload.
+
+    Returns None if the name gives no terms, as with a stop word.
+    """
     return next(reversed(terms_in(name)), None)
 
 

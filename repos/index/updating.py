@@ -35,7 +35,8 @@ ProgressCallback = Callable[[Progress], None]
 def update_index(checkout: Checkout, *, timeout_s: float = 0, watch: ProgressCallback | None = None) -> bool:
     """Indexes the checkout's new and changed files, and calls `watch` about once a second during a large build.
 
-    Returns False if another process still holds the index's lock after `timeout_s` seconds.
+    A damaged index is rebuilt. Returns True when done, or False if another process still holds the index's lock after
+    `timeout_s` seconds.
     """
     store = store_of(checkout.tree.location)
     if store.progress().ready and not _paths_to_index(view_of(checkout)):
@@ -52,7 +53,7 @@ def update_index(checkout: Checkout, *, timeout_s: float = 0, watch: ProgressCal
 
 
 def check_integrity(checkout: Checkout) -> None:
-    """Deletes the index now if it is damaged, instead of when a query reaches the damage."""
+    """Runs SQLite's quick check on the checkout's index, and deletes the index if it is damaged."""
     store = store_of(checkout.tree.location)
     database = store.progress().database
     if not database:

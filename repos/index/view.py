@@ -21,9 +21,10 @@ _MAX_CACHED_VIEWS = 24
 
 
 class View:
-    """What the index knows about one listing. A new view is made whenever the listing or the index changes.
+    """Answers index queries for one listing of a checkout, and knows which of its files the index lacks.
 
-    Only `unindexed` is filtered by the policy. Pass any other paths from a view through the checkout's `visible`.
+    A new view is made whenever the listing or the index changes. Only `unindexed` is filtered by the policy. Pass any
+    other paths from a view through the checkout's `visible`.
     """
 
     def __init__(self, reader: Reader, checkout: Checkout) -> None:
@@ -127,7 +128,7 @@ class View:
 
 
 def view_of(checkout: Checkout) -> View:
-    """Returns the checkout's view. If the index is missing or damaged, every file in it is unindexed."""
+    """Returns the cached View of the index for a checkout. With a missing or damaged index, every file is unindexed."""
     try:
         return _cached_view(reader_of(checkout.tree.location), checkout)
     except Unreadable:

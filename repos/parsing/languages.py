@@ -21,7 +21,10 @@ _CLASS_MACRO = re.compile(
 
 @dataclass(frozen=True)
 class Language:
-    """A language whose grammar is in the package `tree_sitter_<name>`, which is imported on first use."""
+    """A language that can be parsed: its file extensions, its tree-sitter grammar and its query for definitions.
+
+    The grammar is in the package `tree_sitter_<name>`, which is imported on first use.
+    """
 
     name: str
     # Separated by spaces. The first identifies the language in the index.

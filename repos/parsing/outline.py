@@ -26,7 +26,7 @@ _MAX_OWNER_CHARS = 300
 
 
 class Symbol(NamedTuple):
-    """A definition. The index stores these fields in this order."""
+    """One definition in a source file, such as a function or a class. The index stores these fields in this order."""
 
     name: str
     kind: str

@@ -94,7 +94,7 @@ def literal(text: str, *, ignore_case: bool) -> Node:
 
 
 class _Parser:
-    """A recursive-descent parser."""
+    """A recursive-descent parser that turns one RE2 expression into a tree of nodes."""
 
     def __init__(self, pattern: str) -> None:
         self.pattern = pattern
@@ -187,7 +187,7 @@ def _character(char: str, ignore_case: bool) -> Node:
 
 
 def _ascii_class(token: str, ignore_case: bool) -> Node:
-    """Lists a class's members by running it over the alphabet, so that RE2 itself decides what it means."""
+    """Returns a node that lists the characters of an ASCII-only class, such as [a-f], as RE2 itself matches them."""
     try:
         members = re2.compile(token, re2_options(case_sensitive=not ignore_case)).findall(_ALPHABET)
     except re2.error:

@@ -17,13 +17,16 @@ _MAX_ENTRIES = 80
 
 
 def describe(checkout: Checkout) -> dict[str, Any]:
-    """Returns the overview, which quotes the project's instructions for agents if it has any."""
+    """Returns a checkout's overview: its top-level layout, and the start of its AGENTS.md or CLAUDE.md if it has one.
+
+    For a working tree that is not a draft, it also gives a summary of Git's status.
+    """
     state = {} if checkout.commit or checkout.draft else _working_tree_state(checkout)
     return state | describe_files(checkout)
 
 
 def describe_files(checkout: Checkout) -> dict[str, Any]:
-    """Returns the overview without Git's status."""
+    """Returns a checkout's file count, top-level layout, nested repositories and instructions for agents."""
     overview = _layout(checkout)
     if nested := checkout.nested_repositories():
         overview["skipped_nested_repositories"] = nested[:_MAX_ENTRIES]

@@ -22,7 +22,11 @@ def require_sandbox() -> None:
 
 
 def prepare_launch(confinement: Confinement, shell_command: str, cwd: str, *, sandboxed: bool) -> Launch:
-    """Returns how to start a shell command. Raises Refusal if `sandboxed` is set and no sandbox works."""
+    """Returns the command line, environment and folder with which to start a shell command.
+
+    With `sandboxed` it runs in the sandbox, and Refusal is raised if none works. Without, it runs unconfined, except
+    that a job in a copy still uses a sandbox that works.
+    """
     command = ["/bin/sh", "-c", shell_command]
     if sandboxed:
         require_sandbox()

@@ -38,7 +38,10 @@ class Scratch:
 
 @dataclass
 class Confinement:
-    """The paths that a job may use. They are absolute, and name the real checkout even if the job runs in a copy."""
+    """What a job may read and write, what is hidden from it, and whether it has the network.
+
+    The paths are absolute, and name the real checkout even if the job runs in a copy.
+    """
 
     root: str
     scratch: Scratch
@@ -88,7 +91,10 @@ class Launch:
 
 
 def confine(checkout: Checkout, scratch: Scratch, *, network: bool, copy: str = "") -> Confinement:
-    """Works out what a job may read and write in the checkout, or in the copy of it at `copy`."""
+    """Returns what a job may read and write in the checkout, or in the copy of it at `copy`. It enforces nothing.
+
+    It may write a masked Git config into `scratch`. Raises Refusal if there are too many paths to protect.
+    """
     survey = survey_checkout(checkout)
     confinement = Confinement(checkout.root, scratch, network, copy)
     scope = checkout.scope
@@ -155,7 +161,7 @@ def _hide_paths(confinement: Confinement, survey: Survey, *, exposed: list[str])
 
 
 def _pin_parent_folders(confinement: Confinement, survey: Survey, *, exposed: list[str]) -> None:
-    """Pins each folder above a protected path, unless it is in a read-only or dependency folder."""
+    """Forbids renaming each folder above a protected path, unless it is in a read-only or dependency folder."""
     hidden = _paths_within([*survey.hidden_files, *survey.hidden_folders], exposed)
     mounted = [*survey.read_only, *survey.dependencies]
     parent_folders = {folder for path in (*hidden, *mounted) for folder in parents(path)}
@@ -165,7 +171,10 @@ def _pin_parent_folders(confinement: Confinement, survey: Survey, *, exposed: li
 
 
 def _expose_checkout(confinement: Confinement, checkout: Checkout, survey: Survey) -> None:
-    """Makes the scope writable, except for its read-only paths. Git's data is readable only without a scope."""
+    """Makes the scope writable, except for its read-only paths, and has its tool caches replaced by empty folders.
+
+    Git's data is readable only without a scope.
+    """
     root = confinement.root
     scope = checkout.scope
     scope_folder = f"{root}/{scope}".rstrip("/")

@@ -8,9 +8,10 @@ from repos.sandbox.toolchains import owner_home
 
 
 def launch(confinement: Confinement, command: list[str], cwd: str, *, home: str = "") -> Launch:
-    """Returns a launch with a clean environment and no restrictions. `home` defaults to the owner's home folder.
+    """Returns a Launch that runs the command unconfined, with a clean environment. `home` defaults to the owner's.
 
-    Without mounts, a copy runs at its own path. This links the checkout's dependency folders into it.
+    A job in a copy runs at the copy's own path, and this function links the checkout's dependency folders into the
+    copy.
     """
     environment = confinement.environment(home or owner_home(), str(confinement.scratch.temporary))
     if not confinement.copy:

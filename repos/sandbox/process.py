@@ -51,7 +51,7 @@ class CommandResult:
 def run_to_end(
     launch: Launch, write: Callable[[bytes], None], should_stop: Callable[[], StopRequest | None]
 ) -> CommandResult:
-    """Runs a command until it exits or is stopped.
+    """Runs a command until it exits or `should_stop` returns a request, then kills whatever is left of its processes.
 
     `write` receives the output, and b"" at intervals while there is none. `should_stop` is called many times a second.
     """
@@ -70,7 +70,10 @@ def run_to_end(
 def _supervise(
     group: "_ProcessGroup", write: Callable[[bytes], None], should_stop: Callable[[], StopRequest | None]
 ) -> StopRequest | None:
-    """Relays output until the command exits or its grace period ends. Returns the first stop request, if any."""
+    """Relays output until the command exits, and sends it TERM when `should_stop` first returns a request.
+
+    It stops waiting when the request's grace period ends. Returns that first request, if any.
+    """
     first_request = None
     kill_at = float("inf")
     while time.monotonic() < kill_at:

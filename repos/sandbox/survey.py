@@ -49,7 +49,10 @@ class Survey:
 
 
 def survey_checkout(checkout: Checkout) -> Survey:
-    """Walks the whole checkout and classifies its paths. Raises Refusal if a sandbox could not cover them all."""
+    """Walks the whole checkout, and returns the paths that a sandbox must hide, make read-only or treat specially.
+
+    Raises Refusal if there are too many of them.
+    """
     scanner = _scanner_for(checkout.root, checkout.rules)
     survey = Survey(pending_folders=[""])
     while survey.pending_folders:
@@ -89,7 +92,7 @@ class _FolderScanner:
         self._cache: dict[str, _CachedScan] = {}
 
     def scan(self, checkout: Checkout, folder: str) -> Survey | None:
-        """Returns the survey of a folder's direct entries, or None if it is empty, as it is for most folders."""
+        """Returns the survey of a folder's direct entries, or None if it has no subfolder and no special path."""
         current = signature(os.lstat(f"{self._root}/{folder}"))
         cached = self._cache.get(folder)
         if cached is None or current == TOO_RECENT or cached.signature != current:

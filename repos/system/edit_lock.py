@@ -23,7 +23,10 @@ def checkout_key(root: str) -> str:
 
 @contextmanager
 def edit_lock(root: str, check: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Holds the checkout's lock. `check` is called while waiting and once the lock is held; it may raise to give up."""
+    """Holds the lock that allows one change at a time in a checkout. Raises Refusal after waiting 30 seconds for it.
+
+    `check` is called while waiting and once the lock is held. It may raise to give up.
+    """
     folder = Path(settings.STATE_DIR) / "locks"
     folder.mkdir(mode=0o700, exist_ok=True)
     deadline = time.monotonic() + _TIMEOUT_S

@@ -17,7 +17,7 @@ _READ_CHUNK_BYTES = 1024 * 1024
 
 
 class NotAPlainFile(OSError):
-    """Raised for a symbolic link, a folder, a special file, or a file with a hard link, which could be anywhere."""
+    """Raised for a symbolic link, a folder, a special file, or a file that has a second hard link."""
 
     def __init__(self, mode: int) -> None:
         super().__init__(errno.EPERM, "not a plain file")

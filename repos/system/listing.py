@@ -53,7 +53,10 @@ class PathList:
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """Lists the files at one moment. Any change makes a new object, so a cache can use its identity as a key."""
+    """The files of a working tree or a commit at one moment, before any policy applies.
+
+    Any change makes a new object, so a cache can use its identity as a key.
+    """
 
     paths: PathList
     # A file's signature in a working tree, or its blob's id in a commit.

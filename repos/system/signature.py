@@ -16,9 +16,10 @@ _COARSE_TICK_NS = 2 * _SECOND_NS
 
 
 def signature(status: os.stat_result, *, now: int | None = None) -> int:
-    """Returns a file's signature, or TOO_RECENT if another write could still get the same time stamp.
+    """Returns a hash of a file's metadata, which changes whenever the file does.
 
-    `now` is a Unix time in nanoseconds, and defaults to the current time.
+    Returns TOO_RECENT instead if another write could still get the same time stamp. `now` is a Unix time in
+    nanoseconds, and defaults to the current time.
     """
     changed_ns = status.st_ctime_ns
     age_ns = (now or time.time_ns()) - changed_ns

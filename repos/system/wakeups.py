@@ -25,7 +25,7 @@ def pipe_path() -> Path:
 
 
 def wake() -> None:
-    """Sends a wake-up once the current transaction has committed."""
+    """Tells the web process's waiting requests to read the database again, once the current transaction commits."""
     transaction.on_commit(_send)
 
 

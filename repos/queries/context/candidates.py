@@ -17,7 +17,7 @@ _MAX_NORMALIZED_SCORE = 1.2
 
 @dataclass
 class Candidate:
-    """A file that may answer the question."""
+    """A file that may answer the question, with the ranking signals that make up its score."""
 
     path: str
     # The unweighted value of each signal, by its name in WEIGHTS.

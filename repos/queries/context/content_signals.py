@@ -38,7 +38,7 @@ _PHRASES_FOR_FULL_SCORE = 3
 
 @dataclass(frozen=True)
 class ContentSignals:
-    """Computes the second stage's signals for a shortlist."""
+    """Scores shortlisted files by their text and definitions, for the second stage of ranking."""
 
     checkout: Checkout
     question: Question
@@ -99,9 +99,10 @@ class ContentSignals:
         )
 
     def _definition_signals(self) -> tuple[Scores, Scores]:
-        """Scores files by the identifiers that they define: those anywhere in the question, and those in its title.
+        """Returns two sets of scores: for defining the identifiers in the question, and for those in its title.
 
-        An identifier counts for its weight times its IDF, divided among the candidates that define it.
+        An identifier counts for its weight times its IDF, divided among the candidates that define it. Also sets each
+        candidate's `defined_names`.
         """
         names = self.question.names
         definer_counts: Counter[str] = Counter()
@@ -160,7 +161,7 @@ class ContentSignals:
 
 
 def _has_function_bodies(candidate: Candidate) -> bool:
-    """Returns whether a function spans several lines. Behaviour is there, and not in headers or re-exports."""
+    """Returns whether the file defines a function of several lines, unlike a header or a file of re-exports."""
     if candidate.structure is None:
         return False
     return any(symbol.kind in CALLABLE and symbol.last > symbol.first for symbol in candidate.structure.symbols)

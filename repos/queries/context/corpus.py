@@ -22,7 +22,10 @@ _COMMON_TERM_MIN_PATHS = 20
 
 
 class Corpus:
-    """Look-up tables over the visible files. They do not depend on the question, so they are cached."""
+    """The visible files of a checkout, with their lengths and look-up tables by file name and by path term.
+
+    It does not depend on the question, so it is cached.
+    """
 
     def __init__(self, checkout: Checkout, view: View) -> None:
         self._view = view

@@ -63,7 +63,7 @@ def _best_matching_words(ranking: Ranking, path: str) -> list[str]:
 
 
 def chosen_lines(ranking: Ranking, candidate: Candidate, document: Document, budget: int) -> list[int]:
-    """Returns the numbers of about `budget` lines to show, in order."""
+    """Returns the sorted numbers of about `budget` lines of a ranked file that best answer the question."""
     symbols = candidate.structure.symbols if candidate.structure else []
     regions = _regions(ranking, candidate)
     if not regions and not symbols:
@@ -80,7 +80,7 @@ def chosen_lines(ranking: Ranking, candidate: Candidate, document: Document, bud
 def _lines_of_regions(
     ranking: Ranking, document: Document, regions: list[_Region], definition_starts: set[int], budget: int
 ) -> set[int]:
-    """Divides the budget among the regions, best first, and returns the lines that fit."""
+    """Divides a budget of lines among the regions, best first, and returns the numbers of the lines that fit."""
     chosen: set[int] = set()
     for number, region in enumerate(regions, 1):
         lines_left = budget - len(chosen)
@@ -160,7 +160,10 @@ def _definition_span(structure: Structure, name: str, scores: dict[LineSpan, flo
 
 
 def _trim(ranking: Ranking, document: Document, region: _Region, allowance: int, head_size: int) -> list[int]:
-    """Returns all of the region's lines if they fit, or else its head and a window of the lines that matter most."""
+    """Returns the numbers of about `allowance` lines of a region.
+
+    If not all fit, these are the first `head_size`, and a window around the focus or else the best matching lines.
+    """
     last = min(region.last, len(document.lines))
     numbers = range(region.first, last + 1)
     if len(numbers) <= allowance:

@@ -33,7 +33,10 @@ _LONG_HISTORY_TTL_S = 900
 
 
 class History:
-    """Change counts, and an inverted index of commit subjects, from a log that starts with the newest commit."""
+    """Scores files from a Git log, by how often they changed lately and by the words in their commits' subjects.
+
+    The log must start with the newest commit.
+    """
 
     def __init__(self, log: str) -> None:
         self.commit_count = 0

@@ -24,7 +24,7 @@ _MAX_TESTS = 5
 
 
 def path_words(corpus: Corpus, weights: Mapping[str, float]) -> Scores:
-    """Scores paths by the IDF of the query terms in them, divided by path length and squashed to below 1."""
+    """Scores each file from 0 to 1 by the query terms in its path. Rare terms and short paths score higher."""
     scores: Scores = defaultdict(float)
     for term, weight in weights.items():
         paths = corpus.by_path_term.get(term, ())

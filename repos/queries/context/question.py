@@ -72,7 +72,7 @@ _REPEATED_NAME_RATE = 0.3
 
 
 class Question:
-    """The features of a prompt that ranking uses."""
+    """A prompt, analysed into what ranking uses: its title, weighted terms, identifiers, paths and phrases."""
 
     def __init__(self, prompt: str) -> None:
         if len(prompt) > _MAX_CHARS:
@@ -143,7 +143,10 @@ class Question:
 
     @cached_property
     def phrases(self) -> list[str]:
-        """The word n-grams of the prose, which may be part of a message that the code prints. Quoted ones are first."""
+        """The question's four-word phrases, which may be part of a message that the code prints.
+
+        Those from lines that look like pasted output come first.
+        """
         ngrams = dict.fromkeys(ngram for run in _RUN_OF_WORDS.findall(self.text) for ngram in _word_ngrams(run))
         informative = [phrase for phrase in ngrams if len(terms_in(phrase)) >= _MIN_PHRASE_TERMS]
         quoted_text = "\n".join(filter(_QUOTED_LINE.search, self.text.split("\n")))

@@ -68,7 +68,7 @@ class Ranking:
         return self.question.terms[term] * self.statistics.idf[term]
 
     def _query_weights(self, weights: Mapping[str, float]) -> dict[str, float]:
-        """Keeps the terms that have statistics, and discounts those that most source paths contain."""
+        """Returns the weights of the terms in `question.terms`, lowered for any that most source paths contain."""
         common = self.corpus.common_path_terms
         return {
             term: weight * _COMMON_TERM_FACTOR if term in common else weight

@@ -22,7 +22,7 @@ def is_skill(path: str) -> bool:
 
 
 def matching_skill(checkout: Checkout, question: Question) -> Document | None:
-    """Returns the skill that matches the question's title best, or None if none matches clearly."""
+    """Returns the project's SKILL.md file that best matches the question's title, or None if none matches clearly."""
     paths = [path for folder in _FOLDERS for path in checkout.paths(folder) if is_skill(path)]
     best_skill = None
     best_score = 0

@@ -26,7 +26,7 @@ _MAX_UNINDEXED_FILES = 300
 
 @dataclass(frozen=True)
 class FileMatches:
-    """A file with at least one match."""
+    """A search result: one file and its matches, of which there is at least one."""
 
     document: Document
     matches: Iterator[Match]
@@ -39,7 +39,7 @@ class TooLargeToSearch:
 
 @dataclass(frozen=True)
 class OutOfTime:
-    """The search stopped at its deadline, and can be resumed from `next_path`."""
+    """The last result of a search that stopped at its deadline. The search can be resumed from `next_path`."""
 
     next_path: str
 
@@ -56,7 +56,10 @@ def grep(
     deadline: float,
     skip: Callable[[str], bool] | None = None,
 ) -> Iterator[Finding]:
-    """Yields the files that match, from the path `start` on. Paths for which `skip` returns true are not read."""
+    """Yields the visible files that match, in path order from `start` on, except those for which `skip` is true.
+
+    It also yields TooLargeToSearch for an oversized file, and ends with OutOfTime if the deadline passes.
+    """
     candidates = _candidates(checkout, pattern, glob, start)
     if skip:
         candidates = filterfalse(skip, candidates)

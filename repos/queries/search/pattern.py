@@ -32,7 +32,7 @@ class Match:
 
 
 class Pattern:
-    """A compiled pattern. The constructor raises a Refusal if the pattern is invalid."""
+    """A client's regular expression or literal text, compiled for searching. An invalid one raises a Refusal."""
 
     def __init__(self, text: str, literal: bool, case_sensitive: bool) -> None:
         self.text = text.strip("\n")

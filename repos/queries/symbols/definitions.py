@@ -146,11 +146,11 @@ class _DefinitionSearch:
         return not (qualified_by_class and symbol.kind in (*CALLABLE, "constant", "variable"))
 
     def _file_order(self, file: FileDefinitions) -> tuple[tuple[bool, ...], bool, str]:
-        """Sorts by the file's best symbol, then source before tests and other files, then by path."""
+        """Returns a sort key: by the file's best symbol, then source before tests and other files, then by path."""
         return min(map(self._symbol_order, file.symbols)), role_of(file.path) != "source", file.path
 
     def _symbol_order(self, symbol: Symbol) -> tuple[bool, ...]:
-        """Sorts exact names first, then prefix matches; among equals, definitions before declarations."""
+        """Returns a sort key: exact names first, then prefix matches; among equals, definitions before declarations."""
         is_prefix_match = symbol.name.lower().startswith(self._name.lower())
         return symbol.name != self._name, not is_prefix_match, symbol.kind in _SECONDARY_KINDS
 

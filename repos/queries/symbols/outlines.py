@@ -27,7 +27,7 @@ def read_outline(checkout: Checkout, path: str) -> tuple[Document, list[Symbol]]
 def name_at_line(checkout: Checkout, path: str, line: int) -> str:
     """Returns the name that the line defines, or else the first that it calls, or else the enclosing definition's.
 
-    The name is the file's content, so search for it, but don't show it.
+    Raises Refusal if there is none. The name is the file's content, so search for it, but don't show it.
     """
     name = _find_name(*read_outline(checkout, path), line)
     if not split_name(" ".join(name.split())).name:

@@ -38,7 +38,10 @@ class FileReferences:
 def find_references(
     checkout: Checkout, name: str, *, glob: Glob | None, start: str, deadline: float
 ) -> Iterator[FileReferences | OutOfTime]:
-    """Yields the references to a name, file by file in path order, from the path `start` on."""
+    """Yields the uses and definitions of a name outside comments and strings, by file, from the path `start` on.
+
+    Only files in a supported language count. It ends with OutOfTime if the deadline passes.
+    """
     pattern = compile_pattern(whole_word_pattern(without_sigil(name)), literal=False, case_sensitive=True)
     for finding in grep(checkout, pattern, glob=glob, start=start, deadline=deadline):
         if isinstance(finding, OutOfTime):
