@@ -16,14 +16,16 @@ from tests.support.servers import require_sandbox, serving
 texts = st.lists(st.sampled_from(ODD_TEXTS) | st.text(max_size=5), max_size=4).map("".join)
 
 
-def test_no_input_gives_a_500_a_traceback_or_a_hang(project):
+@pytest.mark.parametrize("mode", ["code", pytest.param("draft", marks=pytest.mark.slow)])
+def test_no_input_gives_a_500_a_traceback_or_a_hang(project, mode):
     require_sandbox()
     with serving(REPOMCP_APPROVAL_WAIT_S="0") as server:
-        sender = BadInput(server, project(FILES, "coding"), seed=1)
+        sender = BadInput(server, project(FILES, "coding"), seed=1, mode=mode)
         sender.send(1000)
     # The input must reach the handlers, and not all be rejected by the first check.
     tools_that_succeeded = {name for name, code in sender.outcomes if name in TOOLS and code == "ok"}
     assert len(tools_that_succeeded) > len(TOOLS) * 0.7
+    assert ({"draft_status", "draft_sync"} <= tools_that_succeeded) == (mode == "draft")
     for outcome in (("/mcp", 400), ("/oauth/token", 400), ("/oauth/authorize", 200), ("websocket", "error")):
         assert outcome in sender.outcomes
 

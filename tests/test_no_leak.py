@@ -19,10 +19,13 @@ from policies.rules import Rules
 from policies.rules.permissions import BUILT_IN_ROLES
 from repomcp_site.admin.site import site
 from repomcp_site.web import agent_urls
+from repos.drafts.git_view import write_history_view
 from repos.models import Repository
 from sessions.models import Cursor, Job
+from tests.support import local_jobs
 from tests.support.agents import Agent, sha
 from tests.support.checkouts import Repo
+from tests.support.drafts import allowed_agent, owner_state
 from tests.support.events import next_of, socket_for
 from tests.support.programs import eventually
 from tests.support.scene import create_scene
@@ -161,6 +164,65 @@ def test_no_tool_leaks_in_any_role_and_only_a_code_workspace_writes(seeded, no_w
     assert MARKER not in output
     if mode != "code":
         assert seeded.snapshot(with_git=True) == before
+
+
+def open_edited_draft(repo, agent, *options):
+    """Opens a draft and edits it. Then the owner changes the same line, and hidden and masked files."""
+    workspace = allowed_agent(repo, *options, agent=agent).open(repo.name, mode="draft", task="fix")
+    assert workspace.edit("masked.py", "value =", "model =").ok
+    later = dict.fromkeys([".env", "private/a.py", f"private/{MARKER}.py"], f"{MARKER} later\n")
+    repo.write({**later, "masked.py": f"owner = 'https://u:{MARKER}3@h'\n"})
+    repo.git("add", *later, "masked.py")
+    repo.git("commit", "-m", "Later")
+    return workspace
+
+
+@pytest.mark.parametrize("mode", ["draft", "review", pytest.param("inspect", marks=pytest.mark.slow)])
+def test_no_tool_leaks_from_a_draft_or_changes_the_checkout(seeded, no_worker, mode, caplog):
+    agent = Agent("developer")
+    workspace = open_edited_draft(seeded, agent)
+    before = owner_state(seeded)
+    output = workspace.draft_status().ok + workspace.draft_sync().ok
+    if mode != "draft":
+        workspace = agent.open(seeded.name, mode=mode, task="fix")
+    output += str(workspace.opened) + workspace.git_diff().ok + output_of_every_tool(seeded, agent, workspace.token)
+    output += str([cli("audit", "list", "--limit", 100_000), list(Cursor.objects.values()), caplog.text])
+    assert ">>>>>>> checkout" in output
+    assert "[secret masked]" in output
+    assert MARKER not in output
+    assert owner_state(seeded) == before
+
+
+def output_of_jobs_in_a_draft(repo):
+    """Returns what commands and checks find in a draft's files and in its Git, before and after a sync."""
+    workspace = open_edited_draft(repo, Agent("developer"), "--exec")
+    # The output is masked line by line, so Git's binary records are taken apart first.
+    objects = "git cat-file --batch-all-objects --batch | tr -c '[:print:]' '\\n'"
+    command = f"(ls -AR; grep -R . .; git status; git diff; git log -p --all; git ls-files; {objects}) 2>&1 | sort -u"
+    output = ""
+    with local_jobs.local_worker():
+        for _ in range(2):
+            output += local_jobs.run(workspace, command)["output"]
+            output += str(local_jobs.finish(workspace, workspace.verify_project()))
+            output += workspace.draft_sync().ok
+    return output
+
+
+def test_no_job_in_a_draft_finds_anything_hidden(seeded):
+    output = output_of_jobs_in_a_draft(seeded)
+    assert "[secret masked]" in output
+    assert MARKER not in output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", ["files", "history"])
+def test_the_job_test_fails_with_a_check_switched_off(seeded, monkeypatch, check):
+    patches = {
+        "files": ("repos.drafts.snapshot.belongs_in_draft", lambda *_: True),
+        "history": ("repos.drafts.jobs.write_plain_view", write_history_view),
+    }
+    monkeypatch.setattr(*patches[check])
+    assert MARKER in output_of_jobs_in_a_draft(seeded)
 
 
 @pytest.mark.parametrize("check", ["denial", "ignores", "masking"])

@@ -68,6 +68,11 @@ class OwnerRepository:
             problem = f"The branch could not be updated ({failure.detail})."
             raise Refusal(Code.CONFLICT, f"{problem} Nothing was changed. Land the draft again.") from None
 
+    def catch_up_index(self, *, old: str, new: str) -> None:
+        """Moves the index from one commit to the next, unless it has staged changes in a file that differs."""
+        old = old or self._git.text("hash-object", "-t", "tree", "--stdin")
+        self._git.run_unchecked("read-tree", "-m", "-i", old, new)
+
     @property
     def _as_owner(self) -> GitWriter:
         """Git with the owner's environment, which a signing program needs to reach its agent."""

@@ -49,6 +49,9 @@ def finish_landing(draft: Draft, source: Checkout) -> None:
         with suppress(Refusal):
             owner.move_ref(landing["ref"], old=landing["old"], new=commit, reason=f"commit: land the draft {draft}")
     is_on_branch = bool(commit) and owner.contains(landing["ref"], commit)
+    if is_on_branch and has_files and not index.holds_lock and owner.commit_at("HEAD") == commit:
+        # The owner may have removed our lock after a crash. Their next commit would then take the work back.
+        owner.catch_up_index(old=landing["old"], new=commit)
     if is_on_branch:
         index.finish()
     else:

@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 
 from tests.support.bad_values import ODD_TEXTS
+from tests.support.drafts import allowed_agent
 
 # The files that the repository under test must have.
 FILES = {"a.py": "def one():\n    return 1\n", "src/b.js": "const two = 2;\n" * 300, "é x.txt": "one\r\n", ".env": "x"}
@@ -13,9 +14,10 @@ _HARMLESS_COMMANDS = ["true", "echo é", "exit 3", "\0", "printf '\\377'"]
 
 
 class ArgumentGenerator:
-    """Keeps a code workspace open, and reuses the ids and cursors of earlier results."""
+    """Keeps a workspace open in mode code or draft, and reuses the ids and cursors of earlier results."""
 
-    def __init__(self, agent, repo, fuzzer):
+    def __init__(self, agent, repo, fuzzer, mode="code"):
+        self._mode = mode
         self._agent = agent
         self._repo = repo
         self._fuzzer = fuzzer
@@ -82,8 +84,13 @@ class ArgumentGenerator:
     def _workspace_token(self):
         if self._workspace is None:
             self._repo.write(FILES)
-            self._workspace = self._agent.code(self._repo.record, exec=True)
+            self._workspace = self._open_workspace()
         return self._workspace.token
+
+    def _open_workspace(self):
+        if self._mode == "code":
+            return self._agent.code(self._repo.record, exec=True)
+        return allowed_agent(self._repo, "--exec", agent=self._agent).open(self._repo.name, mode="draft", task="one")
 
     def _plausible_text(self, name):
         if name == "expected_sha256" and self._workspace:

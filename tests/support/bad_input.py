@@ -74,7 +74,7 @@ class BadInput:
     `outcomes` counts the answers by (tool, code), (URL path, status) or ("websocket", message type).
     """
 
-    def __init__(self, server, repo, seed):
+    def __init__(self, server, repo, seed, mode="code"):
         self.outcomes = Counter()
         self._server = server
         self._repo = repo
@@ -83,7 +83,7 @@ class BadInput:
         self._oauth_client = OAuthClient(server.origin)
         self._oauth_client.sign_in()
         self._agent = server.agent("developer")
-        self._arguments = ArgumentGenerator(self._agent, repo, self._fuzzer)
+        self._arguments = ArgumentGenerator(self._agent, repo, self._fuzzer, mode)
         self._socket = None
         self._socket_cleanup = ExitStack()
 
