@@ -49,7 +49,7 @@ class Policy(models.Model):
 
 
 class Role(models.Model):
-    """Names a set of permissions.
+    """A named set of permissions that a client's session can be given.
 
     A restricted role reaches only its root folders and the repositories assigned to its group.
     """
@@ -70,13 +70,16 @@ class Role(models.Model):
 
 
 class AccessSwitch(models.Model):
-    """Turns access on or off for all clients. The table has one row; if that is missing, access is off."""
+    """The stored on/off switch for all clients' access. The table has one row; if that is missing, access is off."""
 
     on = models.BooleanField(default=True)
 
 
 class AuditEvent(models.Model):
-    """Records one call or action. It stores names, not foreign keys, so it outlives its session and repository."""
+    """One row of the audit log: a client's call, or an action of the owner or the system.
+
+    It stores names, not foreign keys, so it outlives its session and repository.
+    """
 
     id = models.BigIntegerField(primary_key=True)
     time = models.DateTimeField(db_index=True)
@@ -119,7 +122,7 @@ class AuditEvent(models.Model):
 
     @property
     def sources(self) -> list[dict[str, Any]]:
-        """The content other than files that was sent: the kind, name, label and bytes of each source."""
+        """Describes the content other than files that was sent, such as job output: each kind, name, label and size."""
         return list(self._facts.get("sources", ()))
 
     @property
@@ -153,7 +156,7 @@ class AuditEvent(models.Model):
 
 
 class AuditPath(models.Model):
-    """Indexes audit events by the paths that they list."""
+    """An index row that links an audit event to one path that it lists, so that events can be found by path."""
 
     pk = models.CompositePrimaryKey("event", "path")
     event = models.ForeignKey(AuditEvent, on_delete=models.DO_NOTHING, db_index=False, db_constraint=False)

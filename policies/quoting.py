@@ -15,7 +15,7 @@ _STORED = "$quote"
 
 
 class SourceKind(StrEnum):
-    """Lists where content can come from. The audit log stores these values, so they must not change."""
+    """The kinds of place that content can come from. The audit log stores these values, so they must not change."""
 
     FILE = "file"
     JOB = "job"
@@ -33,7 +33,10 @@ class Source(NamedTuple):
 
 
 class Quote:
-    """Text that holds content, with the number of bytes that each source gave. Use `+` to put other text around it."""
+    """Text from files, job output or the like, with the number of bytes that came from each source.
+
+    `str()` raises, so that a client gets it only through a `Ledger`. Use `+` to put other text around it.
+    """
 
     __slots__ = ("_sizes", "_text")
 
@@ -63,7 +66,7 @@ Text = str | Quote
 
 
 class Ledger:
-    """Turns quotes into text for a client. `sources` counts the bytes that it has given from each source."""
+    """Unwraps each `Quote` into plain text for a client, and totals in `sources` the bytes from each source."""
 
     def __init__(self) -> None:
         self.sources: Counter[Source] = Counter()
@@ -76,7 +79,7 @@ class Ledger:
 
 
 def quote(text: str, *sources: Source) -> Quote:
-    """Marks text as content from the sources. Empty text has no source."""
+    """Returns the text as a `Quote`, with its whole size counted against each source. Empty text has no source."""
     return Quote(text, dict.fromkeys(sources, size_in_bytes(text)) if text else {})
 
 
@@ -95,7 +98,7 @@ def join_text(separator: str, parts: Iterable[Text]) -> Quote:
 
 
 def size_in_bytes(text: Text) -> int:
-    """Returns the text's size in UTF-8."""
+    """Returns the number of bytes that the text takes in UTF-8."""
     plain = text if isinstance(text, str) else text._text
     return len(plain) if plain.isascii() else len(plain.encode(errors="replace"))
 

@@ -28,10 +28,10 @@ class Code(StrEnum):
 
 
 class Refusal(Exception):
-    """Reports why a request was not carried out, and what to do next.
+    """The error raised when a request is not carried out. Its message says why, and what to do next.
 
-    The message must be safe for an agent to read, and hold no content. Content that follows it goes in `quote`.
-    `rule` is for the owner alone: it tells the audit log what stopped the request. By default it is the message.
+    The message must be safe for an agent to read, and hold no file text or job output. That goes in `quote`. `rule` is
+    for the owner alone: it tells the audit log what stopped the request. By default it is the message.
     """
 
     def __init__(self, code: Code, message: str, *, quote: Text = "", rule: str = "") -> None:

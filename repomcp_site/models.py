@@ -9,7 +9,7 @@ class SignInLink(models.Model):
 
 
 class Submission(models.Model):
-    """A form that the owner sent from the admin, and its answer, which a repeat of it gets instead of an effect."""
+    """The record of a form sent from the admin, with its result. Sending the form again only shows that result."""
 
     key = models.CharField(primary_key=True, max_length=64)
     # One of Django's message levels. It is None until the action has ended.

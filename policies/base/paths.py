@@ -22,7 +22,10 @@ def nfc(path: str) -> str:
 
 
 def fold(path: str) -> str:
-    """Returns a comparison key that is equal for paths which some filesystem treats as the same. Denials use it."""
+    """Returns the path with its case and Unicode form normalized, so that two spellings of one file compare equal.
+
+    Deny rules match on this, so that another spelling can't get around them.
+    """
     if path.isascii():
         return path.lower()
     return nfc(unicodedata.normalize("NFD", _IGNORED_BY_HFS.sub("", path)).casefold())

@@ -15,10 +15,10 @@ def sign(purpose: str, *values: object) -> str:
 
 
 def new_token(kind: str) -> str:
-    """Returns a random token, with a prefix that lets secret masking recognise it."""
+    """Returns a random token that starts with `rmcp_<kind>_`, a prefix that secret masking recognises."""
     return f"rmcp_{kind}_{secrets.token_urlsafe(32)}"
 
 
 def token_hash(token: str) -> str:
-    """Returns the hash that is stored instead of the token."""
+    """Returns the token's SHA-256 in hex, which is stored instead of the token."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -9,7 +9,10 @@ _FORMULA_PREFIXES = ("=", "+", "-", "@")
 
 
 def one_line(text: str, limit: int | None = None) -> str:
-    """Returns the text with unsafe characters escaped. A result longer than `limit` is cut and ends in an ellipsis."""
+    """Returns the text with line ends and other control characters written as backslash escapes.
+
+    A result longer than `limit` is cut and ends in an ellipsis.
+    """
     if limit is not None:
         # Don't escape more than can be shown. The extra character tells whether the text is too long.
         text = text[: limit + 1]
@@ -20,7 +23,7 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 
 def escape_multiline(text: str) -> str:
-    """Returns the text with unsafe characters escaped, except for line ends and tabs."""
+    """Returns the text with control characters written as backslash escapes. Tabs and LF stay, and CRLF becomes LF."""
     lines = text.replace("\r\n", "\n").split("\n")
     return "\n".join(_escape_except_tabs(line) for line in lines)
 

@@ -27,13 +27,16 @@ _SECRET_FILE = re.compile(
 
 
 def denied_folder(path: str) -> str | None:
-    """Returns the first part of the path that is a denied folder or an edit's temporary file, if there is one."""
+    """Returns the first name in the path that is always denied, in lower case, or None.
+
+    Those are folders such as `.git` and `.ssh`, and the temporary files of an edit.
+    """
     parts = fold(path).split("/")
     return next((part for part in parts if part in DENIED_FOLDERS or part.startswith(STAGING_PREFIX)), None)
 
 
 def is_secret_file(path: str) -> bool:
-    """Returns whether files with this name usually contain secrets.
+    """Returns whether the path's file name is one that usually holds secrets, such as `.env` or `id_rsa`.
 
     An example of such a file, like `.env.example`, counts too, because people put real values in those.
     """

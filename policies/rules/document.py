@@ -45,7 +45,7 @@ Period = Annotated[int, Field(gt=0, le=100_000)]
 
 
 class StrictModel(BaseModel):
-    """Makes every object in a policy immutable, and rejects unknown keys and values of the wrong type."""
+    """The base class of a policy's objects. It is immutable, and rejects unknown keys and values of the wrong type."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 

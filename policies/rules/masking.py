@@ -148,7 +148,7 @@ def _key_start(text: str, end_marker: re.Match[str], previous: re.Match[str] | N
 
 
 def _key_body_length(lines: Iterable[str]) -> int:
-    """Returns the length of the leading lines that look like a key's body, with the line ends between them."""
+    """Returns how many characters the leading lines that look like a private key's body take, with their line ends."""
     return len("\n".join(takewhile(_looks_like_key_line, lines)))
 
 

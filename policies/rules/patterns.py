@@ -36,9 +36,9 @@ def has_wildcard(pattern: str) -> bool:
 
 
 def normalize_pattern(pattern: str, *, denies: bool = False) -> str:
-    """Returns the pattern in the form that is stored. Raises ValueError, with advice, if it is invalid.
+    """Returns the pattern without a leading `./`, and with `**` after a trailing `/`.
 
-    Pass `denies` for an exclude pattern, which is checked more strictly.
+    Raises ValueError, with advice, if it is invalid. Pass `denies` for an exclude pattern, which also rejects `[`.
     """
     if not pattern or len(pattern) > MAX_PATTERN_LENGTH or not is_safe_name(pattern):
         raise ValueError(f"must be 1 to {MAX_PATTERN_LENGTH} printable characters")

@@ -16,7 +16,7 @@ _CACHED_PATHS = 2**18
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """Holds a decision and the rule behind it. It is truthy if the action is allowed."""
+    """Whether a policy allows an action on a path, and the reason. It is truthy if the action is allowed."""
 
     allowed: bool
     reason: str
@@ -69,7 +69,10 @@ class Rules:
         return bool(self.document.write.include)
 
     def denial(self, path: str) -> Verdict | None:
-        """Returns the verdict of a rule that forbids the path. Returns None if none does, even if none allows it."""
+        """Returns the verdict of a built-in denial or `read.exclude` pattern that covers the path, or else None.
+
+        None does not mean that the path is readable: `read` decides that.
+        """
         if (denied := self._built_in_denial(path)) is not None:
             return denied
         if denylist.is_secret_file(path) and nfc(path) not in self._secret_exceptions:
@@ -79,7 +82,7 @@ class Rules:
         return None
 
     def hides_folder(self, folder: str) -> bool:
-        """Returns whether a denial covers everything in the folder."""
+        """Returns whether a built-in denial or a `read.exclude` pattern covers the folder and everything in it."""
         return self._built_in_denial(folder) is not None or self._excluded_folders.match(folder) is not None
 
     def read(self, path: str, *, ignored: bool = False) -> Verdict:

@@ -130,7 +130,10 @@ def _describe(request: Approval) -> dict[str, Any]:
 
 
 def _needed_flags(request: Approval) -> list[str]:
-    """Returns the flags without which `approve` refuses this request to write, or why no flag would help."""
+    """Returns the flags that `approval approve` needs for this write request.
+
+    If no flag would help, the list holds one phrase that says what is missing.
+    """
     try:
         if denial := write_requests.lasting_denial(request):
             return [f"access that its session lacks: {denial.reason}"]

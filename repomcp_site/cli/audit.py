@@ -68,7 +68,7 @@ def _table_row(event: AuditEvent) -> dict[str, Any]:
 
 
 def _extra_lines(event: AuditEvent) -> list[str]:
-    """Returns what a row says beyond the table's columns, as indented lines to go under it."""
+    """Returns the indented lines shown under an event: other content sent, paths named, and a refusal's details."""
     facts = {
         "sent": "; ".join(event.described_sources),
         "name only" if event.outcome == "ok" else "asked for": one_line(", ".join(event.named_paths), _MAX_NAMES_CHARS),
@@ -98,7 +98,7 @@ def disclosed(session_id: Annotated[str, typer.Argument(metavar="SESSION_ID")]) 
 
 
 def _filter_for_session(session_id: str) -> AuditFilter:
-    """Refuses an id that nothing is known about, so that a typing mistake can't read as "nothing left"."""
+    """Returns an audit filter for the session's events. Raises a Refusal if no session or audit row has this id."""
     stored_id = one_line(session_id)
     has_rows = bool(stored_id) and AuditEvent.objects.filter(session_id=stored_id).exists()
     if not has_rows and not Session.objects.filter(pk=stored_id).exists():

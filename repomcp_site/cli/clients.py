@@ -118,7 +118,10 @@ def _save(
     existing: Role | None,
     defaults: Role | None,
 ) -> Output:
-    """Creates a role, or replaces `existing`. Whatever the options leave out is copied from `defaults`."""
+    """Saves a new role, or updates `existing`, and returns the command's output.
+
+    Permissions, repositories and roots that are not given come from `defaults`; the last two only if both are missing.
+    """
     if defaults and not permissions:
         permissions = defaults.permissions
     # Repositories and roots form one limit, so giving either replaces both.

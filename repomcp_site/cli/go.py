@@ -133,7 +133,7 @@ def _execute_run(request_id: str, arguments: dict[str, Any], *, resume: bool, ti
 
 
 def _absolute_if_path(repository: str) -> str:
-    """Makes a path absolute, so that it means the same to a resume from another folder. A name is left as it is."""
+    """Returns a `--repository` value as an absolute path if it looks like a path, and unchanged if it is a name."""
     if _PATH_START.match(repository):
         return os.path.abspath(os.path.expanduser(repository))
     return repository
@@ -174,7 +174,10 @@ def _draft_usage_error(request_id: str, arguments: dict[str, Any], resume: bool)
 
 
 def _read_prompt(file_name: str) -> str:
-    """Returns the text of a prompt file, with LF line ends. The name "-" means standard input."""
+    """Returns the text of a prompt file, with LF line ends. The name "-" means standard input.
+
+    Raises a Refusal if the file is unreadable, too large, empty or not text.
+    """
     data = _read_prompt_bytes(file_name)
     try:
         text = data.decode(json.detect_encoding(data))

@@ -46,7 +46,7 @@ def _set_up_django() -> None:
 
 @contextmanager
 def _one_line_errors() -> Iterator[None]:
-    """Exits with a one-line message, instead of a traceback, on the errors that the owner can fix."""
+    """Turns a Refusal, database error or OS error in the block into an exit with a one-line message."""
     try:
         yield
     except Refusal as refusal:

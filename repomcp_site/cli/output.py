@@ -69,7 +69,10 @@ def say(text: str, *, stderr: bool = False) -> None:
 
 
 def table(rows: Iterable[Mapping[str, Any]], *columns: str, empty: str) -> Output:
-    """Returns the whole rows as data, and the named columns as aligned text. Without rows, the text is `empty`."""
+    """Returns an Output whose data is the whole rows, and whose text is an aligned table of the named columns.
+
+    Without rows, the text is `empty`.
+    """
     data = list(rows)
     if not data:
         return Output(data, empty)

@@ -73,7 +73,10 @@ def add(
 
 
 def register_paths(paths: Iterable[str]) -> None:
-    """Registers each checkout that is not registered yet, and says so if it took another worktree's policy."""
+    """Registers each checkout that is not registered yet.
+
+    Prints a notice for one that copied its policy from another worktree of the same repository.
+    """
     for path in paths:
         is_new = not Repository.objects.filter(path=registry.checkout_at(path).root).exists()
         repository = registry.ensure_registered(path=path, actor=CLI)

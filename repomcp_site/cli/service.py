@@ -111,7 +111,7 @@ def _replace_service(manager: ServiceManager, up_command: list[str]) -> None:
 
 
 def _start(manager: ServiceManager) -> Output:
-    """Starts the service, and waits a few seconds for the server to be ready."""
+    """Starts the service, waits a few seconds for the server, and returns output that says whether it answered."""
     manager.start()
     deadline = time.monotonic() + _START_TIMEOUT_S
     while running_server() is None and time.monotonic() < deadline:

@@ -72,7 +72,7 @@ def up(
 
 
 def has_browser() -> bool:
-    """Returns whether a graphical browser can be opened. Otherwise Python would start a text browser here."""
+    """Returns whether a graphical browser is likely to open: on macOS, or if a display or BROWSER is set."""
     return sys.platform == "darwin" or any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
 
 

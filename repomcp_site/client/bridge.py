@@ -66,7 +66,7 @@ class Bridge:
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     async def _connect_on_first_message(self, context: Context, call_next: Callable[[Context], Awaitable[Any]]) -> Any:
-        """Starts the sign-in at the first message, which is when the client's name is known."""
+        """Passes each message on to its handler. At the first, also creates the connection and starts signing in."""
         if self._connection is None:
             name = one_line(self._name or f"{_client_name(context)} (stdio)", 100)
             self._connection = Connection(_server_origin, name, _credentials_path(name))
@@ -104,7 +104,10 @@ class Bridge:
         return handle
 
     async def _retry_until_approved(self, call: Callable[[], Any], timeout_s: float) -> Any:
-        """Runs `call` on a thread, and repeats it for as long as it raises Pending, up to the timeout."""
+        """Runs `call` on a thread and returns its result, retrying while the sign-in awaits the owner's approval.
+
+        Shows the owner each new approval code, and raises Pending after the timeout.
+        """
         deadline = time.monotonic() + timeout_s
         while True:
             try:

@@ -48,7 +48,10 @@ class Connection:
         self._access_token = ""
 
     def request(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        """Sends an MCP request and returns the JSON-RPC response. Raises as `sign_in` does."""
+        """Sends an MCP request, signing in first if need be, and returns the JSON-RPC response.
+
+        Raises Pending while the sign-in awaits approval, and another Refusal if the sign-in or the HTTP request fails.
+        """
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         response = self._post_mcp(body)
         if response.status_code == HTTPStatus.UNAUTHORIZED:
@@ -60,9 +63,9 @@ class Connection:
         return message
 
     def sign_in(self) -> str:
-        """Returns an access token, without waiting for the owner.
+        """Returns an access token. If there is none, refreshes the saved sign-in or asks the owner for a new one.
 
-        Raises Pending until the owner has answered, and another Refusal if the sign-in fails.
+        It never waits: it raises Pending until the owner has answered, and another Refusal if the sign-in fails.
         """
         with self._sign_in_lock:
             if not self._access_token:
@@ -88,9 +91,10 @@ class Connection:
         return tokens.access_token
 
     def _poll_approval(self, request: SignInRequest) -> str:
-        """Loads the waiting page as a browser would, and returns the URL that it redirects to once it is answered.
+        """Asks the server once whether the owner has answered the sign-in request, and returns the redirect URL if so.
 
-        The first load files the request with the server. Raises Pending until the owner has answered.
+        The first call files the request with the server. Until it is answered, this saves it to the credentials file
+        and raises Pending. Afterwards it clears that file.
         """
         page = self._send("GET", f"/oauth/authorize?{request.query}", headers={"cookie": request.cookie})
         if approval_code := page.headers.get(_APPROVAL_CODE_HEADER):

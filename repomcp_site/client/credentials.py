@@ -11,7 +11,7 @@ from repos.system.durable import write_durably
 
 
 class Credentials(BaseModel):
-    """An approved sign-in."""
+    """The client id and refresh token of an approved sign-in."""
 
     client_id: str
     refresh_token: str
@@ -32,7 +32,7 @@ _CONTENT = TypeAdapter[Credentials | SignInRequest](Credentials | SignInRequest)
 
 
 class CredentialsFile:
-    """Reads and writes that file, which only the owner can read."""
+    """The owner-only file that keeps a client's refresh token, or its unanswered sign-in request, between runs."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

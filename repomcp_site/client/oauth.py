@@ -44,7 +44,7 @@ _STEPS = OAuthSteps()
 
 
 class OAuthClient:
-    """The steps of signing in to the server at `origin`. Each one blocks, and raises a Refusal if it fails."""
+    """A blocking OAuth client for the repomcp server at `origin`. A method raises a Refusal if it fails."""
 
     def __init__(self, origin: str, client_name: str) -> None:
         self._context = StepContext(
@@ -114,7 +114,7 @@ def _registered_client(discovery: Discovery, client_id: str) -> RegisteredClient
 
 
 def _run(step: Callable[[], Awaitable[Result]]) -> Result:
-    """Runs an async step on a thread of its own, because the calling thread may already have an event loop."""
+    """Runs an async OAuth step on its own thread and returns its result. Turns an OAuth error into a Refusal."""
     try:
         with start_blocking_portal() as portal:
             return portal.call(step)

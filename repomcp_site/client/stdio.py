@@ -19,7 +19,11 @@ _DRAIN_POLL_S = 0.02
 
 @asynccontextmanager
 async def draining_stdio() -> AsyncIterator[tuple[Any, Any]]:
-    """Yields the read stream and the write stream for an MCP server to run on."""
+    """Yields the read and write streams for an MCP server on standard input and output.
+
+    A malformed line gets a parse error. When the input ends, the read stream stays open until the requests in flight
+    are answered or time runs out.
+    """
     to_server, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, from_server = anyio.create_memory_object_stream[SessionMessage]()
     unanswered_ids: set[object] = set()

@@ -22,12 +22,12 @@ _MAX_WAIT_S = 0.5
 
 
 class Channel(filesystem.Channel):  # type: ignore[misc]
-    """Stores each message as a file, whose name starts with the time so that the oldest sorts first."""
+    """A Kombu channel that queues each message as a file in a folder, and delivers the oldest first."""
 
     supports_fanout = False
 
     def _put(self, queue: str, payload: Any, **options: Any) -> None:
-        """Writes a message atomically. Kombu writes in place, so a worker could take a file that is still empty."""
+        """Writes a message's file atomically, so that no worker takes it half written, and wakes a waiting worker."""
         name = f"{time.time_ns()}_{uuid.uuid4().hex}.{queue}.msg"
         write_durably(self._folder / name, dumps(payload).encode(), sync=False)
         self._wake_worker()

@@ -15,12 +15,15 @@ _ACCESS_TOKENS_PER_SESSION = 32
 
 
 class PatchedValidator(Validator):
-    """The validator that the settings name. In every method, `request` is oauthlib's request, not Django's."""
+    """The server's OAuth validator, with overrides of how django-oauth-toolkit loads clients and stores tokens.
+
+    In every method, `request` is oauthlib's request, not Django's.
+    """
 
     def _load_application(self, client_id: str | None, request: Any) -> Any:
-        """Treats a client id with a NUL character as unknown.
+        """Returns the registered client with this id, or None if it is unknown or the id has a NUL character.
 
-        PostgreSQL can't look one up. The toolkit handles psycopg2's error for that, but not psycopg 3's.
+        PostgreSQL can't look up a NUL. The toolkit handles psycopg2's error for that, but not psycopg 3's.
         """
         if client_id and "\0" in client_id:
             return None
@@ -32,7 +35,7 @@ class PatchedValidator(Validator):
         return super()._create_authorization_code(request, {"code": token_hash(code["code"])}, expires)
 
     def _check_and_set_request_resource(self, request: Any) -> None:
-        """Binds a token to the session's audience.
+        """Sets `request.resource` to the session's audience, the server URL that its tokens are for. Checks nothing.
 
         The toolkit compares `resource` parameters exactly, but clients write this server's URL in several ways.
         The views have already checked the parameter against all of them.
@@ -40,10 +43,10 @@ class PatchedValidator(Validator):
         request.resource = [request.user.agent_session.audience]
 
     def _save_bearer_token(self, token: dict[str, Any], request: Any, *args: Any, **kwargs: Any) -> None:
-        """Saves the tokens of a sign-in or a refresh.
+        """Saves the issued tokens. A first sign-in also clears the session's expiry and is recorded in the audit log.
 
-        On a refresh the toolkit replaces the previous access token. Clients retry refreshes and run them in parallel,
-        so that would invalidate tokens that are still in use.
+        A refresh adds an access token, where the toolkit would replace the previous one. Clients retry refreshes and
+        run them in parallel, so that one may still be in use.
         """
         if request.grant_type == "refresh_token":
             self._add_access_token(token, request)
@@ -55,7 +58,7 @@ class PatchedValidator(Validator):
         audit.record(actor=session.actor, tool="sign-in")
 
     def _add_access_token(self, token: dict[str, Any], request: Any) -> None:
-        """Adds an access token beside the session's recent ones, and keeps its refresh token."""
+        """Saves a new access token for the same refresh token, and deletes the session's oldest beyond the limit."""
         self._check_and_set_request_resource(request)
         expires = timezone.now() + timedelta(seconds=token["expires_in"])
         refresh_token = request.refresh_token_instance

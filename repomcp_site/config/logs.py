@@ -11,7 +11,7 @@ _MAX_LOG_BYTES = 4 * 1024 * 1024
 
 
 class SafeFormatter(logging.Formatter):
-    """Masks secrets, and escapes the control characters that a terminal would act on."""
+    """A log formatter that masks secrets, and escapes the control characters that a terminal would act on."""
 
     def format(self, record: logging.LogRecord) -> str:
         return escape_multiline(mask(super().format(record)))

@@ -57,7 +57,10 @@ def load_keys(folder: Path) -> Keys:
 
 
 def int_setting(name: str, default: int, lowest: int, highest: int) -> int:
-    """Returns an environment variable as a number, or the default if it is unset. Raises if it is out of range."""
+    """Returns an environment variable as an integer, or the default if it is unset.
+
+    Raises a Refusal unless it is a whole number from `lowest` to `highest`.
+    """
     text = os.environ.get(name) or str(default)
     is_number = text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS
     if not (is_number and lowest <= int(text) <= highest):

@@ -51,7 +51,7 @@ _OPTIONAL_PROGRAMS = (
 
 @dataclass(frozen=True)
 class Finding:
-    """The result of one check. A warning is about something that repomcp can do without."""
+    """The result of one `doctor` check, with any remedy. A warning is about something that repomcp can do without."""
 
     check: str
     state: Literal["ok", "warning", "failed"]
@@ -68,7 +68,7 @@ class Finding:
 
 
 def examine() -> Iterator[Finding]:
-    """Runs every check, and yields its findings."""
+    """Yields findings on Git, the ports, state folder, checkouts, worker, sandbox, optional programs and tunnel."""
     runtime = running_server()
     yield _check_git()
     yield _check_ports(runtime)

@@ -28,7 +28,10 @@ _REMEDY = "Fix what failed above. If nothing did, install repomcp again, in an e
 
 
 def self_test() -> Iterator[Finding]:
-    """Yields a finding for each step of the test, and stops at the first step that fails."""
+    """Starts a throw-away server, then signs in, reads, edits, undoes and loads the admin.
+
+    Yields a finding for each step, and stops at the first that fails.
+    """
     with tempfile.TemporaryDirectory(prefix="repomcp-doctor-") as folder:
         test = _SelfTest(Path(folder).resolve())
         steps = {"sign-in": test.sign_in, "read": test.read, "edit": test.edit, "undo": test.undo, "admin": test.admin}
@@ -44,7 +47,10 @@ def self_test() -> Iterator[Finding]:
 
 
 class _SelfTest:
-    """The steps of the test, which must run in order. Each returns a sentence on what worked, or raises."""
+    """An end-to-end test of a throw-away server, with a method for each step.
+
+    The steps must run in order. Each returns a sentence on what worked, or raises.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -125,7 +131,7 @@ class _SelfTest:
         return self._call_tool("read_file", workspace_token=self._workspace_token, path=self._file.name)
 
     def _call_tool(self, tool: str, /, **arguments: str) -> str:
-        """Returns the text of the tool's result. Raises if the call fails."""
+        """Calls an MCP tool on the throw-away server, and returns the text of its result. Raises if the call fails."""
         response = self._client.request("tools/call", {"name": tool, "arguments": arguments})
         succeeded = "result" in response and not response["result"].get("isError")
         _require(succeeded, f"{tool} gave {json.dumps(response)}")
@@ -145,13 +151,16 @@ class _SelfTest:
 
 
 def _isolated_environment(state_folder: Path) -> dict[str, str]:
-    """Returns an environment without the variables that would lead to the owner's real state or repositories."""
+    """Returns this process's environment with every REPOMCP_ and GIT_ variable dropped, set to use `state_folder`.
+
+    A server started with it does not wait for approvals.
+    """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("REPOMCP_", "GIT_"))}
     return {**inherited, "REPOMCP_HOME": str(state_folder), "REPOMCP_APPROVAL_WAIT_S": "0"}
 
 
 def _wait_for_origin(server: subprocess.Popen[bytes], log: Path) -> str:
-    """Returns the address that the server prints once it is ready."""
+    """Waits for the server to write its address to the log, and returns it. Raises if it exits or takes too long."""
     deadline = time.monotonic() + _TIMEOUT_S
     while True:
         output = log.read_text(errors="replace")

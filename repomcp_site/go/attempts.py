@@ -16,7 +16,10 @@ from sessions.runs.drafts import attempts_of
 
 
 def execute_all(first: Run, say: Say, *, resuming: bool, timeout_s: float) -> Errors:
-    """Takes each run as far as it goes. One attempt's error does not stop the others."""
+    """Locks and executes the run `first`, or all its attempts in parallel, until each ends or stops.
+
+    Returns the attempts' errors by request id; one does not stop the others. A run without attempts raises its error.
+    """
     interrupted = StopFlag()
     with _locked_runs(first) as runs:
         interrupted.install_handlers()
@@ -38,7 +41,7 @@ def execute_all(first: Run, say: Say, *, resuming: bool, timeout_s: float) -> Er
 
 
 def cancel_all(first: Run, say: Say) -> list[Run]:
-    """Ends each run, and returns them."""
+    """Locks and cancels the run `first` and the other attempts of its request, and returns those runs."""
     with _locked_runs(first) as runs:
         for run in runs:
             Conductor(run, say).cancel()

@@ -41,9 +41,9 @@ def run_lock(run: Run) -> Iterator[None]:
 
 
 class Conductor:
-    """Moves one run through its phases. The caller must hold `run_lock`.
+    """Carries out one `go` run: sends its prompt, waits for the report, withdraws access, runs checks and cleans up.
 
-    When a method raises a Failure, the run stays in its phase and can be resumed.
+    The caller must hold `run_lock`. When a method raises a Failure, the run stays in its phase and can be resumed.
     """
 
     def __init__(self, run: Run, say: Say, timeout_s: float = 0, interrupted: StopFlag | None = None) -> None:
@@ -55,7 +55,10 @@ class Conductor:
         self._driver = DRIVERS[run.driver](run, say)
 
     def execute(self, *, resuming: bool) -> None:
-        """Takes the run to its end. One that was never sent starts again, unless it was cancelled."""
+        """Runs the remaining phases. A run whose prompt was never sent starts again, unless it was cancelled.
+
+        Raises a Failure if an unfinished run may have sent its prompt already and `resuming` is false.
+        """
         run = self._run
         if run.sent_at is None and run.failure_code != _CANCELLED:
             run.update(phase=Phase.PREPARING, failure_code="", failure="")
@@ -110,7 +113,10 @@ class Conductor:
             self._run.update(phase=Phase.WAITING)
 
     def _prepare(self) -> str:
-        """Plans the run, gives it access, and returns its prompt."""
+        """Plans the run, readies its driver, sets up the model's access, and returns the prompt.
+
+        It first removes what an interrupted try left, and raises a Refusal if the server is not running.
+        """
         # Clean up first, because an earlier attempt may have been killed partway.
         access.withdraw_access(self._run)
         self._driver.close()
@@ -159,7 +165,10 @@ class Conductor:
             self._say(f"{client} opened a workspace with other arguments, whose report will not count.")
 
     def _stop_waiting(self, error: Refusal | Failure) -> None:
-        """Withdraws access, then fails the run, or raises to leave it resumable if the model may still be working."""
+        """Revokes the run's grants and link after an error, and fails the run unless its report has just arrived.
+
+        If the model may still be working, raises a Failure instead, which leaves the run resumable.
+        """
         access.withdraw_access(self._run, keep_reading=True)
         # The report may have arrived at the last moment.
         if outcomes.collect_report(self._run):
@@ -194,7 +203,10 @@ class Conductor:
 
     @transaction.atomic
     def _finish(self) -> None:
-        """Marks the run as done or failed, and finishes its task if the run created it. A draft stays open."""
+        """Marks the run as done or failed, and records that in the audit log.
+
+        Also finishes the task if the run created it, unless the run worked in a draft.
+        """
         run = self._run
         if run.task and not run.in_draft and run.task.name == planning.own_task_name(run):
             with suppress(Refusal):

@@ -10,7 +10,7 @@ Say = Callable[[str], None]
 
 
 class Failure(Exception):
-    """Stops a run. It is like a Refusal, but its code may be one that only `go` has. It becomes `failure_code`."""
+    """The error that stops a `go` run. It is like a Refusal, but its code, the run's `failure_code`, is any string."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -19,7 +19,7 @@ class Failure(Exception):
 
 
 class Driver(ABC):
-    """Delivers a run's prompt to a model.
+    """The base class of the ways to deliver a run's prompt to a model.
 
     A run can be resumed by another process, so a driver keeps its state in `run.handle` or in the run's folder.
     """
@@ -46,7 +46,7 @@ class Driver(ABC):
 
 
 class Manual(Driver):
-    """Prints the prompt for the owner to paste into a chat."""
+    """The driver that prints the prompt for the owner to paste into a chat."""
 
     def send(self, prompt: str) -> None:
         instructions = "Paste this into a chat that is connected to repomcp."

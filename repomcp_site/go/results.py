@@ -54,7 +54,7 @@ def result_of(runs: list[Run]) -> dict[str, Any]:
 
 
 def _leading_run(runs: list[Run]) -> Run:
-    """Returns the attempt that speaks for all: an unresolved one, or else one that finished, or else the first."""
+    """Returns the attempt that sets the overall result: one sent but unfinished, else a success, else the first."""
     precedence = [_EXIT_UNRESOLVED, _EXIT_FINISHED, _EXIT_FAILED]
     return min(runs, key=lambda run: precedence.index(_exit_status(run)))
 
@@ -74,7 +74,10 @@ def _result_of_one(run: Run) -> dict[str, Any]:
 
 
 def catch_error(work: Callable[[], None]) -> Refusal | Failure | None:
-    """Calls `work`, and returns the error that stopped it, if any."""
+    """Calls `work`, and returns the Refusal or Failure that it raised, or None.
+
+    An OS or database error is returned as a Failure.
+    """
     try:
         work()
     except (Refusal, Failure) as error:

@@ -29,7 +29,10 @@ _MAX_DUMP_OUTPUT_BYTES = 1024 * 1024
 
 
 def prepare_database() -> None:
-    """Creates the database, or backs it up and migrates it, unless it is up to date."""
+    """Creates the database, or backs it up and migrates it, unless it is up to date.
+
+    Raises a Refusal if a newer release wrote it, or if an older one is still serving it.
+    """
     if _is_current():
         return
     with (settings.STATE_DIR / "migrate.lock").open("a") as lock:

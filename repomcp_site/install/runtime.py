@@ -112,7 +112,10 @@ def current_or_last_runtime() -> Runtime:
 
 @contextmanager
 def server_lock() -> Iterator[None]:
-    """Holds the server's lock for the duration. Raises if another server uses this state folder."""
+    """Holds the lock that marks the server as running, with this process's id written in the lock file.
+
+    Raises a Refusal if another server uses this state folder.
+    """
     with _state_file("server.lock").open("a") as lock:
         if not wait_for_lock(lock.fileno(), _LOCK_TIMEOUT_S):
             remedy = f"Stop it first, or add a checkout to it with: {command_name()} repo add PATH"

@@ -19,7 +19,10 @@ LINK_LIFETIME = timedelta(minutes=15)
 
 @transaction.atomic
 def new_sign_in_link(*, admin_port: int, actor: audit.Actor) -> str:
-    """Returns the URL of a new link, and deletes the links that have expired."""
+    """Creates a single-use link that signs a browser in to the admin, and returns its URL.
+
+    Also records that in the audit log, and deletes the links that have expired.
+    """
     token = new_token("o")
     now = timezone.now()
     SignInLink.objects.filter(expires_at__lt=now).delete()
@@ -30,7 +33,10 @@ def new_sign_in_link(*, admin_port: int, actor: audit.Actor) -> str:
 
 @transaction.atomic
 def redeem_sign_in_link(token: str) -> User | None:
-    """Uses up the link and returns the owner's user. Returns None if the link is unknown, used or expired."""
+    """Uses up the link, records the sign-in in the audit log, and returns the owner's user, created on first use.
+
+    Returns None if the link is unknown, used or expired.
+    """
     deleted, _ = SignInLink.objects.filter(token_hash=token_hash(token), expires_at__gt=timezone.now()).delete()
     if not deleted:
         return None

@@ -36,7 +36,10 @@ _UNREFERENCED_JOURNAL_FILE_KEPT = timedelta(days=1)
 
 
 def clean_up(actor: audit.Actor = audit.SYSTEM) -> dict[str, int]:
-    """Removes expired data, and returns the number removed of each kind that the owner is told about."""
+    """Deletes expired rows and files, and returns the count of each kind, such as "job logs", except temporary data.
+
+    Records the counts in the audit log, unless a scheduled run has nothing to report.
+    """
     _remove_temporary_rows()
     _remove_temporary_files()
     # Changes go before journal files, so that the files of a removed change go in the same pass.
@@ -74,12 +77,15 @@ def _remove_temporary_files() -> None:
 
 
 def _baselines_in_use() -> set[str]:
-    """Returns the baselines of active jobs. They can be old, if the machine slept while the job ran."""
+    """Returns the names of active jobs' baselines: the snapshots of a checkout's files from before each job."""
     return set(Job.objects.active().exclude(baseline="").values_list("baseline", flat=True))
 
 
 def _remove_job_logs() -> int:
-    """Keeps the logs of active jobs, and each repository's newest logs within its policy's limits of age and size."""
+    """Deletes the job logs beyond each repository's limits on age and total size, and returns how many.
+
+    The oldest go first, and an active job's log is always kept.
+    """
     folders = list(job_folder("").glob("*"))
     ids_with_logs = {folder.name for folder in folders}
     keep = set()

@@ -41,7 +41,7 @@ class _IndexTarget(NamedTuple):
 
 
 def update_indexes() -> None:
-    """Updates the index of each checkout in use, unless its updates are paused."""
+    """Updates the search index of each checkout in use. One that just failed or was slow to scan waits a while."""
     for repository, location, commit in dict.fromkeys(_targets()):
         if time.monotonic() < _paused_until.get((location, commit), 0):
             continue
@@ -56,7 +56,10 @@ def update_indexes() -> None:
 
 
 def _update(checkout: Checkout) -> float:
-    """Updates a checkout's index, and returns the seconds to pause before its next update."""
+    """Updates a checkout's index and history cache, and returns the seconds to pause before its next update.
+
+    The first time for each repository, it also checks the index for damage.
+    """
     pause_s = _list_files(checkout)
     common_dir = checkout.tree.location.common_dir
     if common_dir not in _integrity_checked:
@@ -69,7 +72,10 @@ def _update(checkout: Checkout) -> float:
 
 
 def _list_files(checkout: Checkout) -> float:
-    """Loads the checkout's file listing. Returns a pause in proportion to its cost, if it needs a scan each time."""
+    """Loads the checkout's file listing, and returns the seconds to pause before its next update.
+
+    That is 0 for a commit or a watched working tree, and otherwise a multiple of the time that the listing took.
+    """
     started = time.monotonic()
     listing = checkout.listing
     if listing and (checkout.commit or checkout.tree.inventory.watched):

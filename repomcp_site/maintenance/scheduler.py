@@ -43,7 +43,10 @@ class PeriodicTask:
 
 
 def start_scheduler(tasks: Iterable[PeriodicTask]) -> BackgroundScheduler:
-    """Runs each task now and then once per interval. A run is skipped while the task's previous run continues."""
+    """Starts and returns a background scheduler that runs each task now and then once per interval.
+
+    A run is skipped while the task's previous run continues.
+    """
     # APScheduler warns of each skipped run, and skipping is normal during a long index build.
     logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)
     scheduler = BackgroundScheduler(
@@ -63,7 +66,7 @@ def start_scheduler(tasks: Iterable[PeriodicTask]) -> BackgroundScheduler:
 
 
 class _IntervalFromNow(BaseTrigger):  # type: ignore[misc]
-    """Fires one interval from now.
+    """An APScheduler trigger whose next fire time is always one interval from now.
 
     APScheduler's IntervalTrigger counts from the previous fire time. After a laptop has slept for a day, the
     scheduler would list 170,000 missed runs of a half-second task before it coalesced them.
@@ -77,7 +80,7 @@ class _IntervalFromNow(BaseTrigger):  # type: ignore[misc]
 
 
 class _ClockChangeJobStore(MemoryJobStore):  # type: ignore[misc]
-    """Keeps every job due within one interval.
+    """An APScheduler job store that brings a job's next run closer if it is more than one interval away.
 
     Run times are wall-clock times, so setting the clock back an hour would otherwise stall every job for an hour.
     """

@@ -34,7 +34,10 @@ def child_environment() -> dict[str, str]:
 
 @dataclass
 class Child:
-    """A supervised process. Its program must exit when standard input closes: see `exit_with_parent`."""
+    """A child process that `keep_running` starts, and restarts when it dies.
+
+    Its program must exit when standard input closes: see `exit_with_parent`.
+    """
 
     name: str
     # Called at each start.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """Pauses garbage collection during imports, then exempts what they created, which is never freed, from it."""
+    """Speeds up a block of imports: pauses garbage collection in it, then exempts all live objects from collection."""
     gc.disable()
     try:
         yield

@@ -24,7 +24,10 @@ _HEALTH_TIMEOUT_S = 0.5
 
 
 class Supervisor:
-    """The parent process of `up`. Call `listen` for each listener, then `supervise` inside `running`."""
+    """Holds the listening sockets for `up`, and starts and restarts the web process, the worker and any tunnel.
+
+    Call `listen` for each listener, then `supervise` inside `running`.
+    """
 
     def __init__(self) -> None:
         self.runtime = Runtime(pid=os.getpid())
@@ -33,13 +36,16 @@ class Supervisor:
         self._stopping = StopFlag()
 
     def listen(self, name: str, port: int, flag: str) -> int:
-        """Binds a listener's socket, and returns its port. A refusal names `flag` as the way to choose another."""
+        """Opens a loopback socket for the named listener, and returns its port.
+
+        If the port can't be used, raises a Refusal that names `flag`, the command-line option for choosing another.
+        """
         self._sockets[name] = _bind(port, flag)
         _, bound_port = self._sockets[name].getsockname()
         return int(bound_port)
 
     def publish(self, **changes: object) -> None:
-        """Changes fields of the runtime, and saves it for other processes if it now differs."""
+        """Sets these fields of `self.runtime` and, if any changed, writes it to server.json for other processes."""
         runtime = replace(self.runtime, **changes)  # type: ignore[arg-type]
         if runtime != self.runtime:
             self.runtime = runtime

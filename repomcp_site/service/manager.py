@@ -17,7 +17,10 @@ _INHERITED_VARIABLES = ("PATH", "LANG", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY",
 
 
 class ServiceManager(ABC):
-    """Controls repomcp's service. A method raises a Refusal if the system's command fails."""
+    """The base class for running the server at login under systemd or launchd.
+
+    A method raises a Refusal if the system's command fails.
+    """
 
     @property
     @abstractmethod

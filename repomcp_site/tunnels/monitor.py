@@ -24,9 +24,10 @@ logger = logging.getLogger(__name__)
 
 
 def prepare_tunnel(options: TunnelOptions, *, unattended: bool) -> TunnelProgram | None:
-    """Returns the tunnel program that the options ask for, if any.
+    """Returns the tunnel program that the options ask for, if any, without starting it.
 
-    Raises a Refusal if the program is not installed, or if a setting is missing and can't be asked for in a terminal.
+    For OpenAI's tunnel, this saves its id and key, and may create or revoke its link session. Raises a Refusal if the
+    program is not installed, or if a setting is missing and can't be asked for in a terminal.
     """
     if options.kind == Kind.NONE:
         return None
@@ -55,7 +56,10 @@ class TunnelMonitor:
         supervisor.children.append(self._child)
 
     def poll(self) -> None:
-        """Publishes the tunnel's state, and stops a program that stays disconnected so that it is restarted."""
+        """Checks the tunnel, saves its state in server.json, and shows the owner a new address.
+
+        A program that stays disconnected is stopped, so that the supervisor restarts it.
+        """
         now = time.monotonic()
         if now < self._next_poll_at or self._child.start_count == 0:
             return
@@ -77,7 +81,10 @@ class TunnelMonitor:
         return self._child.start_count > 1
 
     def _prepare_start(self) -> list[str]:
-        """Publishes that the program is starting, and returns its command."""
+        """Returns the command that starts the tunnel program, and saves the tunnel's state as "starting".
+
+        On a restart the state is "down", and the owner is shown the last line of the program's log.
+        """
         if self._was_restarted:
             self._report_last_log_line()
         self._started_or_healthy_at = time.monotonic()

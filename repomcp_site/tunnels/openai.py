@@ -117,7 +117,10 @@ def _link_session() -> Session | None:
 
 @transaction.atomic
 def _ensure_link_session(role_name: str) -> Session:
-    """Returns the previous run's session. Creates one if that has ended, or if another role is named."""
+    """Returns the session that the tunnel's requests act as.
+
+    If the saved one has ended or another role is named, revokes it, creates a new one and saves the new token.
+    """
     session = _link_session()
     if session and role_name in ("", str(session.role)):
         return session

@@ -19,7 +19,11 @@ _MAX_LOGGED_LINE_LENGTH = 2000
 
 
 def run_and_log(log_path: str, secret_names: str, *command: str) -> int:
-    """Runs the command until it ends, and returns its exit status."""
+    """Runs the command, logs its output with secrets masked, and returns its exit status.
+
+    `secret_names` is a comma-separated list of the environment variables whose values must be masked too. The command
+    is killed if this process's parent ends.
+    """
     exit_with_parent()
     log = RotatingFileHandler(log_path, maxBytes=_MAX_LOG_BYTES, backupCount=1, encoding="utf-8")
     secrets = [os.environ[name] for name in secret_names.split(",") if name]

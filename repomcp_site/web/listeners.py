@@ -12,7 +12,10 @@ _PROXY_HEADER_PREFIXES = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip", b
 
 @dataclass(frozen=True)
 class Listener:
-    """ASGI middleware that accepts only loopback host names, and adds the listener's identity to the scope."""
+    """ASGI middleware that refuses, with 403, a request whose Host is not loopback or whose Origin is another site.
+
+    It adds the listener's identity to the scope of every other request.
+    """
 
     application: Application
 
@@ -38,7 +41,7 @@ class Listener:
 
 
 class AdminListener(Listener):
-    """Also refuses any request that has passed through a proxy."""
+    """The admin's `Listener`, which also refuses any request that has a proxy's headers."""
 
     def identify(self, scope: Scope, host: str) -> ListenerIdentity | None:
         proxied = any(name.startswith(_PROXY_HEADER_PREFIXES) for name, _ in scope["headers"])
@@ -46,7 +49,7 @@ class AdminListener(Listener):
 
 
 class TunnelListener(Listener):
-    """Accepts only the host names of the current tunnel."""
+    """The tunnel's `Listener`, which accepts only the Host values that the current tunnel sends."""
 
     def identify(self, scope: Scope, host: str) -> ListenerIdentity | None:
         runtime = last_runtime()

@@ -14,7 +14,7 @@ _MAX_ADDRESS_LENGTH = 45
 
 @dataclass
 class LeakyBucket:
-    """Allows a burst of `capacity`, and `leak_per_s` on average."""
+    """A rate limiter that allows a total cost of `capacity` in a burst, and `leak_per_s` each second on average."""
 
     capacity: float
     leak_per_s: float
@@ -42,7 +42,7 @@ class AnonymousRateLimiter:
         self._by_address = OrderedDict[str, LeakyBucket]()
 
     def limit_requests(self, inner: Application) -> Application:
-        """Wraps a route that needs no token. Every request counts."""
+        """Wraps a route that needs no token, so that every request counts and one over the limit gets a 429."""
 
         async def limited(scope: Scope, receive: Receive, send: Send) -> None:
             cost = _REGISTRATION_COST if scope["path"].endswith("/register") else 1
@@ -54,7 +54,7 @@ class AnonymousRateLimiter:
         return limited
 
     def limit_failures(self, inner: Application) -> Application:
-        """Wraps a route that needs a token. Only a request without a valid token counts, and can get a 429."""
+        """Wraps a route that needs a token. Only 401 and 404 responses count, and over the limit they become 429."""
 
         async def limited(scope: Scope, receive: Receive, send: Send) -> None:
             response_replaced = False

@@ -21,7 +21,7 @@ _MAX_CONCURRENT_OAUTH_REQUESTS = 4
 
 
 class OAuthHandler(ASGIHandler):
-    """Django, restricted to the OAuth routes and to a few requests at a time."""
+    """A Django ASGI application that serves only the OAuth routes, and only a few requests at a time."""
 
     def __init__(self) -> None:
         super().__init__()

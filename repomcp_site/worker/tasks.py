@@ -11,7 +11,7 @@ from sessions.jobs.execution import run_job
 
 
 def register_tasks() -> None:
-    """Registers the tasks. Their names are stored in queued messages, so they must not change."""
+    """Registers the Celery tasks that run jobs and poll. Queued messages store their names, which must not change."""
     _register("run_job", run_job)
     _register("poll_forge", poll_forge)
     _register("poll_repository", poll_repository)

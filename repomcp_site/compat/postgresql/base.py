@@ -12,7 +12,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     """
 
     def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
-        """Takes the lock when autocommit is turned off, which is how an outermost `atomic` block starts."""
+        """Sets autocommit. Turning it off, as an outermost `atomic` block does, waits for the database-wide lock."""
         super().set_autocommit(autocommit, force_begin_transaction_with_broken_autocommit)
         if not autocommit:
             try:

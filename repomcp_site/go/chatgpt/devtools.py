@@ -19,14 +19,14 @@ _TIMEOUT_S = 20
 
 
 class ProtocolError(Failure):
-    """Chrome answered a command with an error."""
+    """The Failure raised when Chrome answers a DevTools command with an error."""
 
     def __init__(self, reason: str) -> None:
         super().__init__("UI_TAB_LOST", f"The tab does not respond ({reason[:200]}).")
 
 
 class Chrome:
-    """A connection to the browser. A tab is named by its target id."""
+    """A DevTools connection to a running Chrome. A `tab` argument is that tab's target id."""
 
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection

@@ -14,7 +14,7 @@ from sessions.models import Run
 
 
 class ChatGPT(Driver):
-    """Sends the prompt in a new tab, and archives the chat afterwards.
+    """The driver that sends the prompt to ChatGPT in a new tab of the owner's Chrome, and archives the chat afterwards.
 
     `run.handle` holds `tab` (its target id), `chat` (the chat's URL) and `archived`, each once it is known.
     """
@@ -49,7 +49,10 @@ class ChatGPT(Driver):
         self.run.update(handle={})
 
     def _find_chat(self, chrome: Chrome) -> Page | None:
-        """Returns a page that shows the chat with this run's prompt, in a new tab if need be. Never another chat."""
+        """Returns a page that shows this run's chat, reopened in a new tab if need be, or None if its URL is unknown.
+
+        If the owner has navigated elsewhere in the run's tab, the run forgets that tab so that it is not closed.
+        """
         tab = self.run.handle.get("tab", "")
         if chrome.has_tab(tab):
             page = Page(chrome, tab)
@@ -66,7 +69,10 @@ class ChatGPT(Driver):
         return page
 
     def _enforce_limits(self) -> None:
-        """Raises a Failure if another ChatGPT run is in progress, or if the hourly limit is reached."""
+        """Takes the lock that allows one ChatGPT run at a time, and keeps it until this process ends.
+
+        Raises a Failure if another ChatGPT run is in progress, or if the hourly limit on prompts is reached.
+        """
         # The lock is held until this process ends, so that two runs can't both pass these checks.
         self._lock = (self.run.folder.parent / "chatgpt.lock").open("a")
         others = Run.objects.filter(driver=self.run.driver).exclude(pk=self.run.pk)
@@ -93,7 +99,10 @@ class ChatGPT(Driver):
 
 
 def probe() -> dict[str, bool]:
-    """Opens a new chat in a temporary tab, and returns which of its elements are found. It clicks and types nothing."""
+    """Opens ChatGPT in a temporary tab, and returns whether its prompt box, tools menu and effort menu are found.
+
+    It clicks and types nothing.
+    """
     with running_chrome() as chrome:
         tab = chrome.open_tab(site_url())
         try:

@@ -56,7 +56,7 @@ def load_selectors() -> dict[str, str]:
 
 
 class Page:
-    """ChatGPT in one tab. An element is named by its key in selectors.toml.
+    """Finds, clicks and types into ChatGPT's page in one Chrome tab. An element is named by its key in selectors.toml.
 
     A step that the page does not complete in time raises a Failure whose code starts with UI_.
     """
@@ -90,7 +90,7 @@ class Page:
         self.wait_for(lambda: self.locate("effort_menu", containing=label), "UI_EFFORT", problem)
 
     def type_prompt(self, prompt: str, marker: str) -> None:
-        """Types the prompt without sending it. `marker` is a part of it that shows that it has arrived."""
+        """Types the prompt without sending it, then waits for `marker`, a part of it, and the send button to show."""
         self.click("composer", "UI_COMPOSER")
         self._chrome.call("Input.insertText", self._session, text=prompt)
         self.wait_for(lambda: self.locate("composer", containing=marker), "UI_COMPOSER", "did not take the prompt")
@@ -114,7 +114,7 @@ class Page:
         return str(self._evaluate("location.href") or "")
 
     def locate(self, element: str, label: str = "", containing: str = "") -> dict[str, float] | None:
-        """Returns the x and y of an element's centre, or None if it is not showing.
+        """Scrolls a visible, enabled element into view and returns the x and y of its centre, or None if there is none.
 
         The first line of its text must equal `label`, if given, and its text must include `containing`. Case is
         ignored.
@@ -132,7 +132,10 @@ class Page:
         self._mouse_event("mouseReleased", **position, button="left", clickCount=1)
 
     def wait_for(self, condition: Callable[[], Any], failure_code: str, problem: str) -> Any:
-        """Polls until the condition gives a true value, and returns it. `problem` completes "ChatGPT's page ..."."""
+        """Polls until the condition gives a true value, and returns that value.
+
+        On a timeout it raises a Failure with `failure_code` and the message "ChatGPT's page <problem>".
+        """
         deadline = time.monotonic() + TIMEOUT_S
         while not (value := condition()):
             if time.monotonic() > deadline:

@@ -28,7 +28,10 @@ _SHELL_WRAPPER = ("/bin/sh", "-c", 'trap : TERM; echo $$ > "$0"; "$@"; exit')
 
 
 class Program(Driver):
-    """Runs a model's command-line program in an empty folder, with a link session that is limited to the run."""
+    """The base class of the drivers that run a model's command-line program, such as Codex.
+
+    The program runs in an empty folder, and reaches repomcp with a token that is limited to the run.
+    """
 
     # The name of its executable.
     name: ClassVar[str]
@@ -83,7 +86,7 @@ class Program(Driver):
             raise Failure("NO_REPORT", f"{self.name} ended without calling finish. It last said: {last_output}")
 
     def close(self) -> None:
-        """Stops the program, masks secrets in its log, and removes its other files."""
+        """Stops the program, cuts its log to the last MiB with secrets masked, and removes its other files."""
         self._signal_and_wait(signal.SIGTERM)
         self._signal_and_wait(signal.SIGKILL)
         if self._log_path.exists():
