@@ -94,6 +94,9 @@ def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
         call.record(described)
         if workspace.mode == Workspace.Mode.DRAFT and workspace.task_id:
             deliver_comments(workspace.task_id)
+            # Those that an earlier chat received are repeated, because this one has not seen them.
+            if comments := [comment.as_json() for comment in unanswered(draft_of(workspace))]:
+                facts = {"owner_comments": comments, **facts}
     if opener.copied_checkout:
         checkout.tree.list_in_background()
     opened = {"state": "open", "workspace_token": workspace_token(workspace), "mode": workspace.mode}
@@ -126,8 +129,6 @@ def _draft_facts(workspace: Workspace, origin: DraftOrigin) -> dict[str, Any]:
     draft = draft_of(workspace)
     facts: dict[str, Any] = {"branch": current_branch(origin.source.git), "head": origin.base, "draft": draft.state}
     if workspace.mode == Workspace.Mode.DRAFT:
-        if comments := [comment.as_json() for comment in unanswered(draft)]:
-            facts = {"owner_comments": comments, **facts}
         facts["note"] = _DRAFT_NOTE
     return {**facts, **_grant_facts(workspace.grant)}
 

@@ -50,7 +50,7 @@ def store_report(
 ) -> tuple[Report, bool]:
     """Stores the workspace's one report, with secrets masked. Returns it, and whether it is new.
 
-    Refuses an outcome that doesn't suit the mode, and a second report with another outcome or summary.
+    Refuses an outcome that doesn't suit the mode, and a second report that differs from the first.
     """
     allowed = ("ship", "no-ship") if workspace.mode == Workspace.Mode.REVIEW else ("completed",)
     if outcome not in allowed:
@@ -65,7 +65,7 @@ def store_report(
         content |= unseen._asdict()
     content["findings"] = [_cleaned(finding) for finding in findings]
     report, created = Report.objects.get_or_create(workspace=workspace, defaults=content)
-    if (report.outcome, report.summary) != (outcome, summary):
+    if (report.outcome, report.summary, report.findings) != (outcome, summary, content["findings"]):
         problem = "This workspace already has a report, which can't be changed."
         raise Refusal(Code.REQUEST_CONFLICT, f"{problem} Open a new workspace to file another.")
     wake()

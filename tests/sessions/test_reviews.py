@@ -80,6 +80,8 @@ def test_a_workspace_has_one_report(branched):
     stored = [space.finish(outcome="no-ship", summary_markdown="# Bug").json["already_stored"] for _ in range(2)]
     assert stored == [False, True]
     assert space.finish(outcome="ship", summary_markdown="# Bug").code == "REQUEST_CONFLICT"
+    findings = [{"path": "a.py", "text": "One more."}]
+    assert space.finish(outcome="no-ship", summary_markdown="# Bug", findings=findings).code == "REQUEST_CONFLICT"
     [report] = cli("task", "report", branched.name, "work")
     assert (report["outcome"], report["summary_markdown"], report["head"]) == ("no-ship", "# Bug", space.opened["head"])
 
