@@ -103,11 +103,16 @@ def _dump_postgresql(target: Path) -> None:
 
 def _pg_environment() -> dict[str, str]:
     """Returns the environment in which pg_dump connects to our database."""
+    # psycopg is installed only for PostgreSQL.
+    from psycopg.pq import Conninfo
+
     config = connection.settings_dict
     environment = dict(os.environ)
     for setting, variable in _PG_VARIABLES.items():
         if config[setting]:
             environment[variable] = str(config[setting])
-    for option, value in config["OPTIONS"].items():
-        environment[f"PG{option.upper()}"] = str(value)
+    for option in Conninfo.get_defaults():
+        value = config["OPTIONS"].get(option.keyword.decode())
+        if option.envvar and value is not None:
+            environment[option.envvar.decode()] = str(value)
     return environment

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import asgiref
@@ -24,7 +25,6 @@ from tests.support.codex import (
 )
 from tests.support.drafts import owner_state
 from tests.support.programs import require
-from tests.support.servers import cli
 
 pytestmark = pytest.mark.slow
 
@@ -67,7 +67,9 @@ class Chat:
 
     def open(self):
         arguments = {"repository": "framework", "mode": "draft", "task": "slugify", "exec": True}
-        opened = json.loads((yield tool_call("workspace_open", "repomcp", **arguments)))
+        opened = {"state": "pending"}
+        while opened["state"] == "pending":
+            opened = json.loads((yield tool_call("workspace_open", "repomcp", **arguments)))
         self.token = opened["workspace_token"]
         return opened
 
@@ -122,7 +124,7 @@ def run_codex(environment, steps):
         raise endings[0]
 
 
-def sign_in_with_an_allowance(server, page, environment):
+def sign_in(server, page, environment):
     with running([require("codex"), "mcp", "add", "repomcp", "--url", server.url], environment) as codex:
         tab = page.context.new_page()
         tab.goto(authorization_url_in(codex.stdout))
@@ -132,7 +134,15 @@ def sign_in_with_an_allowance(server, page, environment):
         page.locator("input[name=role][value=developer]").check()
         page.get_by_role("button", name="Approve").click()
         assert codex.wait(60) == 0
-    cli("draft", "allow", cli("session", "list")[0]["id"], "framework", "--exec")
+
+
+def approve_with_an_allowance(page):
+    page.goto(page.home)
+    page.locator("#home-waiting li").get_by_role("link", name="Review").click(timeout=90_000)
+    page.locator("input[name=exec]").check()
+    page.locator("input[name=allow]").check()
+    press(page, "Approve")
+    expect(page.get_by_text("Granted").or_(page.get_by_text("Approved")).first).to_be_visible()
 
 
 def press(page, name):
@@ -142,24 +152,28 @@ def press(page, name):
 def test_codex_fixes_a_bug_answers_a_comment_and_the_owner_commits(server, page, repo, tmp_path):
     before = owner_state(repo)
     environment = codex_environment(tmp_path / "home")
-    sign_in_with_an_allowance(server, page, environment)
-    page.goto(page.home)
-    run_codex(environment, Chat().fix_the_bug())
+    sign_in(server, page, environment)
+    with ThreadPoolExecutor(1) as pool:
+        first_chat = pool.submit(run_codex, environment, Chat().fix_the_bug())
+        approve_with_an_allowance(page)
+        page.goto(page.home)
+        first_chat.result()
 
     # Home shows the ready draft without a reload.
-    link = page.locator('a[href*="/drafts/"]', has_text="slugify").first
+    link = page.locator("#home-drafts li", has_text="slugify").get_by_role("link", name="Review")
     expect(link).to_be_visible()
     page.screenshot(path=tmp_path / "1-home.png")
     link.click()
     page.locator(f'.file[data-path="{TEXT}"] .line.added code').click()
     page.keyboard.type(COMMENT)
     page.keyboard.press("Control+Enter")
-    expect(page.locator(".note")).to_contain_text(COMMENT)
+    expect(page.locator(".file .note")).to_contain_text(COMMENT)
     page.screenshot(path=tmp_path / "2-comment.png")
     press(page, "Send comments")
     page.get_by_role("button", name="Send", exact=True).click()
-    expect(page.locator(".note")).to_contain_text("sent")
+    expect(page.locator(".file .note")).to_contain_text("sent")
 
+    # A new chat takes up the draft under the allowance, so nobody is asked.
     run_codex(environment, Chat().answer_the_comment())
     assert owner_state(repo) == before
     page.get_by_role("link", name="Show what changed").click()
