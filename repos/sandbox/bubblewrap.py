@@ -8,6 +8,7 @@ from itertools import chain
 from policies.base.paths import is_within
 from policies.refusal import Refusal
 from repos.sandbox.confinement import Confinement, Launch, is_within_any, state_folder
+from repos.sandbox.node_caches import Mount, node_cache_mounts
 from repos.sandbox.toolchains import owner_home
 from repos.system.programs import run_program
 
@@ -33,9 +34,6 @@ _WAIT_AFTER_TERM_SCRIPT = (
 )
 _PROBE_TIMEOUT_S = 20
 _PROBE_OUTPUT_BYTES = 64 * 1024
-
-# A bwrap option and its arguments, of which the last is the path inside the sandbox.
-Mount = tuple[str, ...]
 
 
 def problem() -> str | None:
@@ -66,7 +64,13 @@ def launch(confinement: Confinement, command: list[str], cwd: str) -> Launch:
 
 @cache
 def _can_start(program: str) -> bool:
-    command = [program, *_ISOLATION_OPTIONS, *chain.from_iterable(_system_mounts()), "--", "/bin/sh", "-c", ":"]
+    return _can_mount([], program)
+
+
+def _can_mount(mounts: list[Mount], program: str = "bwrap") -> bool:
+    """Returns whether a sandbox starts with these mounts beside the system's."""
+    arguments = chain.from_iterable([*_system_mounts(), *mounts])
+    command = [program, *_ISOLATION_OPTIONS, *arguments, "--", "/bin/sh", "-c", ":"]
     try:
         return run_program(command, timeout_s=_PROBE_TIMEOUT_S, limit=_PROBE_OUTPUT_BYTES).code == 0
     except (OSError, Refusal):
@@ -127,6 +131,7 @@ def _checkout_mounts(confinement: Confinement) -> list[Mount]:
     # A mount point can't be renamed, so mounting a folder onto itself pins it.
     mounts += [("--bind-try", path, path) for path in (*confinement.writable, *confinement.pinned)]
     mounts += [("--ro-bind-try", path, path) for path in confinement.read_only]
+    mounts += node_cache_mounts(confinement, _can_mount)
     mounts += [("--ro-bind", source, path) for path, source in confinement.replaced.items()]
     mounts += [("--tmpfs", path) for path in (*confinement.caches, *confinement.hidden_folders)]
     mounts += [_unreadable(path) for path in confinement.hidden_files]
