@@ -11,7 +11,7 @@ from unfold.admin import ModelAdmin
 
 
 class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
-    """Unfold's list of a model, without the stock forms that add, change or delete rows.
+    """A model's list and the page of each row, with their routes. It has no forms that add, change or delete rows.
 
     A method named in `list_display` renders one column, and its name is the column's heading.
     """

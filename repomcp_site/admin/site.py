@@ -29,7 +29,7 @@ class OwnerSite(UnfoldAdminSite):  # type: ignore[misc]
         self.disable_action("delete_selected")
 
     def get_urls(self) -> list[Any]:
-        """Returns the routes. Django's stock pages for passwords, history and adding rows are left out."""
+        """Returns our own routes, in place of all of Django's stock ones."""
         lists = [pattern for model_admin in self._registry.values() for pattern in model_admin.urls]
         return [
             path("sign-in/<str:token>/", never_cache(require_GET(_sign_in)), name="sign_in"),

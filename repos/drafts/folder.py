@@ -43,6 +43,7 @@ def write_folder(location: DraftLocation, source: Checkout, store: Store, state:
     # The manifest also lists the large files, which are copied anew.
     _remove_files(location.root, sorted({*current, *signatures} - target.keys()))
     written_at = _check_out(location, state, written, is_base=is_base)
+    _track_if_ignored(location, sorted(target.keys() - base.keys()))
     large_files = _copy_large_files(location, source, target)
     _copy_submodules(location, source)
     if not state.previous:
@@ -132,6 +133,14 @@ def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, 
         git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=join_records(state.absent))
     Path(location.git_dir, "HEAD").write_text(f"{state.base}\n")
     return written_at
+
+
+def _track_if_ignored(location: DraftLocation, new_files: list[str]) -> None:
+    """Keeps the draft's new files in its work when an ignore pattern that came with a sync matches them."""
+    if ignored := list(filter(working_tree(location).is_ignored, new_files)):
+        git = GitWriter.private(location.git_dir, location.root)
+        from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        git.run("add", "--intent-to-add", "--force", *from_input, stdin=join_records(ignored))
 
 
 def _copy_large_files(location: DraftLocation, source: Checkout, own: Mapping[str, Entry]) -> list[str]:

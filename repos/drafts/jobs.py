@@ -44,7 +44,11 @@ def confine_draft(
 def confine_draft_copy(
     tree: DraftTree, checkout: Checkout, scratch: Scratch, copy: Path, *, network: bool
 ) -> Confinement:
-    """Completes a throw-away copy of the draft's readable files, and returns the confinement of a job in it."""
+    """Returns the confinement of a job in `copy`, a throw-away copy of the draft's readable files.
+
+    It first adds, masked, the draft's other files that a job needs: tool configuration, links, large files and
+    submodules.
+    """
     listing = checkout.listing
     unreadable = [path for path in listing.versions if not checkout.rules.can_read(path)]
     in_submodules = [path for _, files in submodule_files(tree.source) for path in files]

@@ -50,7 +50,7 @@ class Entry(NamedTuple):
 
 
 class FileChange(NamedTuple):
-    """A path's entry in two trees. None means that the path is absent."""
+    """The old and the new entry of one file. None means that the file is absent from that tree."""
 
     old: Entry | None
     new: Entry | None

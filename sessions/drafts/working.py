@@ -140,7 +140,7 @@ def _commit_to_follow(draft: Draft, tree: DraftTree) -> str:
 
 
 def _what_stays_behind(tree: DraftTree, content: DraftContent, scope: str) -> dict[str, Any]:
-    """Names the changes that will not land unless the owner picks them."""
+    """Names the changes that the write policy forbids, and the files that can't land. Hidden ones are only counted."""
     rules = tree.source.rules
     beyond = [path for path, change in content.changes.items() if not write_verdict(rules, path, change)]
     paths = [*beyond, *content.left_out]

@@ -131,6 +131,20 @@ def test_a_sync_brings_the_owners_work_and_keeps_the_diff_the_models(project):
     assert space.draft_status().json["files"] == []
 
 
+def test_an_ignore_pattern_that_a_sync_brings_drops_none_of_the_work(project):
+    repo = project(policy="coding")
+    space = open_draft(repo)
+    space.write_file(path="notes/plan.md", content="plan\n")
+    for pattern in ("notes/\n", "*.md\n"):
+        repo.commit({".gitignore": pattern})
+        assert space.draft_sync().ok
+        assert space.draft_status().json["files"] == ["notes/plan.md"]
+    assert "+plan" in space.git_diff().ok
+    finish(space)
+    land(repo, "commit")
+    assert repo.git("show", "HEAD:notes/plan.md") == "plan"
+
+
 def test_a_conflict_in_a_sync_must_be_resolved_before_finishing(project):
     repo = project(policy="coding")
     space = open_draft(repo)

@@ -12,7 +12,7 @@ from sessions.drafts import comments
 
 
 class CommentForm(DraftForm):
-    """A new comment, on a line of `tree` or on a whole file."""
+    """A new comment, on a line of `tree`, on a whole file, or, with no path, on the whole draft."""
 
     tree = ObjectIdField()
     path = TextField(required=False, strip=False)
