@@ -33,6 +33,8 @@ class DraftOrigin:
     base: str
     # Returns the signature that each file has while it is still as in the base.
     unchanged_signatures: Callable[[], Mapping[str, int]]
+    # Untracked files that the draft was given, and that the owner has made Git ignore since. That hides them.
+    newly_ignored: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ class Checkout:
 
         It does not check Git's ignore rules, so it is enough only for a path from the working tree's listing.
         """
+        if self.draft and path in self.draft.newly_ignored:
+            return False
         return self.rules.can_read(path) and (not self.scope or is_within(nfc(path), nfc(self.scope)))
 
     def visible_in_history(self, path: str) -> bool:
@@ -211,6 +215,8 @@ class Checkout:
         verdict = self.rules.read(path)
         if not verdict:
             return verdict.reason
+        if self.draft and path in self.draft.newly_ignored:
+            return IGNORED.reason
         if not self.policy_allows(path):
             return f"it is outside the workspace's scope, {self.scope}"
         if not self.commit and _passes_link(self.root, path):

@@ -5,17 +5,21 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from policies.refusal import Code, Refusal
 from repos.checkout import Checkout
 from repos.drafts.contents import belongs_in_draft, read_entry
+from repos.drafts.state import DraftState
 from repos.drafts.store import FILE_MODE, LINK_MODE, SUBMODULE_MODE, Entry, Store
 from repos.git.program import MISSING_OBJECT, split_records
 from repos.git.writing import join_records
 from repos.system.listing import Listing
 
 _CONVERTING_ATTRIBUTE = re.compile(rb"(?m)^[^#\n]*\s(text|eol|crlf|ident|filter|working-tree-encoding)\b")
+# For more files than this, listing the checkout is quicker than asking about each.
+_FEW_FILES = 50
 _SNAPSHOT_MESSAGE = "The checkout's uncommitted work, which this draft started from"
 
 
@@ -86,6 +90,23 @@ def snapshot_commit(source: Checkout, store: Store, commit: str) -> Snapshot:
             except OSError:
                 del files[path]
     return Snapshot(store.edit_tree(commit, changes), commit, files, sorted(committed.keys() - files.keys()))
+
+
+def newly_ignored_files(source: Checkout, git_dir: str, state: DraftState) -> frozenset[str]:
+    """Returns the files of a draft's base that were never committed, and that the checkout now ignores."""
+    paths = _uncommitted_files(git_dir, state.source_commit, state.base)
+    if len(paths) > _FEW_FILES:
+        paths = paths.difference(source.listing.versions)
+    return frozenset(filter(source.holds_ignored_file, paths))
+
+
+@lru_cache(maxsize=64)
+def _uncommitted_files(git_dir: str, source_commit: str, base: str) -> frozenset[str]:
+    if base == source_commit:
+        return frozenset()
+    store = Store(git_dir)
+    changes = store.diff(source_commit or store.empty_tree, base)
+    return frozenset(path for path, change in changes.items() if change.old is None)
 
 
 def _require_blobs(source: Checkout, store: Store, files: dict[str, Entry]) -> None:

@@ -15,7 +15,7 @@ from repos.drafts.changes import DraftContent, has_conflict_markers, read_folder
 from repos.drafts.contents import belongs_in_draft
 from repos.drafts.folder import write_folder
 from repos.drafts.git_view import write_history_view
-from repos.drafts.snapshot import Snapshot, snapshot_checkout, snapshot_commit
+from repos.drafts.snapshot import Snapshot, newly_ignored_files, snapshot_checkout, snapshot_commit
 from repos.drafts.state import DraftState, read_manifest, read_state, write_state
 from repos.drafts.store import SUBMODULE_MODE, Entry, Store, create_repository, require_git_version
 from repos.drafts.syncing import Sync, incoming_changes, merge_snapshot
@@ -63,7 +63,8 @@ class DraftTree:
         if not self._is_usable(state):
             with self.lock():
                 state = self._repaired_state()
-        origin = DraftOrigin(self.source, state.base, partial(read_manifest, self.location))
+        ignored = newly_ignored_files(self.source, self.location.git_dir, state)
+        origin = DraftOrigin(self.source, state.base, partial(read_manifest, self.location), ignored)
         # A job sees the draft at the checkout's path, so the paths that it prints must work in the tools.
         aliases = (self.source.root, *self.source.root_aliases)
         return Checkout(working_tree(self.location), self.source.rules, scope, root_aliases=aliases, draft=origin)

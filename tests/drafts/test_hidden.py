@@ -99,3 +99,22 @@ def test_a_jobs_git_holds_nothing_that_only_an_earlier_draft_was_given(project, 
     repo.write({".gitignore": "local.cfg\n"})
     output = jobs.run(open_draft(repo, "late", "--exec"), SHOW_EVERYTHING)["output"]
     assert ("+one" in output, "HIDDEN" in output) == (True, False)
+
+
+@pytest.mark.parametrize("others", [0, pytest.param(60, marks=pytest.mark.slow)])
+def test_ignoring_an_untracked_file_hides_it_in_open_drafts_too(project, others):
+    repo = project({"a.py": "one\n"}, POLICY)
+    repo.write({"notes.py": "def private_HIDDEN(): ...\n", **{f"new/{number}.txt": "" for number in range(others)}})
+    space = open_draft(repo)
+    space.edit("a.py", "one", "two")
+
+    def answers():
+        replies = [space.read_file(path="notes.py"), space.grep(pattern="private_"), space.git_diff(base_ref="main")]
+        replies += [space.fast_context(prompt="private"), space.symbols(operation="search", symbol="private")]
+        return {"HIDDEN" in reply.text for reply in replies} | {"notes" in space.glob(pattern="*.py").ok}
+
+    assert answers() == {True}
+    repo.write({".gitignore": "notes.py\n"})
+    assert answers() == {False}
+    assert land(repo, "commit")["files"] == ["a.py"]
+    assert (repo / "notes.py").exists()

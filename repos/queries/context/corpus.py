@@ -117,7 +117,7 @@ class TermStatistics:
 
 def corpus_of(checkout: Checkout, view: View) -> Corpus:
     """Returns the corpus of the checkout's scope, which is cached for as long as the view lasts."""
-    key = ("corpus", checkout.scope)
+    key = ("corpus", checkout.scope, checkout.draft.newly_ignored if checkout.draft else None)
     # A commit's corpus is always rebuilt, because its visible files depend on what the working tree ignores now.
     if checkout.commit or key not in view.cache:
         view.cache[key] = Corpus(checkout, view)
