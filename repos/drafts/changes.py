@@ -1,5 +1,6 @@
 """Reads a draft's folder, to find how it differs from its base."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from repos.system.signature import TOO_RECENT
 
 # Git makes the markers longer for a conflict within a conflict.
 _CONFLICT_MARKER = re.compile(rb"(?m)^(<{7,} draft|>{7,} checkout)")
+_NEW_REPOSITORY = "it is a Git repository of its own. Delete its .git, so that its new files can land"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def read_folder(
     absent = set(state.absent)
     absent_folders = {folder for path in absent for folder in parents(path)}
     changes: dict[str, Entry | None] = dict.fromkeys(manifest.keys() - on_disk.keys() - absent)
-    left_out = {}
+    left_out = dict.fromkeys(_new_repositories(location, listing), _NEW_REPOSITORY)
     for path, signature in on_disk.items():
         if path == ".git":
             continue
@@ -60,6 +62,12 @@ def read_folder(
             except PermissionError:
                 left_out[path] = "it is not a readable file"
     return store.edit_tree(state.base, changes), left_out
+
+
+def _new_repositories(location: DraftLocation, listing: Listing) -> list[str]:
+    """Returns the folders in which a command made a repository. The .git of a copied submodule is an empty folder."""
+    git_paths = {path: f"{location.root}/{path}/.git" for path in listing.nested_repositories}
+    return [path for path, git in git_paths.items() if os.path.isfile(git) or os.path.lexists(f"{git}/HEAD")]
 
 
 def has_conflict_markers(store: Store, entry: Entry | None) -> bool:

@@ -102,7 +102,8 @@ def test_submodules_are_there_and_stay_out_of_the_work(project, tmp_path, option
     space.edit("a.py", "one", "two")
     if options:
         assert jobs.run(space, "git status --short")["output"] == " M a.py\n"
-    assert land(repo, "commit")["files"] == ["a.py"]
+    landed = land(repo, "commit")
+    assert (landed["files"], landed["left"]) == (["a.py"], [])
     assert repo.git("status", "--short") == ""
 
 
@@ -115,3 +116,13 @@ def test_a_sync_waits_for_the_drafts_jobs(project):
     jobs.stop(space, server)
     assert space.draft_sync().json["files"] == ["b.py"]
     assert jobs.run(space, "git status --short; git ls-files")["output"] == "a.py\nb.py\n"
+
+
+def test_work_in_a_new_nested_repository_is_named_as_staying_behind(project):
+    repo = project(policy="coding")
+    space = open_draft(repo, "fix", "--exec")
+    jobs.run(space, "echo two > a.py; for d in lost kept; do git init -q $d; echo new > $d/main.py; done")
+    assert space.draft_status().json["outside_write_policy"] == ["kept", "lost"]
+    jobs.run(space, "rm -rf kept/.git")
+    landed = land(repo, "apply")
+    assert (landed["files"], landed["left"]) == (["a.py", "kept/main.py"], ["lost"])
