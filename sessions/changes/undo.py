@@ -46,7 +46,8 @@ def undo_for_agent(
         change.workspace = workspace
         outcome = {"change_id": change.id, **summarize(checkout, plan.batch.steps)}
         outcome |= {"already_applied": False, "undone": target.id}
-        if change.job_paths and change.kind == Change.Kind.UNDO:
+        # The owner saves in their checkout, which an undo in a draft does not touch.
+        if change.job_paths and change.kind == Change.Kind.UNDO and not checkout.draft:
             change.needs_attention = True
             outcome["warning"] = JOB_WARNING
         with committing(change, plan.batch):

@@ -10,7 +10,7 @@ from repos.edits import journal
 from repos.edits.steps import Step
 from repos.edits.summary import load_summary
 from sessions.jobs.logs import read_ending, read_log
-from sessions.models import Job
+from sessions.models import Job, Workspace
 
 _ENDING_BYTES = 4000
 _PASSED_STEP_BYTES = 300
@@ -77,12 +77,18 @@ def _verdict(job: Job, output_bytes: int) -> dict[str, Any]:
     steps = [_describe_check(job, command, output_bytes) for command in job.commands]
     verdict = {
         "passed": all(step["passed"] for step in steps),
-        "ran_in": "copy" if job.in_copy else "checkout",
+        "ran_in": _place(job),
         "steps": sorted(steps, key=lambda step: step["passed"]),
     }
     if output_bytes:
         verdict |= load_summary({name: job.trial[name] for name in ("files", "diff") if name in job.trial})
     return verdict
+
+
+def _place(job: Job) -> str:
+    if job.in_copy:
+        return "copy"
+    return "draft" if job.workspace.mode == Workspace.Mode.DRAFT else "checkout"
 
 
 def _describe_check(job: Job, command: dict[str, str], output_bytes: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from repos.sandbox import bubblewrap
+from sessions.changes.undo import undone_jobs_to_review
 from tests.support import local_jobs as jobs
 from tests.support.checkouts import Repo
 from tests.support.drafts import land, listed, open_draft, owner_state
@@ -30,7 +31,7 @@ def test_a_syntax_error_in_the_draft_fails_an_editable_install(project, options)
     assert jobs.finish(space, space.verify_project())["passed"]
     space.edit("src/pkg/__init__.py", "from", "fro m")
     failed = jobs.finish(space, space.verify_project())
-    assert not failed["passed"]
+    assert (failed["passed"], failed["ran_in"]) == (False, "draft" if options else "copy")
     assert "SyntaxError" in failed["steps"][0]["output"]
 
 
@@ -126,3 +127,10 @@ def test_work_in_a_new_nested_repository_is_named_as_staying_behind(project):
     jobs.run(space, "rm -rf kept/.git")
     landed = land(repo, "apply")
     assert (landed["files"], landed["left"]) == (["a.py", "kept/main.py"], ["lost"])
+
+
+def test_undoing_a_job_in_a_draft_alarms_nobody(project):
+    space = open_draft(project(policy="coding"), "fix", "--exec")
+    jobs.run(space, "echo two > a.py")
+    assert "warning" not in space.undo().json
+    assert not undone_jobs_to_review()
