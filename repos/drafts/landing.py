@@ -34,6 +34,10 @@ class LandingConflict(Refusal):
         super().__init__(Code.CONFLICT, f"{problem}: {name_paths(self.conflicts)}. Nothing was changed. {remedy}")
 
 
+class InseparableWork(LandingConflict):
+    """The draft builds on the owner's uncommitted changes. A sync can't resolve that."""
+
+
 def name_paths(paths: list[str]) -> str:
     named = ", ".join(map(quoted, paths[:_PATHS_NAMED]))
     return named if len(paths) <= _PATHS_NAMED else f"{named} and {len(paths) - _PATHS_NAMED:,} more"
@@ -82,7 +86,7 @@ class Landing:
             if {entry.path for entry in status.entries}.isdisjoint(merge.conflicting_paths):
                 raise _conflict_with_owner(merge.conflicting_paths)
             problem = "The draft's work can't be separated from your uncommitted changes to"
-            raise LandingConflict(merge.conflicting_paths, problem, "Commit those first, or apply the draft instead.")
+            raise InseparableWork(merge.conflicting_paths, problem, "Commit those first, or apply the draft instead.")
         self._checked_diff(tree, merge.tree)
         return merge.tree
 

@@ -218,6 +218,15 @@ def test_a_conflict_is_sent_back_in_one_click(owner, ready):
     assert "conflicts with my later work in 'a.py'" in world.space.draft_status().json["comments"][0]["text"]
 
 
+def test_work_on_uncommitted_changes_is_not_offered_to_be_sent_back(owner, ready):
+    world = ready()
+    world.repo.write({"own.py": "mine\n"})
+    assert world.space.draft_sync().ok
+    world.space.edit("own.py", "mine", "ours")
+    assert "Commit those first" in owner.click(land_button(owner, world.page), how="commit").said[0][1]
+    assert "Send back to the model" not in owner.get(world.page).text
+
+
 def test_gits_own_words_reach_the_owner(owner, ready):
     world = ready()
     world.repo.git("config", "commit.gpgsign", "true")

@@ -14,7 +14,7 @@ from repomcp_site.admin.forms import IdForm, TextField, TextListField
 from repomcp_site.admin.identity import StalePage, Unchecked
 from repomcp_site.admin.review.version import Version
 from repomcp_site.admin.tags import admin_url
-from repos.drafts.landing import LandingConflict
+from repos.drafts.landing import InseparableWork, LandingConflict
 from sessions.drafts import comments, lifecycle
 from sessions.drafts.landing import LandAs, LandingRequest, land_draft
 from sessions.drafts.publishing import describe_publication, publish_draft
@@ -91,7 +91,8 @@ def draft_land(request: HttpRequest, form: LandForm) -> Success:
             landing = LandingRequest(how, tree=values["tree"], only=paths, branch=branch, message=values["message"])
             outcome = land_draft(draft=draft, request=landing, actor=ADMIN)
     except LandingConflict as conflict:
-        request.session[_CONFLICT] = {"draft": draft.pk, "tree": values["tree"], "paths": conflict.conflicts}
+        if not isinstance(conflict, InseparableWork):
+            request.session[_CONFLICT] = {"draft": draft.pk, "tree": values["tree"], "paths": conflict.conflicts}
         raise
     if outcome["commit"]:
         return Success(f"Committed {draft} on {outcome['branch']}, as {outcome['commit'][:12]}.", admin_url(draft))
