@@ -127,12 +127,13 @@ def _session_denial(session: Session) -> Denial | None:
 
 
 def _permission_denial(authority: Authority, permission: Permission) -> Denial | None:
-    if permission not in authority.scopes:
+    follows_role = authority.session.scopes_follow_role
+    if permission not in authority.scopes and not follows_role:
         remedy = "It must sign in again, or be given a new link, with a role that has it."
         return Denial("not permitted", f"This session's scopes lack {permission}.", remedy)
     if permission not in authority.permissions:
         remedy = "The owner can change the session's role in the admin."
-        if permission == Permission.CONTENT_WRITE and authority.role.name == "code-reader":
+        if permission == Permission.CONTENT_WRITE and authority.role.name == "code-reader" and not follows_role:
             remedy += " To ask them, call workspace_open with mode code and a reason alone."
         return Denial("not permitted", f"The role {authority.role.name} lacks {permission}.", remedy)
     return None
