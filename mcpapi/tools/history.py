@@ -9,6 +9,7 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Name, Path
 from mcpapi.calls.call import Call, Result
+from mcpapi.calls.hidden_filters import note_hidden_filter
 from mcpapi.calls.pages import Page, Rendered, Section, heading, paginate
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineCount, LineNumber
@@ -86,6 +87,8 @@ def git_diff(call: Call, arguments: GitDiff) -> Result:
     # Later pages compare the same commits as the first, even if the refs have moved since.
     base, head = call.position.get("commits") or _commits_to_compare(call, arguments)
     changes = diff.changed_files(checkout, base, head, within=checkout.parse(arguments.path or "")).files
+    if not changes:
+        note_hidden_filter(call, arguments.path)
     load_patch = cache(partial(diff.patch_for, checkout))
     sections = [Section("", partial(_render_summary, call, changes, load_patch, always=arguments.stat))]
     if not arguments.stat:
@@ -163,6 +166,7 @@ def git_log(call: Call, arguments: GitLog) -> Result:
             return page.result({"commit": start, "skip": skip + consumed})
     if not page.row_count:
         page.note("no commits")
+        note_hidden_filter(call, arguments.path)
     if call.checkout.git.is_shallow():
         page.note("shallow clone: older history is not on this machine")
     return page.result()

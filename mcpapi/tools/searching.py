@@ -8,6 +8,7 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Name
 from mcpapi.calls.call import Call, Position, Result
+from mcpapi.calls.hidden_filters import note_hidden_filter
 from mcpapi.calls.pages import Page, bare_path, heading
 from mcpapi.tool import tool
 from policies.quoting import Quote
@@ -39,7 +40,7 @@ def glob(call: Call, arguments: Glob) -> Result:
         if page.row_count == limit or not page.fits(path):
             return page.result({"path": path})
         page.add(bare_path(path))
-    return _last_page(call, page, empty="no matches")
+    return _last_page(call, page, arguments.pattern, empty="no matches")
 
 
 class Grep(InWorkspace):
@@ -72,7 +73,7 @@ def grep(call: Call, arguments: Grep) -> Result:
             page.note(f"not searched, over 64 MiB: {finding.path}")
         elif next_page := writer.write(finding):
             return page.result(next_page)
-    return _last_page(call, page, empty=_no_matches_note(arguments))
+    return _last_page(call, page, arguments.glob, empty=_no_matches_note(arguments))
 
 
 def _no_matches_note(arguments: Grep) -> str:
@@ -81,10 +82,11 @@ def _no_matches_note(arguments: Grep) -> str:
     return "no matches; a pattern matches within one line" if expects_line_break else "no matches"
 
 
-def _last_page(call: Call, page: Page, *, empty: str) -> Result:
+def _last_page(call: Call, page: Page, path_filter: str | None, *, empty: str) -> Result:
     """Returns a search's last page, with the note `empty` if it has no rows and a note of skipped nested checkouts."""
     if not page.row_count:
         page.note(empty)
+        note_hidden_filter(call, path_filter)
     if nested := call.checkout.nested_repositories():
         names = ", ".join(nested[:_MAX_NESTED_NAMES])
         if len(nested) > _MAX_NESTED_NAMES:

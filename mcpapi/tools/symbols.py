@@ -9,6 +9,7 @@ from pydantic import Field
 
 from mcpapi.calls.arguments import InWorkspace, Path
 from mcpapi.calls.call import Call, Position, Result
+from mcpapi.calls.hidden_filters import note_hidden_filter
 from mcpapi.calls.pages import Page, Rendered, Section, heading, paginate
 from mcpapi.tool import tool
 from mcpapi.tools.reading import LineNumber
@@ -53,6 +54,8 @@ def symbols(call: Call, arguments: Symbols) -> Result:
         raise Refusal(Code.INVALID_ARGUMENT, f"{quoted(query)} is not a name. Give one such as parse or Parser.parse.")
     # With a line, the path says where the name is used, and does not limit the search.
     glob = compile_glob(call.checkout, arguments.path) if arguments.path and not arguments.line else None
+    if glob and not any(glob.select(call.checkout)):
+        note_hidden_filter(call, arguments.path)
     if arguments.operation == "references":
         return _references_result(call, name, glob)
     return _definitions_result(call, arguments, query, glob)

@@ -113,3 +113,39 @@ def test_invalid_arguments_are_recorded_without_content_or_tokens(coding):
     stored = str(list(AuditEvent.objects.values()))
     assert not any(secret in stored for secret in ("CONTENT", FORGE_TOKEN, space.token, space.agent.token))
     assert cli("audit", "verify")["ok"]
+
+
+FILTERED_CALLS = {
+    "grep": lambda space, path: space.grep(pattern="absent", glob=path),
+    "glob": lambda space, path: space.glob(pattern=path),
+    "symbols": lambda space, path: space.symbols(operation="references", symbol="absent", path=path),
+    "git_diff": lambda space, path: space.git_diff(path=path),
+    "git_log": lambda space, path: space.git_log(path=path),
+}
+
+
+@pytest.mark.parametrize("tool", FILTERED_CALLS)
+def test_a_search_that_is_limited_to_a_hidden_path_is_a_refusal_with_the_usual_answer(project, tool):
+    files = {"src/a.py": "", ".env": "", "private/b.py": "", ".gitignore": "*.log\n", ".github/ci.yml": ""}
+    repo = project(files, {"read": {"include": ["**"], "exclude": ["private/**"]}})
+    repo.write({"c.log": ""})
+    space = Agent().open(repo.name)
+    search = FILTERED_CALLS[tool]
+    for path in ("src", "src/a.py", ".github", "*.rs"):
+        assert search(space, path).ok
+    usual_answer = search(space, "missing.py").ok
+    assert refusals(space.agent) == []
+    rules = {".env": "built-in denial", "private": "read.exclude", "private/**": "read.exclude", "c.log": "ignores"}
+    for path, rule in rules.items():
+        assert search(space, path).ok == usual_answer
+        [row] = refusals(space.agent, "--path", path)
+        assert rule in row["rule"]
+
+
+def test_a_link_that_follows_its_role_is_stopped_by_the_role(reading):
+    _, space = reading()
+    answer = space.exec(cmd="true").text
+    assert "The owner can change the session's role" in answer
+    assert "new link" not in answer
+    [row] = refusals(space.agent)
+    assert row["rule"] == "The role code-reader lacks exec.run."
