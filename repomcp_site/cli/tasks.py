@@ -186,4 +186,8 @@ def _undo_output(result: UndoResult) -> Output:
         data["left"] = result.left
         lines.append("Left as they are (--include-background undoes what changed during background jobs):")
         lines += [f"  {path}" for path in result.left]
+    if result.not_undoable:
+        data["not_undoable"] = result.not_undoable
+        lines.append("These changed during a job and can't be undone, so check them yourself:")
+        lines += [f"  {path}" for path in result.not_undoable]
     return Output(data, "\n".join(lines) or "There is nothing to undo.")

@@ -5,10 +5,12 @@ Nothing tells us which program wrote a file, so such a change may include the ow
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Max
+from django.utils import timezone
 
 from policies.refusal import Refusal
 from repos.checkout import Checkout
@@ -23,6 +25,8 @@ from sessions.models import Change, Job, JobTiming
 from sessions.workspaces.tasks import branch_of
 from sessions.workspaces.workspaces import checkout_of
 
+# No call waits for a job longer than this.
+_LONGEST_WAIT = timedelta(seconds=45)
 _UNRECORDED = "Its changes could not all be recorded, so undo may miss them. Look at git_status."
 _BRANCH_SWITCHED = "The branch was switched while it ran, so its changes are not all listed, and undo may miss them."
 
@@ -58,18 +62,18 @@ def record_running_jobs(root: str, *, foreground_only: bool = False) -> None:
         _record(job, JobTiming.BACKGROUND)
 
 
-def record_ended_job(job: Job, baseline: Baseline | None = None) -> None:
+def record_ended_job(job: Job, state: str, baseline: Baseline | None = None) -> None:
     """Records a job's last changes. A failure becomes a warning on the job, so that its exit code is not lost.
 
-    `baseline` is the one from `start_tracking`, if this process still has it.
+    `state` is the one that the job ends in. `baseline` is the one from `start_tracking`, if this process still has it.
     """
-    is_background = job.background and job.kind != Job.Kind.AFTER_RUN
+    timing = _timing_of_ended_job(job, state)
     try:
         with recovered_checkout(job.workspace.root):
             if job.background:
                 record_running_jobs(job.workspace.root, foreground_only=True)
             job.refresh_from_db(fields=["baseline", "after_change", "head"])
-            _record(job, JobTiming.BACKGROUND if is_background else JobTiming.FOREGROUND, baseline)
+            _record(job, timing, baseline)
     except (Refusal, OSError):
         _warn(job, _UNRECORDED)
 
@@ -83,6 +87,15 @@ def unrecorded_paths(job: Job) -> list[str]:
             differences = Comparison(checkout, expected, GitActivity(checkout, job.head)).run()
             return [step.path for step in differences.steps]
     return []
+
+
+def _timing_of_ended_job(job: Job, state: str) -> JobTiming:
+    """A model may start a dev server without `background`. Such a command is stopped, or outlasts every wait."""
+    if job.kind != Job.Kind.EXEC:
+        return JobTiming.FOREGROUND
+    was_stopped = state in (Job.State.CANCELLED, Job.State.LOST)
+    ran_unattended = job.background or was_stopped or timezone.now() - job.created_at > _LONGEST_WAIT
+    return JobTiming.BACKGROUND if ran_unattended else JobTiming.FOREGROUND
 
 
 def _record(job: Job, timing: JobTiming, baseline: Baseline | None = None) -> None:

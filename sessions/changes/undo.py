@@ -75,7 +75,8 @@ def apply_for_owner(plan: UndoPlan, actor: audit.Actor) -> None:
     task = plan.task
     detail = f"{task.name}: {counted(len(plan.selection), 'change')}, {counted(len(plan.batch.steps), 'file')}"
     with committing(plan.new_change(author="owner"), plan.batch):
-        audit.record(actor=actor, tool="task undo", repository=task.repository.name, detail=detail)
+        repository = task.repository.name
+        audit.record(actor=actor, tool="task undo", repository=repository, named_paths=plan.batch.paths, detail=detail)
         plan.mark_undone()
 
 
@@ -130,7 +131,7 @@ def _plan_within_policy(checkout: Checkout, task: Task, change: Change) -> UndoP
     paths = change.standing_paths
     files = [path for path in paths if not path.endswith("/")]
     _require_all(list(map(checkout.visible_in_history, files)), "That change reaches beyond this workspace.")
-    if change.kind == Change.Kind.EDIT:
+    if change.kind != Change.Kind.JOB:
         writable = [bool(checkout.rules.write(path)) for path in files]
         _require_all(writable, "The policy no longer allows writing there.")
     plan = plan_undo(task, {change: paths})

@@ -12,7 +12,7 @@ from repos.edits.reversal import UndoConflict
 from sessions.changes.undo import apply_for_owner, require_undoable_checkout, undoable
 from sessions.changes.undo_plan import UndoPlan, plan_undo
 from sessions.changes.writing import checkout_write_lock
-from sessions.models import Change, JobTiming, Task
+from sessions.models import Change, Job, JobTiming, Task
 
 _CONFLICTS_NAMED = 10
 
@@ -73,6 +73,8 @@ class UndoResult:
     changes: int
     # Paths whose changes still stand.
     left: list[str] = field(default_factory=list)
+    # Paths that changed during a job, and that no undo can restore.
+    not_undoable: list[str] = field(default_factory=list)
 
 
 class UndoBlocked(Refusal):
@@ -91,6 +93,12 @@ def list_changes(task: Task) -> TaskChanges:
     require_undoable_checkout(task)
     with checkout_write_lock(task.root):
         return TaskChanges(task, list(undoable(task)))
+
+
+def not_undoable_paths(task: Task) -> list[str]:
+    """Returns the paths that changed during the task's jobs and are in no change, such as links."""
+    all_effects = Job.objects.filter(workspace__task=task).values_list("effects", flat=True)
+    return sorted({path for effects in all_effects for path in effects.get("not_undoable", ())})
 
 
 def undo_task(
@@ -131,7 +139,7 @@ def _undo(changes: TaskChanges, chosen: set[Item], actor: audit.Actor) -> UndoRe
     if plan.selection:
         apply_for_owner(plan, actor)
     left = {path for change in undoable(changes.task) for path in change.standing_paths}
-    return UndoResult(plan.batch.paths, len(plan.selection), sorted(left))
+    return UndoResult(plan.batch.paths, len(plan.selection), sorted(left), not_undoable_paths(changes.task))
 
 
 def _items_of(change: Change) -> list[Item]:

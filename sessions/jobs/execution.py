@@ -137,9 +137,9 @@ class _Execution:
             result = CommandResult(None, self._stop or StopRequest(Job.State.FAILED, 0, refusal.message))
         except OSError as error:
             result = CommandResult(None, StopRequest(Job.State.FAILED, 0, f"It could not run: {error.strerror}."))
-        if self._baseline:
-            record_ended_job(job, self._baseline)
         stop = result.stop or StopRequest(Job.State.EXITED, 0)
+        if self._baseline:
+            record_ended_job(job, stop.state, self._baseline)
         end_job(job, stop.state, reason=stop.reason, exit_code=result.exit_code, steps=self._steps)
 
     def _prepare(self, checkout: Checkout, scratch: Scratch) -> Confinement:

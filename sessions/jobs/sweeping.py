@@ -37,7 +37,7 @@ def _end_if_abandoned(job: Job) -> None:
         if current is None:
             return
         if current.baseline:
-            record_ended_job(job)
+            record_ended_job(job, Job.State.LOST)
         end_job(job, Job.State.LOST, reason="Its worker died. It is not run again.")
         remove_tree(scratch_folder(job.pk))
 

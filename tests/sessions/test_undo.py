@@ -1,5 +1,8 @@
 """Undo beside the owner's own work: saves, stashes, branches and pulls."""
 
+import json
+from datetime import timedelta
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -158,6 +161,35 @@ def test_what_the_owner_saves_while_a_job_is_running_is_left_and_named(working, 
     assert undo_all(repo) == {"restored": [], "left": ["a.py", "notes/new.md"]}
     undo_all(repo, "--include-background")
     assert repo.snapshot() == before
+
+
+def test_saves_during_a_dev_server_that_was_started_in_the_foreground_are_left(working):
+    repo, space = working()
+    job = jobs.start_server(space, background=False)
+    repo.write({"mine.md": "mine\n"})
+    jobs.stop(space, job)
+    assert undo_all(repo) == {"restored": [], "left": ["mine.md"]}
+
+
+def test_what_changed_during_a_command_that_outlasted_every_wait_is_left(working, monkeypatch):
+    repo, space = working()
+    jobs.run(space, "touch quick")
+    monkeypatch.setattr("sessions.changes.job_effects._LONGEST_WAIT", timedelta(0))
+    jobs.run(space, "touch slow")
+    assert undo_all(repo) == {"restored": ["quick"], "left": ["slow"]}
+
+
+def test_a_model_cannot_take_an_undo_back_where_it_may_no_longer_write(coding, tmp_path):
+    repo, space = coding()
+    space.edit("a.py", "one", "two")
+    undo = space.undo().json["change_id"]
+    policy = tmp_path / "policy.json"
+    policy.write_text(json.dumps({**repo.record.policy.parsed.as_json(), "write": {"include": ["docs/**"]}}))
+    cli("policy", "set", repo.name, policy)
+    grant = cli("grant", "issue", repo.name, "work")["grant"]
+    space = space.agent.open(repo.name, mode="code", write_grant=grant)
+    assert "no longer allows writing" in space.undo(change_id=undo).text
+    assert (repo / "a.py").read_text() == "one\n"
 
 
 def test_a_model_that_undoes_a_job_is_warned_and_the_owner_can_restore(working):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from repos.models import Repository
 from sessions.access.switch import access_is_on
 from sessions.models import Approval, Grant, Session, Task
 from tests.support import local_jobs as jobs
@@ -43,6 +44,54 @@ def test_approving_never_finishes_a_task_that_the_page_did_not_name(page, projec
     assert Task.objects.first().state == "coding"
     button(page, "Approve").click()
     expect(page.get_by_text("Granted write for the task next.")).to_be_visible()
+
+
+def test_approving_grants_nothing_once_the_role_has_stopped_reaching_the_repository(page, project):
+    repo = project()
+    cli("role", "add", "narrowed", "--like", "developer", "--repository", repo.name)
+    Agent("narrowed").call("workspace_open", repository=repo.name, mode="code")
+    page.goto(f"{page.home}approvals/{Approval.objects.first().pk}/")
+    cli("role", "set", "narrowed", "--repository", project().name)
+    button(page, "Approve").click()
+    expect(page.get_by_text("does not reach this checkout").first).to_be_visible()
+    expect(button(page, "Approve")).to_be_disabled()
+    assert str(Repository.objects.get(pk=repo.record.pk).policy) == "read-only"
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_widening_a_links_role_works_or_says_why_not(page, project, is_new):
+    repo = project()
+    agent = Agent("metadata", scopes_follow_role=is_new)
+    page.goto(f"{page.home}sessions/{agent.session.pk}/")
+    page.locator("select[name=role]").select_option("code-reader")
+    with page.expect_navigation():
+        button(page, "Change").click()
+    assert ("will have no effect" in page.content()) != is_new
+    assert agent.call("workspace_open", repository=repo.name).refused != is_new
+
+
+def test_discovery_does_not_offer_a_registered_repositorys_worktree(page, project, tmp_path):
+    repo = project()
+    repo.git("worktree", "add", "-q", tmp_path / "linked")
+    cli("root", "add", tmp_path)
+    page.goto(f"{page.home}discovery/")
+    row = page.locator("li", has_text="/linked")
+    expect(row).to_contain_text(f"served as a worktree of {repo.name}")
+    expect(row.get_by_role("button")).to_have_count(0)
+
+
+def test_undo_all_shows_its_list_again_after_a_new_edit(page, coding):
+    repo, space = coding({"a.py": "one\n", "b.py": "one\n"})
+    space.edit("a.py", "one", "two")
+    open_task(page)
+    page.get_by_role("link", name="Undo all").click()
+    expect(page.locator("label", has_text="a.py")).to_be_visible()
+    space.edit("b.py", "one", "two")
+    button(page, "Undo what is ticked").click()
+    expect(page.get_by_text("The task has changed since this page was shown")).to_be_visible()
+    assert (repo / "a.py").read_text() == "two\n"
+    button(page, "Undo what is ticked").click()
+    expect(page.get_by_text("Restored 2 files")).to_be_visible()
 
 
 def test_a_double_click_a_reload_and_back_make_one_link(page):

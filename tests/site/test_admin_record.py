@@ -72,3 +72,11 @@ def test_a_refusal_that_an_editor_shows_is_recorded_with_its_reason(page, server
     page.get_by_role("button", name="Save").first.click()
     [row] = eventually(lambda: cli("audit", "list", "--tool", "role save", "--outcome", "refused"))
     assert row["rule"]
+
+
+def test_a_long_rule_does_not_break_the_clients_name_across_lines(page, server, project):
+    space = server.agent(name="Codex").open(project().name)
+    space.read_many(paths=[f"missing/file{number}.py" for number in range(10)])
+    page.goto(f"{page.home}audit/?session={space.agent.session.pk}&outcome=refused")
+    count_lines = "cell => { const r = new Range(); r.selectNodeContents(cell); return r.getClientRects().length; }"
+    assert page.locator("#audit-rows td", has_text="Codex").evaluate(count_lines) == 1

@@ -5,6 +5,7 @@ import pytest
 from sessions.models import Task
 from tests.support import local_jobs as jobs
 from tests.support.agents import Agent
+from tests.support.servers import cli
 
 UNDO = "Undo what is ticked"
 
@@ -97,3 +98,20 @@ def test_home_offers_to_restore_a_job_that_a_model_undid(owner, working, label, 
     assert "reverted mine.md" in owner.get("").text
     assert "A model undid a job" not in owner.click(owner.button("", label)).text
     assert (repo / "mine.md").exists() == restored
+
+
+def test_what_cannot_be_undone_is_named_before_and_after(owner, working):
+    repo, space, task = working
+    jobs.run(space, "ln -s a.py shortcut")
+    assert "check them yourself: shortcut." in owner.get(f"{task}undo/").text
+    [(level, message)] = owner.click(owner.button(f"{task}undo/", UNDO)).said
+    assert level == "warning"
+    assert message.endswith("can't be undone: shortcut.")
+    assert cli("task", "undo", repo.name, "work") == {"restored": [], "not_undoable": ["shortcut"]}
+
+
+def test_the_audit_finds_the_owners_undo_by_its_files(owner, working):
+    _, _, task = working
+    owner.click(owner.button(f"{task}undo/", UNDO))
+    [row] = cli("audit", "list", "--path", "a.py", "--tool", "task undo")
+    assert (row["paths"], row["named_paths"]) == ([], ["a.py"])

@@ -20,7 +20,16 @@ from repomcp_site.admin.pages.tasks import TaskForm
 from repomcp_site.admin.site import page, render_page
 from repomcp_site.admin.tags import admin_url, name_some
 from sessions.changes import undo
-from sessions.changes.undo_all import Item, PageChoice, TaskChanges, UndoResult, list_changes, undo_as_shown, undo_task
+from sessions.changes.undo_all import (
+    Item,
+    PageChoice,
+    TaskChanges,
+    UndoResult,
+    list_changes,
+    not_undoable_paths,
+    undo_as_shown,
+    undo_task,
+)
 from sessions.models import Change, JobTiming, Task
 
 _POSITIONS = re.compile(r"([0-9]{1,9}(,[0-9]{1,9})*)?")
@@ -32,7 +41,7 @@ _SECTIONS = {
         "The job probably made these. Untick any file that you saved yourself meanwhile.",
     ),
     JobTiming.BACKGROUND.value: (
-        "Changed during a background job",
+        "Changed during a background or long-running job",
         "These start unticked, because nothing tells the job's files from those that you saved while it ran.",
     ),
 }
@@ -131,7 +140,9 @@ def _report(result: UndoResult, redirect_to: str = "") -> Success:
         message = "Nothing was undone."
     if result.left:
         message += f" Left {counted(len(result.left), 'path')}: {name_some(result.left)}."
-    return Success(message, redirect_to, is_warning=not result.changes)
+    if result.not_undoable:
+        message += f" These changed during a job and can't be undone: {name_some(result.not_undoable)}."
+    return Success(message, redirect_to, is_warning=not result.changes or bool(result.not_undoable))
 
 
 def _render_list(request: HttpRequest, task: Task, problem: str = "", sent: PageChoice | None = None) -> HttpResponse:
@@ -140,6 +151,7 @@ def _render_list(request: HttpRequest, task: Task, problem: str = "", sent: Page
         changes = list_changes(task)
         context["sections"] = _sections(changes, _ticked_items(changes, sent))
         context["changes"] = changes
+        context["not_undoable"] = not_undoable_paths(task)
     except Refusal as refusal:
         context["problem"] = refusal.message
     return render_page(request, "undo_all", f"Undo the task {task.name}", **context)
