@@ -125,12 +125,13 @@ def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, 
             "update-index", "--no-skip-worktree", "-z", "--stdin", stdin=join_records(state.previous.absent)
         )
     git.run("read-tree", "--reset", state.tree)
+    if state.absent:
+        # This comes first, because a later write of the index would hash every file that was written in that second.
+        git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=join_records(state.absent))
     git.run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=join_records(paths))
     written_at = time.monotonic()
     if not is_base:
         git.run("read-tree", "--reset", state.base)
-    if state.absent:
-        git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=join_records(state.absent))
     Path(location.git_dir, "HEAD").write_text(f"{state.base}\n")
     return written_at
 

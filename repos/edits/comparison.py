@@ -101,7 +101,7 @@ class Comparison:
         known = self._expected.folders
         if known is None:
             return
-        from_git = {folder for path in self._git.moved_paths for folder in parents(path)}
+        from_git = {folder for path in self._git.written_paths for folder in parents(path)}
         # A folder that Git now ignores has left the listing, but is still there.
         missing = {folder for folder in known - self._listing.folders if not self._is_folder(folder)}
         self._found.created_folders = sorted(filter(self._is_visible, self._listing.folders - known - from_git))

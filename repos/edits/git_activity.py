@@ -1,4 +1,4 @@
-"""Separates what the owner did with Git during a job, such as a pull, from what the job did."""
+"""Separates what the owner did with Git during a job, such as a pull or a stash, from what the job did."""
 
 import os
 import time
@@ -8,8 +8,9 @@ from functools import cached_property
 from policies.refusal import Code, Refusal
 from repos.checkout import Checkout
 from repos.edits.merging import merge_lines
-from repos.edits.steps import Content, Step
+from repos.edits.steps import Content, Step, read_content
 from repos.git.refs import head_commit
+from repos.git.stashes import stash_ids, stashed_files
 from repos.git.status import operation_in_progress
 from repos.git.trees import commit_listing
 from repos.system.listing import MAX_READ_BYTES
@@ -32,25 +33,38 @@ def wait_until_git_is_idle(checkout: Checkout) -> None:
 
 
 class GitActivity:
-    """What Git has done to the working tree since HEAD was at `old_head`. If that is "", it is taken as unmoved."""
+    """What Git has done to the working tree since HEAD was at `old_head` and the stashes were `old_stashes`.
 
-    def __init__(self, checkout: Checkout, old_head: str) -> None:
+    With "" and None, each is taken as unchanged.
+    """
+
+    def __init__(self, checkout: Checkout, old_head: str, old_stashes: list[str] | None = None) -> None:
         self._checkout = checkout
         self.head = current_head(checkout)
         self._old_head = old_head or self.head
+        self.stashes = stash_ids(checkout.git)
+        self._old_stashes = self.stashes if old_stashes is None else old_stashes
 
     @property
     def head_moved(self) -> bool:
         return self.head != self._old_head
 
+    @property
+    def happened(self) -> bool:
+        return self.head_moved or self.stashes != self._old_stashes
+
     def explains(self, path: str) -> bool:
         """Returns whether Git alone accounts for the path's present state."""
         if path in self._merging_paths:
             return True
-        return path in self.moved_paths and path not in self._dirty_paths
+        if path in self._popped_files and self._holds_blob(path, self._popped_files[path]):
+            return True
+        return (path in self.moved_paths or path in self._stashed_files) and path not in self._dirty_paths
 
     def without_git_changes(self, step: Step) -> Step:
         """Returns the step as if the move of HEAD had come before it. Raises a Refusal if they can't be separated."""
+        if step.path in self._stashed_files or step.path in self._popped_files:
+            raise Refusal(Code.CONFLICT, "Both a stash and the job changed this file.")
         if step.path not in self.moved_paths:
             return step
         before = step.before.data if step.before else None
@@ -81,6 +95,33 @@ class GitActivity:
         output = self._checkout.git.run("diff-tree", *options, self._old_head, self.head, "--")
         return frozenset(os.fsdecode(output).split("\0")[:-1])
 
+    @property
+    def written_paths(self) -> set[str]:
+        """The paths that a move of HEAD or a stash may have written or removed."""
+        return {*self.moved_paths, *self._stashed_files, *self._popped_files}
+
+    @cached_property
+    def _stashed_files(self) -> dict[str, str | None]:
+        return self._files_of([stash for stash in self.stashes if stash not in self._old_stashes])
+
+    @cached_property
+    def _popped_files(self) -> dict[str, str | None]:
+        return self._files_of([stash for stash in self._old_stashes if stash not in self.stashes])
+
+    def _files_of(self, stashes: list[str]) -> dict[str, str | None]:
+        return {path: blob for stash in stashes for path, blob in stashed_files(self._checkout.git, stash).items()}
+
+    def _holds_blob(self, path: str, blob: str | None) -> bool:
+        if blob is None:
+            return not os.path.lexists(f"{self._checkout.root}/{path}")
+        try:
+            return read_content(self._checkout.root, path).data == self._read_blob(blob)
+        except OSError:
+            return False
+
+    def _read_blob(self, blob: str) -> bytes:
+        return self._checkout.tree.objects.read(blob, MAX_READ_BYTES)
+
     @cached_property
     def _dirty_paths(self) -> set[str]:
         return {path for entry in self._checkout.tree.status().entries for path in (entry.path, entry.old_path)}
@@ -102,7 +143,7 @@ class GitActivity:
 
     def _data_at(self, commit: str, path: str) -> bytes | None:
         blob = None if commit == NO_COMMIT else commit_listing(self._checkout.git, commit).versions.get(path)
-        return self._checkout.tree.objects.read(str(blob), MAX_READ_BYTES) if blob else None
+        return self._read_blob(str(blob)) if blob else None
 
 
 def _with_data(step: Step, data: bytes | None) -> Content | None:

@@ -80,7 +80,8 @@ def run_forge(program: str, host: str, *arguments: str, timeout_s: float = 0, cw
         raise ForgeError(f"{program} could not start.") from None
     if result.code != 0:
         error = _classify_failure(program, host, result)
-        error.detail = one_line(mask(" ".join(result.errors.decode(errors="replace").split())), 400)
+        # Both programs print their progress first, and the cause last.
+        error.detail = one_line(mask(" ".join(result.errors.decode(errors="replace").split()))[-400:], 400)
         raise error
     return result.output.decode(errors="replace")
 

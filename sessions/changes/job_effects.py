@@ -17,7 +17,7 @@ from repos.checkout import Checkout
 from repos.edits import journal
 from repos.edits.baseline import Baseline, load_baseline, take_baseline
 from repos.edits.comparison import Comparison, Differences, ExpectedState
-from repos.edits.git_activity import GitActivity, current_head, wait_until_git_is_idle
+from repos.edits.git_activity import GitActivity, wait_until_git_is_idle
 from repos.edits.recovery import recover_batch
 from repos.edits.steps import Batch
 from repos.system.edit_lock import edit_lock
@@ -41,9 +41,9 @@ def recovered_checkout(root: str, check: Callable[[], None] = lambda: None) -> I
 
 def start_tracking(job: Job, checkout: Checkout) -> Baseline:
     """Takes the baseline that the job's changes are measured against. Call it under the edit lock."""
-    head = current_head(checkout)
+    git = GitActivity(checkout, "")
     baseline = take_baseline(checkout)
-    Job.objects.filter(pk=job.pk).update(**_tracking_position(baseline, head))
+    Job.objects.filter(pk=job.pk).update(**_tracking_position(baseline, git))
     return baseline
 
 
@@ -72,7 +72,7 @@ def record_ended_job(job: Job, state: str, baseline: Baseline | None = None) -> 
         with recovered_checkout(job.workspace.root):
             if job.background:
                 record_running_jobs(job.workspace.root, foreground_only=True)
-            job.refresh_from_db(fields=["baseline", "after_change", "head"])
+            job.refresh_from_db(fields=["baseline", "after_change", "head", "stashes"])
             _record(job, timing, baseline)
     except (Refusal, OSError):
         _warn(job, _UNRECORDED)
@@ -84,7 +84,7 @@ def unrecorded_paths(job: Job) -> list[str]:
         if job.state == Job.State.RUNNING and job.baseline and _is_on_its_branch(job):
             checkout = checkout_of(job.workspace)
             expected = _expected_state(job, load_baseline(job.baseline))
-            differences = Comparison(checkout, expected, GitActivity(checkout, job.head)).run()
+            differences = Comparison(checkout, expected, GitActivity(checkout, job.head, job.stashes)).run()
             return [step.path for step in differences.steps]
     return []
 
@@ -109,10 +109,10 @@ def _record(job: Job, timing: JobTiming, baseline: Baseline | None = None) -> No
             _warn(job, _BRANCH_SWITCHED)
             return
         wait_until_git_is_idle(checkout)
-        git = GitActivity(checkout, job.head)
+        git = GitActivity(checkout, job.head, job.stashes)
         # What Git changed is in no recorded change, so later comparisons need a baseline that includes it.
         # It is taken before comparing, so that nothing written in between is missed.
-        position = _tracking_position(take_baseline(checkout), git.head) if git.head_moved else {}
+        position = _tracking_position(take_baseline(checkout), git) if git.happened else {}
         differences = Comparison(checkout, _expected_state(job, baseline), git).run()
     except (Refusal, FileNotFoundError):
         _warn(job, _UNRECORDED)
@@ -125,10 +125,10 @@ def _record(job: Job, timing: JobTiming, baseline: Baseline | None = None) -> No
         Job.objects.filter(pk=job.pk).update(effects=effects, **position)
 
 
-def _tracking_position(baseline: Baseline, head: str) -> dict[str, Any]:
+def _tracking_position(baseline: Baseline, git: GitActivity) -> dict[str, Any]:
     """Returns the fields of a job that say where its next comparison starts."""
     last_change = Change.objects.aggregate(last=Max("sequence"))["last"] or 0
-    return {"baseline": baseline.name, "after_change": last_change, "head": head}
+    return {"baseline": baseline.name, "after_change": last_change, "head": git.head, "stashes": git.stashes}
 
 
 def _is_on_its_branch(job: Job) -> bool:

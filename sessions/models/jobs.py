@@ -58,6 +58,8 @@ class Job(models.Model):
     after_change = models.BigIntegerField(default=0)
     # The commit that HEAD was at when the baseline was taken.
     head = models.CharField(max_length=64, blank=True)
+    # The commits of the owner's stashes at that time.
+    stashes = models.JSONField(null=True)
     # For checks in a draft, the tree that they ran on.
     tree = models.CharField(max_length=64, blank=True)
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)

@@ -243,6 +243,24 @@ def test_a_pull_that_stops_on_a_conflict_is_not_the_jobs(working):
     assert jobs.stop(space, job)["changed_files"] == []
 
 
+@pytest.mark.parametrize("pop_during_job", [False, True])
+def test_a_stash_during_a_job_is_not_the_jobs(working, pop_during_job):
+    repo, space = working({"a.py": LINES, "b.py": LINES})
+    repo.write({"notes/mine.py": "mine\n"})
+    before = repo.snapshot()
+    space.edit("a.py", "one", "ONE")
+    job = jobs.start_server(space)
+    repo.git("stash", "-u")
+    if pop_during_job:
+        assert space.edit("b.py", "one", "ONE").ok
+        repo.git("stash", "pop")
+    assert jobs.stop(space, job)["changed_files"] == []
+    if not pop_during_job:
+        repo.git("stash", "pop")
+    undo_all(repo, "--include-background")
+    assert repo.snapshot() == before
+
+
 def test_a_reset_during_a_job_does_not_hand_it_the_owners_work(working):
     repo, space = working()
     repo.commit({"a.py": "committed\n"})

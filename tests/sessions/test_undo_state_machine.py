@@ -12,6 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from policies.audit import CLI
 from policies.refusal import Refusal
+from sessions.changes.job_effects import record_running_jobs, recovered_checkout
 from sessions.changes.undo import undo_for_owner
 from sessions.changes.undo_all import undo_task
 from sessions.models import Change, Task
@@ -144,12 +145,19 @@ class UndoMachine(RuleBasedStateMachine):
     @precondition(lambda self: not self.is_away)
     @rule(untracked_too=st.booleans())
     def stash_or_pop(self, untracked_too):
+        before = self.tree()
         is_clean = not self.repo.git("status", "--porcelain")
         has_stash_of_head = self.repo.git("rev-parse", "-q", "--verify", "stash^", check=False) == self.head()
         if is_clean and has_stash_of_head:
             self.repo.git("stash", "pop")
         else:
             self.repo.git("stash", *(["-u"] if untracked_too else []))
+        if self.server:
+            # What the stash did is not the job's.
+            self.last_recorded |= {path: values for path, values in self.tree().items() if values != before[path]}
+            with recovered_checkout(self.task.root):
+                record_running_jobs(self.task.root)
+            self.record_server()
 
     @precondition(lambda self: not self.is_away)
     @rule(path=paths, slot=slots)
