@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,6 +43,11 @@ def write_folder(location: DraftLocation, source: Checkout, store: Store, state:
     written = [path for path, entry in target.items() if current.get(path) != entry]
     # The manifest also lists the large files, which are copied anew.
     _remove_files(location.root, sorted({*current, *signatures} - target.keys()))
+    with ThreadPoolExecutor(1) as pool:
+        index_is_read = pool.submit(_read_into_index, location, state)
+        if not state.previous:
+            _make_folders(location.root, written, source.listing.folders)
+        index_is_read.result()
     written_at = _check_out(location, state, written, is_base=is_base)
     _track_if_ignored(location, sorted(target.keys() - base.keys()))
     large_files = _copy_large_files(location, source, target)
@@ -114,9 +120,18 @@ def _remove_folders(root: str, paths: list[str]) -> None:
             shutil.rmtree(name, dir_fd=folder)
 
 
-def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, is_base: bool) -> float:
-    """Writes the files with Git, and leaves HEAD and the index at the base. Returns when the last file was written."""
-    git = GitWriter.private(location.git_dir, location.root).with_config({"checkout.workers": "0"})
+def _make_folders(root: str, paths: list[str], known_folders: frozenset[str]) -> None:
+    """Creates those of the checkout's folders that the paths need. Git would do so before its parallel writes start."""
+    direct_parents = {path.rpartition("/")[0] for path in paths}
+    needed = direct_parents.union(*map(parents, direct_parents))
+    for folder in sorted(needed & known_folders):
+        with suppress(OSError):
+            os.mkdir(f"{root}/{folder}")
+
+
+def _read_into_index(location: DraftLocation, state: DraftState) -> None:
+    """Fills the index with the draft's tree, and marks the files that the folder is not given."""
+    git = GitWriter.private(location.git_dir, location.root)
     # A Git that was killed leaves its lock behind. We hold the draft's own lock, so no other is running.
     Path(location.git_dir, "index.lock").unlink(missing_ok=True)
     if state.previous:
@@ -126,8 +141,13 @@ def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, 
         )
     git.run("read-tree", "--reset", state.tree)
     if state.absent:
-        # This comes first, because a later write of the index would hash every file that was written in that second.
+        # After the checkout, this would make Git hash every file that was written in the last second.
         git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=join_records(state.absent))
+
+
+def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, is_base: bool) -> float:
+    """Writes files from the index, and leaves HEAD and the index at the base. Returns when the last was written."""
+    git = GitWriter.private(location.git_dir, location.root).with_config({"checkout.workers": "0"})
     git.run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=join_records(paths))
     written_at = time.monotonic()
     if not is_base:

@@ -6,6 +6,7 @@ Every file has the same numbered slots, one a line, so the model can say exactly
 import itertools
 from dataclasses import dataclass, field
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -250,6 +251,7 @@ class UndoMachine(RuleBasedStateMachine):
         assert recorded == [(change.kind, change.is_undone, sorted(change.standing)) for change in self.changes]
 
 
+@pytest.mark.slow
 def test_every_undo_changes_nothing_or_gives_the_expected_tree(project):
     outcomes = {"undone": 0, "refused": 0}
     options = settings(max_examples=settings().max_examples // 5, stateful_step_count=30)
