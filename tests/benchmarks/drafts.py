@@ -31,6 +31,7 @@ def _measure_tree(report, label, repo, folder, *, path, name, rounds):
         in_checkout = agent.open(repository)
         index_bytes = cli("repo", "index", repository)["bytes"]
         _measure_opening(report, label, repo, agent, repository, folder, name, rounds)
+        agent.reconnect()
         in_draft = agent.open(repository, mode="draft", task="measured")
         assert in_draft.write_file(path="new.txt", content=f"{name}\n").ok
         assert len(in_draft.grep(pattern=name).files) == len(in_checkout.grep(pattern=name).files) + 1
@@ -50,6 +51,7 @@ def _measure_opening(report, label, repo, agent, repository, folder, name, round
     worktree_times = []
     for task in map(str, range(rounds + 1)):
         subprocess.run(["sync"], check=True)
+        agent.reconnect()
         started = time.perf_counter()
         space = agent.open(repository, mode="draft", task=task)
         draft_times.append(time.perf_counter() - started)

@@ -109,6 +109,11 @@ class LeanAgent(Agent):
         self._connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=120)
         self._headers = {**HEADERS, "content-type": "application/json", "authorization": f"Bearer {self.token}"}
 
+    def reconnect(self):
+        """Opens a new connection, because the server closes one that was idle for long."""
+        self._connection.close()
+        self._connection.connect()
+
     def call(self, tool, /, **arguments):
         body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
         self._connection.request("POST", "/mcp", json.dumps(body).encode(), self._headers)
