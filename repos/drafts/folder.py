@@ -44,7 +44,7 @@ def write_folder(location: DraftLocation, source: Checkout, store: Store, state:
     # The manifest also lists the large files, which are copied anew.
     _remove_files(location.root, sorted({*current, *signatures} - target.keys()))
     with ThreadPoolExecutor(1) as pool:
-        index_is_read = pool.submit(_read_into_index, location, state)
+        index_is_read = pool.submit(_read_into_index, location, state, is_base=is_base)
         if not state.previous:
             _make_folders(location.root, written, source.listing.folders)
         index_is_read.result()
@@ -129,8 +129,8 @@ def _make_folders(root: str, paths: list[str], known_folders: frozenset[str]) ->
             os.mkdir(f"{root}/{folder}")
 
 
-def _read_into_index(location: DraftLocation, state: DraftState) -> None:
-    """Fills the index with the draft's tree, and marks the files that the folder is not given."""
+def _read_into_index(location: DraftLocation, state: DraftState, *, is_base: bool) -> None:
+    """Fills the index with the draft's tree."""
     git = GitWriter.private(location.git_dir, location.root)
     # A Git that was killed leaves its lock behind. We hold the draft's own lock, so no other is running.
     Path(location.git_dir, "index.lock").unlink(missing_ok=True)
@@ -140,8 +140,14 @@ def _read_into_index(location: DraftLocation, state: DraftState) -> None:
             "update-index", "--no-skip-worktree", "-z", "--stdin", stdin=join_records(state.previous.absent)
         )
     git.run("read-tree", "--reset", state.tree)
-    if state.absent:
+    if is_base:
         # After the checkout, this would make Git hash every file that was written in the last second.
+        _mark_absent(git, state)
+
+
+def _mark_absent(git: GitWriter, state: DraftState) -> None:
+    """Tells Git that the files which the folder was not given are not deleted. The index must hold the base."""
+    if state.absent:
         git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=join_records(state.absent))
 
 
@@ -152,6 +158,7 @@ def _check_out(location: DraftLocation, state: DraftState, paths: list[str], *, 
     written_at = time.monotonic()
     if not is_base:
         git.run("read-tree", "--reset", state.base)
+        _mark_absent(git, state)
     Path(location.git_dir, "HEAD").write_text(f"{state.base}\n")
     return written_at
 

@@ -136,6 +136,7 @@ def test_a_tasks_page_undoes_and_a_jobs_page_cancels(page, scene):
     expect(page.get_by_text("Restored 1 file: src/prices.py.")).to_be_visible()
     assert (scene.repo / "src/prices.py").read_text() == PRICES
     scene.repo.git("checkout", "-q", "-b", "other")
+    page.reload()
     press(page, "Rebind to the current branch")
     expect(page.get_by_text("bound to branch other")).to_be_visible()
     press(page, "Move to review")
