@@ -7,6 +7,7 @@ from django.urls import path
 from repomcp_site.admin import handover
 from repomcp_site.admin.pages import (
     activity,
+    approval_shortcuts,
     approvals,
     audit,
     changes,
@@ -34,6 +35,7 @@ from repomcp_site.admin.site import render_page, signed_out, site
 PAGES = (
     home,
     approvals,
+    approval_shortcuts,
     activity,
     repositories,
     discovery,

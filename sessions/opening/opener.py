@@ -23,7 +23,7 @@ from sessions.opening.request import OpenRequest, find_location
 from sessions.workspaces import tasks
 from sessions.workspaces.draft_access import find_allowance, grant_from_allowance, reserve_draft, unfinished_draft
 from sessions.workspaces.grants import claim_grant, invalid_grant, unusable_grant
-from sessions.workspaces.scratch_reviews import fill_scratch_tree
+from sessions.workspaces.scratch_reviews import fill_scratch_tree, scratch_grant_from_allowance
 from sessions.workspaces.write_requests import request_write
 
 # Models reuse ids such as "1", so a repeated call counts as a retry only for this long.
@@ -66,6 +66,8 @@ class WorkspaceOpener:
             reader = self._builder.build_reader()
             if not self.request.exec:
                 return reader
+            if grant := scratch_grant_from_allowance(self.caller, self.repository, self.location):
+                return self._build_in_scratch_tree(grant)
             review = self._describe_review(reader)
         elif grant := self._grant_issued_ahead() or self._grant_from_allowance():
             return self._build_with_grant(grant)
@@ -236,7 +238,7 @@ class WorkspaceOpener:
             if draft.session_id != session.pk and (draft.session_id or draft.is_active):
                 return None
             draft.update(session=session)
-            return grant_from_allowance(allowance, draft)
+            return grant_from_allowance(allowance, draft.task)
 
     def _start_draft(self, draft: Draft) -> None:
         base_ref = self.request.base_ref

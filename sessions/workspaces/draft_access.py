@@ -119,10 +119,10 @@ def disallow_drafts(*, session: Session, repository: Repository, actor: audit.Ac
 
 
 @transaction.atomic
-def grant_from_allowance(allowance: Allowance, draft: Draft) -> Grant:
-    """Issues the grant with which the allowance's session opens one workspace."""
+def grant_from_allowance(allowance: Allowance, task: Task) -> Grant:
+    """Issues the grant with which the allowance's session opens one workspace, in a draft or a scratch tree."""
     powers = grants.Powers(exec=allowance.exec, history=allowance.history)
-    grant, _ = grants.issue_grant(task=draft.task, actor=audit.SYSTEM, powers=powers, session=allowance.session)
+    grant, _ = grants.issue_grant(task=task, actor=audit.SYSTEM, powers=powers, session=allowance.session)
     grant.allowance = allowance
     grant.save(update_fields=["allowance"])
     return grant

@@ -7,13 +7,16 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from policies.rules.permissions import Permission
 from repos.checkout import Checkout
 from repos.drafts.scratch import Pins, build_scratch_tree, remove_scratch_tree
 from repos.drafts.state import new_draft_location
 from repos.git.location import DraftLocation, Location
 from repos.models import Repository
+from sessions.callers import Caller
 from sessions.models import Change, Grant, Job, Task, Workspace
 from sessions.models.ids import new_id
+from sessions.workspaces.draft_access import find_allowance, grant_from_allowance
 from sessions.workspaces.workspaces import draft_tree_of
 
 
@@ -24,6 +27,21 @@ def reserve_scratch_task(repository: Repository, source: Location) -> Task:
     place = {"root": location.root, "git_dir": location.git_dir}
     place |= {"source_root": source.root, "source_git_dir": source.git_dir}
     return Task.objects.create(repository=repository, name=f"review-{tree_id}", is_scratch=True, **place)
+
+
+@transaction.atomic
+def scratch_grant_from_allowance(caller: Caller, repository: Repository, source: Location) -> Grant | None:
+    """Reserves a scratch tree and issues its grant, if the session may run commands in drafts there without asking.
+
+    Past the policy's limit on drafts it returns None, so that an allowance can't fill the disk with trees.
+    """
+    allowance = find_allowance(caller.session, repository)
+    may_run = {Permission.CONTENT_WRITE, Permission.EXEC_RUN}.issubset(caller.permissions)
+    if not (allowance and allowance.exec and may_run):
+        return None
+    if open_scratch_tasks().filter(repository=repository).count() >= repository.policy.parsed.limits.drafts:
+        return None
+    return grant_from_allowance(allowance, reserve_scratch_task(repository, source))
 
 
 def fill_scratch_tree(task: Task, review: Workspace) -> Pins:

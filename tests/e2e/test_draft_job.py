@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import asgiref
@@ -53,7 +52,7 @@ def repo(tmp_path, state):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", repo / ".venv"], check=True)
     shutil.copytree(Path(asgiref.__file__).parent, next((repo / ".venv/lib").glob("*/site-packages")) / "asgiref")
     repo.write({TEXT: "# The owner's own note.\n" + (repo / TEXT).read_text()})
-    return registered(repo, "coding")
+    return registered(repo, "read-only")
 
 
 class Chat:
@@ -67,9 +66,7 @@ class Chat:
 
     def open(self):
         arguments = {"repository": "framework", "mode": "draft", "task": "slugify", "exec": True}
-        opened = {"state": "pending"}
-        while opened["state"] == "pending":
-            opened = json.loads((yield tool_call("workspace_open", "repomcp", **arguments)))
+        opened = json.loads((yield tool_call("workspace_open", "repomcp", **arguments)))
         self.token = opened["workspace_token"]
         return opened
 
@@ -130,19 +127,8 @@ def sign_in(server, page, environment):
         tab.goto(authorization_url_in(codex.stdout))
         page.goto(page.home)
         code = tab.locator("#code").inner_text()
-        page.locator("#home-waiting li", has_text=code).get_by_role("link", name="Review").click()
-        page.locator("input[name=role][value=developer]").check()
-        page.get_by_role("button", name="Approve").click()
+        press(page.locator("#home-waiting li", has_text=code), "Allow drafts")
         assert codex.wait(60) == 0
-
-
-def approve_with_an_allowance(page):
-    page.goto(page.home)
-    page.locator("#home-waiting li").get_by_role("link", name="Review").click(timeout=90_000)
-    page.locator("input[name=exec]").check()
-    page.locator("input[name=allow]").check()
-    press(page, "Approve")
-    expect(page.get_by_text("Granted").or_(page.get_by_text("Approved")).first).to_be_visible()
 
 
 def press(page, name):
@@ -153,11 +139,8 @@ def test_codex_fixes_a_bug_answers_a_comment_and_the_owner_commits(server, page,
     before = owner_state(repo)
     environment = codex_environment(tmp_path / "home")
     sign_in(server, page, environment)
-    with ThreadPoolExecutor(1) as pool:
-        first_chat = pool.submit(run_codex, environment, Chat().fix_the_bug())
-        approve_with_an_allowance(page)
-        page.goto(page.home)
-        first_chat.result()
+    page.mouse.move(0, 0)
+    run_codex(environment, Chat().fix_the_bug())
 
     # Home shows the ready draft without a reload.
     link = page.locator("#home-drafts li", has_text="slugify").get_by_role("link", name="Review")
@@ -173,14 +156,13 @@ def test_codex_fixes_a_bug_answers_a_comment_and_the_owner_commits(server, page,
     page.get_by_role("button", name="Send", exact=True).click()
     expect(page.locator(".file .note")).to_contain_text("sent")
 
-    # A new chat takes up the draft under the allowance, so nobody is asked.
+    # A new chat takes up the draft.
     run_codex(environment, Chat().answer_the_comment())
     assert owner_state(repo) == before
     page.get_by_role("link", name="Show what changed").click()
     expect(page.locator(".line.added")).to_contain_text(STRIP)
-    press(page, "Land…")
     page.screenshot(path=tmp_path / "3-land.png")
-    page.get_by_role("button", name="Commit", exact=True).click()
+    press(page, "Commit on main")
     expect(page.locator(".landed")).to_contain_text("Committed 2 files on main")
     page.screenshot(path=tmp_path / "4-landed.png")
 

@@ -51,6 +51,7 @@ def world(owner, project, tmp_path):
         session=f"sessions/{space.agent.session.pk}/",
         write=f"approvals/{Approval.objects.get().pk}/",
         sign_in=f"approvals/{ask_to_sign_in().pk}/",
+        home="",
         discovery="discovery/",
         sessions="sessions/",
     )
@@ -105,6 +106,10 @@ def register_a_worktree(world):
     cli("repo", "add", worktree, "--policy", "coding")
 
 
+def register_another(world):
+    cli("repo", "add", world.other.path)
+
+
 def narrow_old_policy(world):
     policy = parse_policy('{"version": 2, "read": {"include": ["src/"]}}')
     registry.set_policy(repository=world.repo.record, policy=policy, actor=CLI)
@@ -123,6 +128,8 @@ CASES = [
     ("approval-approve", "write", "Approve", {}, switch_branch),
     ("approval-approve", "write", "Approve", {}, change_policy),
     ("approval-approve", "sign_in", "Approve", {"role": "mine"}, widen_role),
+    ("approval-allow-drafts", "home", "Allow drafts", {}, change_policy),
+    ("approval-allow-drafts", "home", "Allow drafts", {}, register_another),
     ("session-role", "session", "Change", {"role": "mine"}, widen_role),
     ("session-role", "session", "Change", {"role": "mine"}, change_role),
     ("session-link", "sessions", "Create", {"role": "mine", "hours": 1}, widen_role),

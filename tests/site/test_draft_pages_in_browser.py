@@ -81,6 +81,29 @@ def test_comments_are_collected_sent_and_answered_and_the_fix_is_committed(page,
     assert world.repo.git("log", "-1", "--format=%s") == "Use digits"
 
 
+def test_one_click_commits_unless_there_is_something_to_decide(page, world):
+    def expect_panel():
+        press(page, "Commit on main")
+        expect(page.locator("#land-panel")).to_be_visible()
+        page.keyboard.press("Escape")
+
+    page.get_by_label("Land a.py").uncheck()
+    expect_panel()
+    page.get_by_label("Land a.py").check()
+    review_draft(world.repo.name, "fix")
+    page.mouse.move(0, 0)
+    expect(page.locator("#land-cautions")).to_contain_text("a reviewer says no-ship")
+    expect_panel()
+    world.space.edit("a.py", "line 51", "mended")
+    finish(world.space, commit_message="Mend it")
+    page.goto(f"{page.home}drafts/{world.draft.pk}/")
+    expect(page.locator("#draft-summary")).to_contain_text("Mend it")
+    assert world.repo.git("rev-list", "--count", "HEAD") == "1"
+    press(page, "Commit on main")
+    expect(page.locator(".landed")).to_contain_text("Committed 2 files on main")
+    assert world.repo.git("log", "-1", "--format=%s") == "Mend it"
+
+
 def test_what_was_entered_survives_an_update_a_reload_and_a_refusal(page, world):
     def check():
         expect(page.locator(".composer textarea")).to_have_value("Half a thou")

@@ -32,6 +32,8 @@ from sessions.workspaces.access_requests import approve_access
 from sessions.workspaces.draft_access import ALLOWANCE_TTL_S
 from sessions.workspaces.grants import Powers
 
+ALLOWANCE_DAYS = timedelta(seconds=ALLOWANCE_TTL_S).days
+
 
 class ApprovalForm(forms.Form):
     """Names one request by its code."""
@@ -113,20 +115,20 @@ class ApprovalAdmin(ReadOnlyAdmin):
         return timestamp(approval.created_at)
 
     def detail(self, request: HttpRequest, approval: Approval) -> HttpResponse:
-        offer = _offer(approval)
+        offer = offer_for(approval)
         title = f"Request {approval.code}"
         return render_page(request, "approval", title, approval=approval, offer=offer, **offer.context)
 
 
 # A request for hosts or paths never changes, so no page that shows one can be stale.
-ACCESS_OFFER = Offer({}, None)
+_ACCESS_OFFER = Offer({}, None)
 
 
 def _current_offer(form: ApproveForm) -> Offer:
     approval = form.get_approval()
     if approval.state != "pending":
         raise approvals.no_longer_waiting(approval)
-    return _offer(approval)
+    return offer_for(approval)
 
 
 @action(ApproveForm, Shows(_current_offer, lambda offer: offer.facts))
@@ -171,9 +173,9 @@ def approval_deny_all(request: HttpRequest, form: DenyAllForm) -> Success:
     return Success(message)
 
 
-def _offer(approval: Approval) -> Offer:
+def offer_for(approval: Approval) -> Offer:
     if approval.widens_workspace:
-        return ACCESS_OFFER
+        return _ACCESS_OFFER
     return _sign_in_offer(approval) if approval.kind == Approval.Kind.SESSION else _write_offer(approval)
 
 
@@ -196,7 +198,7 @@ def _write_offer(approval: Approval) -> Offer:
     assert approval.session and approval.repository
     context: dict[str, Any] = {
         "hours": settings.WORKSPACE_HOURS,
-        "allowance_days": timedelta(seconds=ALLOWANCE_TTL_S).days,
+        "allowance_days": ALLOWANCE_DAYS,
     }
     if approval.state != "pending":
         return Offer(context, None)

@@ -16,7 +16,8 @@ from repomcp_site.admin.actions import Success, action
 from repomcp_site.admin.authority import Authorities
 from repomcp_site.admin.forms import SwitchField
 from repomcp_site.admin.identity import Unchecked
-from repomcp_site.admin.pages.approvals import ACCESS_OFFER
+from repomcp_site.admin.pages.approval_shortcuts import waiting_request
+from repomcp_site.admin.pages.approvals import ALLOWANCE_DAYS
 from repomcp_site.admin.pages.tasks import tasks_left_behind
 from repomcp_site.admin.site import page, render_page
 from repomcp_site.install.runtime import last_runtime
@@ -65,8 +66,8 @@ def home(request: HttpRequest) -> HttpResponse:
         request,
         "home",
         "Home",
-        waiting=waiting,
-        access_offer=ACCESS_OFFER,
+        waiting=[waiting_request(approval) for approval in waiting],
+        allowance_days=ALLOWANCE_DAYS,
         waiting_codes=[approval.code for approval in waiting],
         ready_drafts=_card(Draft.objects.ready().select_related("task", "repository", "session")),
         tasks_left_behind=tasks_left_behind(),

@@ -90,6 +90,13 @@ function updateLandingForm() {
   byId("land").querySelector("[type=submit]").disabled = Boolean(obstacle);
 }
 
+// Returns whether the landing panel holds nothing that the owner has yet to see or decide.
+function isPlainCommit() {
+  const form = byId("land");
+  const hasCaution = byId("land-cautions").children.length > 0 || !byId("land-obstacle").hidden;
+  return !hasCaution && form.elements.how.value === "commit" && ticks.every((tick) => tick.checked);
+}
+
 function restoreFields() {
   if (review.dataset.state === "landed") kept.names().forEach(kept.remove);
   for (const tick of ticks) tick.checked = kept.get(`tick:${tick.value}`) ?? tick.defaultChecked;
@@ -161,6 +168,11 @@ document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
   if (!button || event.defaultPrevented) return;
   if (button.dataset.post) runButton(button);
+  // Otherwise this button opens the panel. The second half of a double click may have been meant for another page.
+  if (button.id === "commit-now" && event.detail < 2 && isPlainCommit()) {
+    event.preventDefault();
+    byId("land").requestSubmit();
+  }
   if (button.id === "toggle-list") {
     byId("file-list").hidden = !byId("file-list").hidden;
     button.setAttribute("aria-pressed", !byId("file-list").hidden);
