@@ -32,7 +32,7 @@ class EditFile(InWorkspace):
 
 @tool("Edit a file", Permission.CONTENT_WRITE, Effect.CHANGES)
 def edit_file(call: Call, arguments: EditFile) -> Result:
-    """Replaces literal text. Needs mode draft or code."""
+    """Replaces literal text. Needs write access."""
     return _apply(call, arguments, [EditOperation("edit", **_operation_fields(arguments))])
 
 

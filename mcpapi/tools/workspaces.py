@@ -18,21 +18,27 @@ from repos.checkout.project_files import DraftOrigin
 from repos.git.status import current_branch
 from repos.history.diff import changed_files
 from repos.queries import overview
+from repos.sandbox.checks import missing_installs
 from sessions.drafts.cleanup import free_scratch_trees
 from sessions.drafts.comments import deliver_comments, unanswered
 from sessions.drafts.working import draft_of, finish_draft
 from sessions.models import Approval, Grant, Workspace
 from sessions.opening import OpenRequest, WorkspaceOpener
-from sessions.workspaces.reports import store_report, unseen_by_review
+from sessions.workspaces.reports import authors_summary, store_report, unseen_by_review
 from sessions.workspaces.workspaces import checkout_of, close_workspace, review_digest, workspace_token
 
 _DRAFT_NOTE = (
     "This is your own copy; git_diff shows its work so far. Git is read-only here, so don't commit. "
     "When the checks pass, call finish with a commit_message."
 )
+_INSTALL_NOTE = (
+    "No dependencies are installed here. Install them with exec before the checks; "
+    "the owner is asked about each new host."
+)
 _SCRATCH_NOTE = (
     "You can edit and run checks in this throw-away tree of the head; nothing in it lands. "
-    "git_diff shows the reviewed change, and git_status your own edits. Put any test worth keeping in your report."
+    "git_diff shows the reviewed change, and git_status your own edits. A command's Git lacks the base, "
+    "so give it to read_file as ref. Put any test worth keeping in your report."
 )
 
 
@@ -83,17 +89,17 @@ def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
     In mode draft it also delivers the owner's comments. The checkout is read first, so a failure there saves nothing.
     """
     checkout = checkout_of(prepared)
-    if opener.copied_checkout:
-        # The new draft has the same readable files, and the checkout's are already listed.
-        described = overview.describe_files(checkout.source.with_scope(checkout.scope))
-    else:
-        described = overview.describe(checkout)
+    # A new draft has the same readable files as its checkout, and those are already listed.
+    listed = checkout.source.with_scope(checkout.scope) if opener.copied_checkout else checkout
+    described = overview.describe_files(listed) if opener.copied_checkout else overview.describe(listed)
     if prepared.head:
         facts = _pinned_facts(prepared, checkout)
     elif checkout.draft:
-        facts = _draft_facts(prepared, checkout.draft)
+        facts = _draft_facts(prepared, checkout.draft) | _install_facts(prepared, listed)
     else:
         facts = _working_tree_facts(prepared, checkout)
+    if summary := authors_summary(prepared):
+        described["authors_summary"] = {"note": "A model wrote this. It is unverified.", "text": summary}
     with transaction.atomic():
         workspace = opener.save(prepared)
         call.detail = f"{workspace.mode}, workspace {workspace.id}"
@@ -139,6 +145,12 @@ def _draft_facts(workspace: Workspace, origin: DraftOrigin[Checkout]) -> dict[st
     if workspace.mode == Workspace.Mode.DRAFT:
         facts["note"] = _DRAFT_NOTE
     return {**facts, **_grant_facts(workspace.grant)}
+
+
+def _install_facts(workspace: Workspace, checkout: Checkout) -> dict[str, Any]:
+    if workspace.grant and workspace.grant.exec and (commands := missing_installs(checkout)):
+        return {"install": {"note": _INSTALL_NOTE, "commands": commands}}
+    return {}
 
 
 def _grant_facts(grant: Grant | None) -> dict[str, Any]:
@@ -189,8 +201,10 @@ def finish(call: Call, arguments: Finish) -> Result:
         )
         call.detail = report.verdict
         call.record()
-    stored = as_json({"report_id": report.pk, "outcome": report.outcome, "already_stored": not is_new})
-    return with_report_card(call, stored, report)
+    stored = {"report_id": report.pk, "outcome": report.outcome, "already_stored": not is_new}
+    if findings:
+        stored |= {"findings": len(findings), "note": "The owner sees them on their lines, and may pass them on."}
+    return with_report_card(call, as_json(stored), report)
 
 
 @tool("Close the workspace", None, Effect.ADDS, is_cheap=True)

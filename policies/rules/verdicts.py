@@ -110,6 +110,10 @@ class Rules:
             return _deny(f"read.exclude has {pattern}")
         return None
 
+    def is_excluded(self, path: str) -> bool:
+        """Returns whether the owner's own `read.exclude` covers the path, whatever else denies it."""
+        return self._read_excludes.match(path) is not None
+
     def hides_folder(self, folder: str) -> bool:
         """Returns whether a built-in denial or a `read.exclude` pattern covers the folder and everything in it."""
         return self._built_in_denial(folder) is not None or self._excluded_folders.match(folder) is not None

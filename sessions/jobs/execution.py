@@ -28,6 +28,7 @@ from repos.sandbox.checks import CheckScripts, Command
 from repos.sandbox.confinement import Confinement, Scratch
 from repos.sandbox.confining import confine
 from repos.sandbox.copies import make_copy, remove_tree
+from repos.sandbox.npm_settings import npm_variables
 from repos.sandbox.package_caches import share_package_caches
 from repos.sandbox.process import CommandResult, StopRequest
 from repos.system.locking import wait_for_lock
@@ -148,6 +149,7 @@ class _Execution:
                 checkout = checkout_of(job.workspace)
                 confinement = self._prepare(checkout, scratch)
                 confinement.connect(self._network.access)
+                confinement.variables |= npm_variables(checkout)
                 share_package_caches(confinement, checkout)
                 if job.kind != Job.Kind.EXEC:
                     self._scripts = CheckScripts(checkout, self._trial_files())

@@ -159,7 +159,13 @@ def read_ending(job_id: str, size: int, *, start: int = 0, end: int | None = Non
     end = read_log(job_id, 0, 0).end if end is None else end
     first = max(start, end - size)
     text = read_log(job_id, first, end - first).text
-    return f"[cut: {first - start:,} earlier bytes]\n{text}" if first > start else text
+    if first == start:
+        return text
+    partial_line, _, whole_lines = text.partition("\n")
+    if whole_lines.strip() and len(partial_line) < len(whole_lines):
+        first += len(partial_line.encode()) + 1
+        text = whole_lines
+    return f"[cut: {first - start:,} earlier bytes]\n{text}"
 
 
 def _segments(folder: Path) -> list[tuple[int, int]]:

@@ -16,6 +16,11 @@ from sessions.models import Job, Workspace
 
 _ENDING_BYTES = 4000
 _PASSED_STEP_BYTES = 300
+# A passed check's output that is no longer than this is not cut.
+_SHORT_OUTPUT_BYTES = 800
+_RUNNING_CHECKS_BYTES = 4000
+_AWAIT_CHECKS = "For each check's result, call exec_poll with wait_s and no cursor."
+_COMMAND_NOT_FOUND = 127
 _FAILED_STEP_BYTES = 8000
 # A large monorepo can have thousands of checks. A result lists this many, and gives the output of the first few.
 _MAX_STEPS = 200
@@ -47,6 +52,9 @@ def describe_job(job: Job, *, cursor: str | None, page_bytes: int) -> dict[str, 
         described |= {**_verdict(job, page_bytes), "output": _summary(job), "cursor": "0"}
     elif has_verdict:
         described |= {**_verdict(job, 0), **_output(job, cursor, page_bytes)}
+    elif job.kind != Job.Kind.EXEC and cursor is None:
+        # The result will say more in fewer bytes than the log does.
+        described |= {**_output(job, cursor, min(page_bytes, _RUNNING_CHECKS_BYTES)), "next": _AWAIT_CHECKS}
     else:
         described |= _output(job, cursor, page_bytes)
     return {**described, **_effects(job), **describe_network(job)}
@@ -112,21 +120,23 @@ def _describe_check(job: Job, command: dict[str, str], output_bytes: int) -> dic
     if step is None:
         return described
     described |= {"exit_code": step["exit_code"], "seconds": step["seconds"]}
+    start, end = step["log"]
     if passed:
-        size = min(_PASSED_STEP_BYTES, output_bytes)
+        size = min(end - start if end - start <= _SHORT_OUTPUT_BYTES else _PASSED_STEP_BYTES, output_bytes)
     else:
         failures = sum(other["exit_code"] != 0 for other in job.steps)
         size = min(_FAILED_STEP_BYTES, output_bytes // 3 // min(failures, _MAX_STEPS_WITH_OUTPUT))
-    if size:
-        start, end = step["log"]
+    if output_bytes:
         described["output"] = _quote_output(job, read_ending(job.pk, size, start=start, end=end))
     return described
 
 
 def _summary(job: Job) -> str:
     passed = sum(step["exit_code"] == 0 for step in job.steps)
-    count = f"{passed} of {len(job.commands)} checks passed."
-    return " ".join([count, *advice_on(job.omissions), "For the whole log, give exec_poll this cursor."])
+    sentences = [f"{passed} of {len(job.commands)} checks passed."]
+    if any(step["exit_code"] == _COMMAND_NOT_FOUND for step in job.steps):
+        sentences.append("Exit code 127 means that a program is missing. In a draft, exec can install it.")
+    return " ".join([*sentences, *advice_on(job.omissions), "For the whole log, give exec_poll this cursor."])
 
 
 def _effects(job: Job) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from sessions.workspaces.workspaces import checkout_of
 
 _REPORTS_READ = 30
 _MAX_NOTE_CHARS = 400
+_MAX_SUMMARY_CHARS = 4000
 _CHARACTERS_READ = 20_000
 # A blank line, or the start of a list item.
 _PARAGRAPH_BREAK = re.compile(r"\n\s*\n|\n(?=\s*[-*] )")
@@ -79,6 +80,28 @@ def store_report(
 
 def _cleaned(finding: Mapping[str, Any]) -> dict[str, Any]:
     return {**finding, "severity": one_line(finding["severity"]), "text": escape_multiline(mask(finding["text"]))}
+
+
+def authors_summary(review: Workspace) -> Quote | None:
+    """Returns the summary with which the author last finished the draft under review.
+
+    It can quote any file that its author could read, so it is withheld from a narrower policy or scope.
+    """
+    draft_task = review.subject
+    if review.mode != Workspace.Mode.REVIEW or not (draft_task and draft_task.source_root):
+        return None
+    by_author = Report.objects.filter(task=draft_task, workspace__mode=Workspace.Mode.DRAFT)
+    report = by_author.select_related("workspace").order_by("created_at").last()
+    if report is None:
+        return None
+    author = report.workspace
+    # A change of policy raises the epoch. Remembering a host, which changes only the digest, does not.
+    if author.repository_epoch != review.repository_epoch or not is_within(author.scope, review.scope):
+        return None
+    text = report.summary[:_MAX_SUMMARY_CHARS]
+    if len(report.summary) > _MAX_SUMMARY_CHARS:
+        text += f"\n[cut: {len(report.summary) - _MAX_SUMMARY_CHARS:,} more characters]"
+    return quote(text, Source(SourceKind.NOTE, str(report.pk), f"the author's summary, from report {report.pk}"))
 
 
 def earlier_notes(workspace: Workspace, terms: Collection[str]) -> list[tuple[Report, Quote]]:

@@ -14,7 +14,7 @@ from sessions.drafts.lifecycle import get_draft
 from sessions.models import Draft, Grant, Report, Task, Workspace
 from tests.support import local_jobs as jobs
 from tests.support.agents import Agent
-from tests.support.drafts import folder_of, land, listed, open_draft, owner_state
+from tests.support.drafts import allowed_agent, finish, folder_of, land, listed, open_draft, owner_state
 from tests.support.owner import Owner
 from tests.support.servers import cli
 
@@ -156,3 +156,34 @@ def test_a_dot_path_that_a_reviewer_asked_for_is_remembered_only_for_reading(pro
     cli("approval", "approve", pending["approval_code"], "--remember")
     assert space.edit(".tool/config", "old", "new").ok
     assert registry.get_repository(repo.name).policy.document["dot_paths"] == {"read": [".tool/config"], "write": []}
+
+
+def test_an_allowance_with_commands_covers_reviews_up_to_the_limit_on_drafts(project):
+    repo = project(policy={"limits": {"drafts": 1}})
+    open_draft(repo).edit("a.py", "one", "two")
+    reviewer = allowed_agent(repo)
+    assert ask(reviewer, repo, task="fix").json["state"] == "pending"
+    allowed_agent(repo, "--exec", agent=reviewer)
+    space = reviewer.open(repo.name, mode="review", exec=True, task="fix")
+    assert prove(space) == "two\nproof\n"
+    assert ask(reviewer, repo, task="fix").json["state"] == "pending"
+    cli("draft", "disallow", reviewer.session.pk, repo.name)
+    assert space.git_diff().refused
+
+
+def test_a_reviewer_gets_the_authors_summary_only_if_it_sees_all_that_the_author_did(project):
+    def summary(**arguments):
+        opened = reviewer.open(repo.name, mode="review", task="fix", **arguments).opened
+        return opened["overview"].get("authors_summary", {}).get("text")
+
+    repo = project({"a.py": "one\n", "src/b.py": ""}, "coding")
+    author = open_draft(repo)
+    author.edit("a.py", "one", "two")
+    reviewer = Agent()
+    assert summary() is None
+    finish(author, summary_markdown="a.py said one.")
+    assert summary() == "a.py said one."
+    assert [source["kind"] for source in cli("audit", "list", "--limit", 1)[0]["sources"]] == ["note"]
+    assert summary(scope_prefix="src") is None
+    cli("policy", "set", repo.name, "read-only")
+    assert summary() is None

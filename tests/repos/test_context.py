@@ -57,6 +57,8 @@ FILES = {
         ),
         ("TypeError: no price\n    at Cart.applyCoupon (node:internal/bundle:6012:20)", "web/cart.ts"),
         ("the docs on upload retries", "docs/uploads.md"),
+        ("the user guide on upload retries", "docs/uploads.md"),
+        ("where are uploads retried? The guide bar is gone", "shop/storage.py"),
     ],
 )
 def test_the_right_file_comes_first(reading, prompt, first):

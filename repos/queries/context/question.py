@@ -48,7 +48,7 @@ _ROLE_REQUESTS = {
         r"|^(find|show|list|add|write) (\w+ ){0,3}tests?\b|^test_?\w+$|^\w+(?-i:Tests?|_test)$",
         re.I,
     ),
-    "doc": re.compile(r"\b(docs|documentation|documented|readme|changelog|guide|tutorial)\b", re.I),
+    "doc": re.compile(r"\b(docs|documentation|documented|readme|changelog|user guide|tutorial)\b", re.I),
     "data": re.compile(r"\b(ci|dockerfile|makefile|stylesheets?|css|(html|json|toml|ya?ml|workflow) files?)\b", re.I),
 }
 # These are rare in code, so their IDF is high, but any bug report may use them.
