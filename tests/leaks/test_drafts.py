@@ -4,7 +4,7 @@ import pytest
 from django.conf import settings
 
 from repos.drafts.git_view import write_history_view
-from tests.leaks.probing import MARKER, output_of_every_tool, output_on_record
+from tests.leaks.probing import MARKER, output_in_every_role, output_on_record
 from tests.support import local_jobs
 from tests.support.agents import Agent
 from tests.support.checkouts import Repo
@@ -33,7 +33,7 @@ def test_no_tool_leaks_from_a_draft_or_changes_the_checkout(seeded, no_worker, l
     output = workspace.draft_status().ok + workspace.draft_sync().ok
     if mode != "draft":
         workspace = agent.open(seeded.name, mode=mode, task="fix")
-    output += str(workspace.opened) + workspace.git_diff().ok + output_of_every_tool(seeded, agent, workspace.token)
+    output += str(workspace.opened) + workspace.git_diff().ok + output_in_every_role(seeded, agent, workspace.token)
     output += output_on_record(caplog)
     assert ">>>>>>> checkout" in output
     assert "[secret masked]" in output
@@ -51,7 +51,7 @@ def test_no_tool_leaks_from_a_reviews_scratch_tree_or_changes_anything_else(seed
     arguments = {"repository": seeded.name, "mode": "review", "exec": True, **subject}
     cli("approval", "approve", agent.call("workspace_open", **arguments).json["approval_code"], "--exec")
     review = agent.open(**arguments)
-    output = str(review.opened) + review.git_diff().ok + output_of_every_tool(seeded, agent, review.token)
+    output = str(review.opened) + review.git_diff().ok + output_in_every_role(seeded, agent, review.token)
     assert "[secret masked]" in output
     assert MARKER not in output
     assert (owner_state(seeded), draft.draft_status().ok) == before

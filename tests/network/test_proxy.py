@@ -209,7 +209,7 @@ def test_closing_ends_the_connections_that_are_open():
 PIECES = ["http://", "a.test", "b", "@", ":", "80", "/", "?", "#", "\\", "[", "]", "::1", ".", "%", "*", "0x7f"]
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=max(settings().max_examples, 300))
 @given(st.sampled_from(["GET", "CONNECT"]), st.lists(st.sampled_from(PIECES), min_size=1, max_size=8))
 def test_any_target_is_refused_or_names_one_destination(method, pieces):
     target = ("http://" if method == "GET" else "") + "".join(pieces)

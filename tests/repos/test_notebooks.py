@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from policies.refusal import Refusal
@@ -225,8 +225,6 @@ json_values = st.recursive(
 cells = st.builds(lambda source, outputs: {**code(""), "source": source, "outputs": outputs}, sources, json_values)
 
 
-@seed(19)
-@settings(max_examples=80)
 @given(st.lists(cells, max_size=3), sources, st.sampled_from([None, 0, 2]), st.integers(0, 400))
 def test_any_notebook_survives_a_round_trip_and_any_damage(cell_list, addition, indent, cut):
     stored = notebook(*cell_list, indent=indent, ensure_ascii=True)

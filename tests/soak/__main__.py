@@ -6,7 +6,7 @@ import sys
 
 import django
 
-PARTS = ("inputs", "parsers", "limits", "load", "flood", "crowding", "disk")
+PARTS = ("inputs", "parsers", "limits", "load", "drafts", "flood", "crowding", "disk")
 
 parser = argparse.ArgumentParser(prog="make soak ARGS=", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")

@@ -1,15 +1,13 @@
 """32 clients on 8 repositories, while the web process, the worker and Redis are killed at random."""
 
 import random
-import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import psutil
 
 from sessions.models import Job
+from tests.soak.faults import kill_at_random, working
 from tests.soak.load_client import FILES, LoadClient
 from tests.support.checkouts import Repo, registered
 from tests.support.programs import eventually
@@ -17,6 +15,7 @@ from tests.support.servers import run, serving_with
 
 _REPOSITORIES = 8
 _CLIENTS = 32
+_TARGETS = ["web", "worker", "redis"]
 
 
 def measure(report, folder, options):
@@ -24,8 +23,8 @@ def measure(report, folder, options):
     with serving_with("redis") as server:
         server.expects_errors = True
         clients = [LoadClient(server, repos[number % len(repos)], number, options.seed) for number in range(_CLIENTS)]
-        with _working(clients):
-            kills = _kill_at_random(server, random.Random(options.seed), seconds=options.minutes * 60)
+        with working(clients):
+            kills, _ = kill_at_random(server, random.Random(options.seed), options.minutes * 60, _TARGETS)
             # A process that keeps being killed can't grow, so growth is measured afterwards, under the same load.
             time.sleep(options.minutes * 8)
             early_usage = _resource_usage(server)
@@ -43,37 +42,6 @@ def measure(report, folder, options):
         report.bar(
             f"{name}, late against early", late / early, at_most=1.15, detail=f"[{late:.0f} against {early:.0f}]"
         )
-
-
-@contextmanager
-def _working(clients):
-    """Runs each client on a thread while the block runs."""
-    stop = threading.Event()
-    with ThreadPoolExecutor(len(clients)) as pool:
-        futures = [pool.submit(client.work_until, stop) for client in clients]
-        try:
-            yield
-        finally:
-            stop.set()
-        for future in futures:
-            future.result()
-
-
-def _kill_at_random(server, randomness, seconds):
-    """Keeps killing one of the server's processes, and returns how often each was killed."""
-    kills = Counter()
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        time.sleep(randomness.uniform(3, 25))
-        target = randomness.choice(["web", "worker", "redis"])
-        kills[target] += 1
-        if target == "redis":
-            server.redis.kill()
-            time.sleep(randomness.uniform(0, 4))
-            server.redis.start()
-        else:
-            server.child(f"repomcp_site.{target}").kill()
-    return kills
 
 
 def _resource_usage(server):
