@@ -7,10 +7,14 @@ from pathlib import Path
 from repomcp_site.client.connection import Connection, Pending
 from repomcp_site.install.database import prepare_database
 from repos.checkout.registry import get_repository
-from tests.releases.stored import COMMITTED_FILES, save_state
+from tests.releases.service_file import save_service_file
+from tests.releases.stored import COMMITTED_FILES, save_state, snapshot_folder
 from tests.releases.surface import surface
+from tests.support import state as test_state
 from tests.support.checkouts import Repo
+from tests.support.drafts import allowed_agent, finish
 from tests.support.go import Go, do_the_job, opening_in, request
+from tests.support.postgres import ON_POSTGRES
 from tests.support.servers import cli, serving
 from tests.support.state import blank_state, using_state
 
@@ -20,22 +24,24 @@ _KEYS = {"secret_key": "only for tests " * 4, "admin_path": "only-for-tests"}
 
 
 def save_release(target):
-    """Writes the snapshot to the folder `target`. Raises FileExistsError if it exists."""
-    target.mkdir()
-    with blank_state():
-        promises = surface()
-    (target / "surface.json").write_text(json.dumps(promises, indent=0, sort_keys=True) + "\n")
-
+    """Writes the snapshot to the folder `target`. On PostgreSQL, it adds only the state. It overwrites nothing."""
+    snapshot_folder(target).mkdir()
     state = _SCRATCH / "state"
     state.mkdir(parents=True)
+    (state / "keys.json").write_text(json.dumps(_KEYS))
     try:
-        (state / "keys.json").write_text(json.dumps(_KEYS))
-        with using_state(state):
-            prepare_database()
-            with serving() as server:
-                facts = _use_each_feature(server, state)
-        save_state(state, target / "state")
-        (target / "facts.json").write_text(json.dumps(facts) + "\n")
+        with blank_state():
+            if ON_POSTGRES:
+                test_state.postgres.create(state)
+            else:
+                (target / "surface.json").write_text(json.dumps(surface(), indent=0, sort_keys=True) + "\n")
+            with using_state(state):
+                prepare_database()
+                with serving() as server:
+                    facts = _use_each_feature(server, state)
+                save_state(state, facts, target)
+                if not ON_POSTGRES:
+                    save_service_file(state, target)
     finally:
         shutil.rmtree(_SCRATCH)
 
@@ -47,7 +53,9 @@ def _use_each_feature(server, state):
     _sign_in_bridge(server, state)
     job_id = _edit_and_run_job(server)
     link_token = _complete_go_run(server, repo)
+    draft_diff = _work_in_draft(server, repo)
     return {
+        "draft": draft_diff,
         "checkout": str(repo.path),
         "link": link_token.removeprefix("rmcp_l_"),
         "job": job_id,
@@ -85,6 +93,20 @@ def _edit_and_run_job(server):
     assert workspace.workspace_close().ok
     cli("session", "revoke", agent.session.pk)
     return job["job_id"]
+
+
+def _work_in_draft(server, repo):
+    """Leaves a draft open, with an edit, a job's file, a review and a comment. Returns its diff."""
+    agent = allowed_agent(repo, "--exec", agent=server.agent("developer", name="Drafter", ttl_s=None))
+    workspace = agent.open(repo.name, mode="draft", task="drafted")
+    assert workspace.write_file(path="drafted.py", content="three\n").ok
+    assert workspace.exec(cmd="echo four > built.txt", wait_s=45).json["exit_code"] == 0
+    finish(workspace, summary_markdown="Drafted three.", commit_message="Add three")
+    review = agent.open(repo.name, mode="review", task="drafted")
+    findings = [{"path": "drafted.py", "line": 1, "text": "Found in review."}]
+    assert review.finish(outcome="ship", summary_markdown="Reviewed.", findings=findings).ok
+    cli("draft", "comment", repo.name, "drafted", "Said by the owner.", "--path", "drafted.py", "--line", 1)
+    return cli("draft", "diff", repo.name, "drafted")
 
 
 def _complete_go_run(server, repo):

@@ -20,12 +20,14 @@ from repomcp_site.client.connection import Connection
 from repomcp_site.web import agent_urls, routing
 from repos.models import Repository
 from sessions.jobs.logs import read_ending
-from sessions.models import Task
+from sessions.models import Allowance, Draft, Task
 from tests.releases import routes
 from tests.releases.names import name_promises
+from tests.releases.service_file import service_command
 from tests.releases.stored import restore_state, saved_facts
 from tests.releases.surface import broken_promises, saved_surface, surface
 from tests.support.agents import CLIENT_OPTIONS, RemoteAgent
+from tests.support.drafts import allowed_agent, land
 from tests.support.postgres import ON_POSTGRES
 from tests.support.servers import FREE_PORTS, cli, run, serving
 from tests.support.state import new_state, using_state
@@ -103,22 +105,48 @@ def test_every_route_of_the_listeners_is_probed():
 
 
 @for_each_release
-@pytest.mark.skipif(ON_POSTGRES, reason="The stored state is SQLite's.")
-def test_a_state_folder_saved_by_a_release_still_works(release, tmp_path):
+@pytest.mark.slow
+def test_a_releases_service_file_starts_the_server_and_its_state_still_works(release, tmp_path):
     facts = saved_facts(release)
     state, repo = restore_state(release, tmp_path)
-    with using_state(state), serving() as server:
+    with using_state(state), serving(command=service_command(release, state)) as server:
         check_stored_records(facts)
+        assert Repository.objects.get().awaits_consent == (release.name == "0.1.0")
         check_link_token(server, "rmcp_l_" + facts["link"])
         check_refresh_token(server, state / "bridges/desktop.json")
         check_stored_results(facts)
         with httpx2.Client(follow_redirects=True, **CLIENT_OPTIONS) as admin:
-            admin.base_url = admin.get(json.loads(run("open", "--print", "--json").stdout)["url"]).url
+            admin.base_url = admin.get(cli("open", "--print")["url"]).url
             check_stored_pages(admin, facts)
             cli("task", "undo", "project", "work")
             assert repo.git("status", "--short") == ""
-            assert "undone" in page_text(admin, f"tasks/{Task.objects.get().pk}/").lower()
-        assert run("audit", "verify").returncode == 0
+            assert "undone" in page_text(admin, task_url()).lower()
+            if "draft" in facts:
+                check_stored_draft(admin, facts, repo)
+        check_new_draft(server, repo)
+        cli("audit", "verify")
+
+
+def task_url():
+    return f"tasks/{Task.objects.get(name='work').pk}/"
+
+
+def check_stored_draft(admin, facts, repo):
+    assert cli("draft", "diff", "project", "drafted") == facts["draft"]
+    assert Allowance.objects.get().exec
+    draft_page = page_text(admin, f"drafts/{Draft.objects.get().pk}/")
+    for shown in ("Drafted three.", "Found in review.", "Said by the owner."):
+        assert shown in draft_page
+    cli("draft", "land", "project", "drafted", "--as", "commit")
+    assert repo.git("show", "--format=%s", "--name-only").split("\n") == ["Add three", "", "built.txt", "drafted.py"]
+
+
+def check_new_draft(server, repo):
+    repo.name = "project"
+    workspace = allowed_agent(repo, agent=server.agent("developer")).open(repo.name, mode="draft", task="fix")
+    assert workspace.edit("a.py", "one", "upgraded").ok
+    land(repo, "commit")
+    assert repo.git("show", "HEAD:a.py") == "upgraded"
 
 
 def check_stored_records(facts):
@@ -126,9 +154,9 @@ def check_stored_records(facts):
     for saved_row, row in zip(facts["audit"], latest_rows, strict=True):
         assert saved_row.items() <= row.items()
     assert facts["policy"].items() <= cli("policy", "show", "project").items()
-    assert Repository.objects.get().awaits_consent
     assert cli("root", "list")[0]["profile"] == "work"
     sessions = {session["name"]: (session["role"], session["state"]) for session in cli("session", "list")}
+    assert sessions.pop("Drafter", None) == (("developer", "active") if "draft" in facts else None)
     assert sessions == {
         "Desktop": ("held", "active"),
         "Coder": ("developer", "revoked"),
@@ -138,26 +166,29 @@ def check_stored_records(facts):
 
 def check_stored_pages(admin, facts):
     """The release's changes and audit rows show in the admin, and its job is listed among what left."""
-    task_page = page_text(admin, f"tasks/{Task.objects.get().pk}/")
+    task_page = page_text(admin, task_url())
     for shown in ("a.py", "made.txt", "Made two."):
         assert shown in task_page
-    markup = admin.get(f"tasks/{Task.objects.get().pk}/").text
+    markup = admin.get(task_url()).text
     lines = re.findall(r'<div class="line (added|removed)".*?<code>(.*?)</code>', markup)
     assert {("removed", "one"), ("added", "two"), ("added", "made")} <= {
         (kind, strip_tags(code)) for kind, code in lines
     }
     assert "undone" not in task_page.lower()
-    [job_row] = [row for row in facts["audit"] if row["tool"] == "exec"]
+    [job_row] = [row for row in facts["audit"] if row["tool"] == "exec" and "made.txt" in row["detail"]]
     session_id = job_row["session_id"]
     audit_page = page_text(admin, f"audit/?session={session_id}")
     for row in facts["audit"]:
         if row["session_id"] == session_id:
             assert all(text in audit_page for text in (row["tool"], row["detail"], *row["paths"]))
     what_left = page_text(admin, f"what-left/?session={session_id}")
-    assert all(text in what_left for text in ("a.py", job_row["detail"], "not counted"))
+    assert all(text in what_left for text in ("a.py", job_row["detail"]))
+    # The first release did not count the bytes of a job's output.
+    sent_bytes = len("made\n") if "sources" in job_row else None
+    assert ("not counted" in what_left) == (sent_bytes is None)
     disclosed = cli("audit", "disclosed", session_id)
     assert disclosed["files"] == [{"repository": "project", "path": "a.py"}]
-    assert [(job["command"], job["bytes"]) for job in disclosed["jobs"]] == [(job_row["detail"], None)]
+    assert [(job["command"], job["bytes"]) for job in disclosed["jobs"]] == [(job_row["detail"], sent_bytes)]
 
 
 def page_text(admin, path):
