@@ -55,6 +55,7 @@ INSTALLED_APPS = [
     "repomcp_site",
 ]
 MIDDLEWARE = [
+    "repomcp_site.admin.middleware.keep_path_secret",
     "django.middleware.security.SecurityMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "repomcp_site.admin.middleware.content_security",

@@ -16,6 +16,23 @@ _CONTENT_SECURITY_POLICY = (
 )
 
 
+def keep_path_secret(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """Sends the admin's cookies only to a request that already knows its path, because each cookie names that path.
+
+    Django renews or deletes a malformed cookie on any URL, and every listener uses this chain of middleware.
+    """
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if not request.path.startswith(settings.SESSION_COOKIE_PATH):
+            for name, cookie in list(response.cookies.items()):
+                if cookie["path"] == settings.SESSION_COOKIE_PATH:
+                    del response.cookies[name]
+        return response
+
+    return middleware
+
+
 def content_security(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
     """Adds the Content-Security-Policy header to every response that has none."""
 

@@ -46,8 +46,11 @@ def send_to(server, origin, method, path, headers=None):
     return server.http.request(method, origin + path, headers=headers)
 
 
-def headers_and_page(server, path):
-    response = server.http.get(server.admin_origin + path)
+def headers_and_page(server, method, url):
+    # Django answers a malformed cookie with a new one, which names the path that it is for.
+    names = (settings.SESSION_COOKIE_NAME, settings.CSRF_COOKIE_NAME, "messages")
+    headers = {"cookie": "; ".join(f"{name}=malformed" for name in names)}
+    response = server.http.request(method, url, headers=headers)
     return f"{response.headers.raw} {response.text}"
 
 
@@ -56,14 +59,14 @@ def test_no_url_on_any_listener_shows_the_admin_without_sign_in(served, tmp_path
     for origin in (served.origin, served.admin_origin, cli("status")["tunnel_listener"]):
         send = partial(send_to, served, origin)
         assert paths_open_without_sign_in(send, "shop") == set()
-        for route in agent_urls.urlpatterns:
-            # The literal start of the route's regular expression.
-            path = "/" + re.sub(r"\(.*|[\\^$]", "", str(route.pattern))
-            output = send("GET", path).text + send("POST", path).text
+        # The literal start of each route's regular expression.
+        routes = [re.sub(r"\(.*|[\\^$]", "", str(route.pattern)) for route in agent_urls.urlpatterns]
+        for method, path in itertools.product(("GET", "POST"), [*routes, "", "static/x", "open/drafts/x/"]):
+            output = headers_and_page(served, method, f"{origin}/{path}")
             assert "shop" not in output
             assert settings.ADMIN_PATH not in output
     for path in ("/open/drafts/0123456789ab/", f"/open/reports/{Report.objects.first().pk}/"):
-        linked_from_card = headers_and_page(served, path)
+        linked_from_card = headers_and_page(served, "GET", served.admin_origin + path)
         assert "in the admin" in linked_from_card
         assert "shop" not in linked_from_card
         assert settings.ADMIN_PATH not in linked_from_card
