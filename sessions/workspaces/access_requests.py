@@ -135,6 +135,16 @@ def approve_access(*, approval: Approval, actor: audit.Actor, remember: bool = F
         remembered = DotPaths(read=approval.paths) if workspace.in_scratch_tree else asked
         widened = repository.policy.parsed.with_hosts(approval.hosts).with_dot_paths(remembered)
         registry.widen_policy(repository=repository, policy=widened, actor=actor)
+        _approve_covered_requests(repository, widened.network.allow, actor)
+
+
+def _approve_covered_requests(repository: Repository, allowed: Sequence[str], actor: audit.Actor) -> None:
+    """Answers other workspaces' requests for hosts that the policy now allows, as when several drafts install."""
+    for request in Approval.objects.waiting().filter(repository=repository, kind=Approval.Kind.HOST):
+        if not request.paths and set(request.hosts).issubset(allowed):
+            approvals.decide(request, Approval.Decision.APPROVED, actor)
+            detail = f"{request.code}: {', '.join(request.hosts)}, which the policy now allows"
+            audit.record(actor=actor, tool="approval approve", repository=repository.name, detail=detail)
 
 
 def _file(workspace: Workspace, hosts: Sequence[str], paths: Sequence[str], **details: str) -> Approval:

@@ -97,3 +97,18 @@ def test_the_owners_own_files_and_anothers_draft_have_no_shortcut(owner, project
     open_draft(repo)
     assert Agent("developer").call("workspace_open", repository=repo.name, **request_for).json["state"] == "pending"
     assert labels(owner) == []
+
+
+def test_remembering_a_host_answers_the_repositorys_other_requests_for_it(owner, project):
+    repo = project(policy="coding")
+    requests = [
+        (repo, ["mirror.invalid"]),
+        (repo, ["mirror.invalid"]),
+        (repo, ["mirror.invalid", "other.invalid"]),
+        (project(policy="coding"), ["mirror.invalid"]),
+    ]
+    for number, (place, hosts) in enumerate(requests):
+        space = open_draft(place, f"task{number}", "--exec")
+        assert space.request_access(hosts=hosts, reason="To install.").json["state"] == "pending"
+    owner.click(owner.button("", "Remember for this repository"))
+    assert [request.state for request in Approval.objects.order_by("pk")] == ["approved"] * 2 + ["pending"] * 2
