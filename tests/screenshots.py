@@ -1,4 +1,4 @@
-"""Takes the README's screenshots. Given a folder as its argument, it saves one of every page there instead."""
+"""Takes the manual's screenshots. Given a folder as its argument, it saves one of every page there instead."""
 
 import os
 import sys

@@ -49,7 +49,7 @@ def in_terminal(command, **options):
 
 def connect(server, environment):
     """Runs the README's command in the home folder, acts as the browser and the owner, and returns the request."""
-    command = documented("README.md", r"^claude mcp add .*").replace(Runtime().mcp_url, server.url)
+    command = documented("README.md", r"claude mcp add .*").replace(Runtime().mcp_url, server.url)
     assert eventually(lambda: command in server.output)
     with in_terminal(command, cwd=environment["HOME"], env=environment) as (process, output):
         url = next(match[0] for line in output if (match := AUTHORIZATION_URL.search(line)))
