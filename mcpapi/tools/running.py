@@ -140,7 +140,7 @@ class VerifyProject(GivesOutput):
 
 @tool("Run the project's checks", Permission.EXEC_RUN, Effect.RUNS)
 def verify_project(call: Call, arguments: VerifyProject) -> Result | Wait:
-    """Runs the project's tests and linters, and reports failures first. Needs write access."""
+    """Runs the tests and the linters it finds, failures first. Needs write access."""
     in_copy = not grant_of(call.workspace).exec
     request = request_of(call, arguments, arguments.request_id or secrets.token_hex())
     if job := earlier_job(request):

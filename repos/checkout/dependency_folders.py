@@ -1,4 +1,4 @@
-"""Recognises the folders into which package managers install libraries."""
+"""Recognises the folders into which package managers install libraries, and those in which tools keep caches."""
 
 import os
 import re
@@ -7,6 +7,11 @@ from collections.abc import Container
 DEPENDENCY_FOLDERS = frozenset({"node_modules", "bower_components", "__pypackages__", ".tox", ".nox", ".yarn", "Pods"})
 ENVIRONMENT_ENTRIES = ("pyvenv.cfg", "bin")
 _VIRTUAL_ENVIRONMENT = re.compile(r"\.?(venv[\w.-]*|env)")
+_CACHE_FOLDER = re.compile(r"\.(\w+_cache|cache|hypothesis|next|nuxt|turbo|parcel-cache|svelte-kit|gradle)")
+
+
+def has_cache_name(path: str) -> bool:
+    return bool(_CACHE_FOLDER.fullmatch(os.path.basename(path)))
 
 
 def has_dependency_name(path: str) -> bool:

@@ -12,6 +12,7 @@ from django.conf import settings
 from policies.base.paths import is_within, parents
 from policies.refusal import Refusal
 from repos.checkout import Checkout
+from repos.checkout.dependency_folders import has_cache_name
 from repos.edits import journal
 from repos.edits.baseline import Baseline, is_unchanged, special_files
 from repos.edits.checkout_activity import CheckoutActivity
@@ -135,7 +136,9 @@ class Comparison:
         # A folder that Git now ignores has left the listing, but is still there.
         missing = {folder for folder in known - self._listing.folders if not self._is_folder(folder)}
         new = {folder for folder in self._listing.folders - known if not self._git.is_in_new_submodule(folder)}
-        self._found.created_folders = sorted(filter(self._is_visible, new - from_git))
+        # A test run that only made its cache must not become the latest change, which `undo` reverts.
+        caches = {folder for folder in new if any(map(has_cache_name, (folder, *parents(folder))))}
+        self._found.created_folders = sorted(filter(self._is_visible, new - from_git - caches))
         self._found.removed_folders = sorted(filter(self._is_visible, missing - from_git))
 
     def _signature_proves_change(self, path: str) -> bool:

@@ -14,6 +14,7 @@ from repos.checkout import Checkout
 from repos.checkout.dependency_folders import (
     DEPENDENCY_FOLDERS,
     are_environment_entries,
+    has_cache_name,
     has_dependency_name,
     is_dependency_folder,
 )
@@ -26,7 +27,6 @@ _BUILD_FOLDERS = frozenset({"dist", "build", "coverage", "target", "out"})
 # A job needs these, so it may use them even if the policy excludes them.
 _ALWAYS_USABLE = DEPENDENCY_FOLDERS | _BUILD_FOLDERS | {".venv", "venv"}
 # Tools fail if they can't write these, so a job gets empty ones of its own.
-_CACHE_FOLDER = re.compile(r"\.(\w+_cache|cache|hypothesis|next|nuxt|turbo|parcel-cache|svelte-kit|gradle)")
 _BUILD_PRODUCT = re.compile(r"\.(so|dylib|node)$|\.egg-info/[^/]+$|(^|/)_{0,2}version_{0,2}\.py$")
 # Each path becomes a mount or a rule in the sandbox.
 _MAX_PATHS = 2000
@@ -212,7 +212,7 @@ class _FolderScanner:
             return
         elif self._is_dependency(path):
             survey.pending_folders.append(path)
-        elif _CACHE_FOLDER.fullmatch(entry.name):
+        elif has_cache_name(entry.name):
             survey.caches.append(path)
         else:
             survey.pending_folders.append(path)

@@ -136,6 +136,8 @@ def _summary(job: Job) -> str:
     sentences = [f"{passed} of {len(job.commands)} checks passed."]
     if any(step["exit_code"] == _COMMAND_NOT_FOUND for step in job.steps):
         sentences.append("Exit code 127 means that a program is missing. In a draft, exec can install it.")
+    if job.effects.get("changed_files"):
+        sentences.append("The checks rewrote the files in changed_files. If you don't want that, call undo.")
     return " ".join([*sentences, *advice_on(job.omissions), "For the whole log, give exec_poll this cursor."])
 
 

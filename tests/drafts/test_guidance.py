@@ -44,7 +44,7 @@ def test_a_job_gets_the_install_settings_of_npmrc_and_nothing_else_of_it(project
 def test_checks_report_in_few_bytes_and_whole_lines(project):
     checks = [
         {"id": "long", "command": "seq 100000 110000; until [ -e go ]; do sleep 0.05; done"},
-        {"id": "short", "command": "seq 1000 1100"},
+        {"id": "short", "command": "seq 1000 1100; echo formatted > a.py"},
         {"id": "missing", "command": "no-such-linter"},
     ]
     repo = project(policy={"checks": checks})
@@ -61,3 +61,14 @@ def test_checks_report_in_few_bytes_and_whole_lines(project):
     assert outputs["short"][0] == "1000"
     assert {len(line) for line in outputs["long"][1:]} == {6}
     assert "a program is missing" in result["output"]
+    assert "The checks rewrote" in result["output"]
+
+
+def test_undo_after_a_test_run_reverts_the_edit_and_not_the_tools_cache(project):
+    repo = project(policy="coding")
+    with jobs.local_worker():
+        space = open_draft(repo, "fix", "--exec")
+        space.edit("a.py", "one", "two")
+        job = jobs.run(space, "mkdir -p .pytest_cache/v; echo '*' > .pytest_cache/.gitignore")
+    assert "change_id" not in job
+    assert [file["path"] for file in space.undo().json["files"]] == ["a.py"]
