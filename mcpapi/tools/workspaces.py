@@ -37,8 +37,9 @@ _INSTALL_NOTE = (
 )
 _SCRATCH_NOTE = (
     "You can edit and run checks in this throw-away tree of the head; nothing in it lands. "
-    "git_diff shows the reviewed change, and git_status your own edits. A command's Git lacks the base, "
-    "so give it to read_file as ref. Put any test worth keeping in your report."
+    "git_diff shows the reviewed change, and git_status your own edits. "
+    "A command's Git is read-only and lacks the base: to run the old code, edit it back, then call undo. "
+    "Put any test worth keeping in your report."
 )
 
 
@@ -98,7 +99,7 @@ def _open(call: Call, opener: WorkspaceOpener, prepared: Workspace) -> Result:
         facts = _draft_facts(prepared, checkout.draft) | _install_facts(prepared, listed)
     else:
         facts = _working_tree_facts(prepared, checkout)
-    if summary := authors_summary(prepared):
+    if summary := authors_summary(opener.review or prepared):
         described["authors_summary"] = {"note": "A model wrote this. It is unverified.", "text": summary}
     with transaction.atomic():
         workspace = opener.save(prepared)

@@ -49,7 +49,7 @@ class WorkspaceOpener:
         self.location = find_location(caller, request, self.repository)
         self._approval: Approval | None = None
         # The read-only review that a scratch tree was made for. It is never saved.
-        self._review: Workspace | None = None
+        self.review: Workspace | None = None
         # Whether this call made a new draft from the checkout as it is now.
         self.copied_checkout = False
 
@@ -125,8 +125,8 @@ class WorkspaceOpener:
             _close_ended_writers(workspace.root)
         if workspace.mode == Workspace.Mode.DRAFT:
             hand_to(Draft.objects.get(task=workspace.task), self.caller.session)
-        if workspace.in_scratch_tree and self._review:
-            _tie_to_reviewed_task(workspace, self._review)
+        if workspace.in_scratch_tree and self.review:
+            _tie_to_reviewed_task(workspace, self.review)
         registry.mark_used(self.repository)
         try:
             workspace.save(force_insert=True)
@@ -182,8 +182,8 @@ class WorkspaceOpener:
         # A used grant is judged in `save`: a concurrent retry of this same call may have used it.
         if grant.state not in ("ready", "used") or grant.task.finished_at:
             raise unusable_grant(grant)
-        self._review = self._builder.build_reader()
-        pins = fill_scratch_tree(grant.task, self._review)
+        self.review = self._builder.build_reader()
+        pins = fill_scratch_tree(grant.task, self.review)
         workspace = self._builder.build(grant.task, grant=grant)
         for name, value in asdict(pins).items():
             setattr(workspace, name, value)

@@ -179,10 +179,10 @@ def test_a_reviewer_gets_the_authors_summary_only_if_it_sees_all_that_the_author
     repo = project({"a.py": "one\n", "src/b.py": ""}, "coding")
     author = open_draft(repo)
     author.edit("a.py", "one", "two")
-    reviewer = Agent()
+    reviewer = allowed_agent(repo, "--exec")
     assert summary() is None
     finish(author, summary_markdown="a.py said one.")
-    assert summary() == "a.py said one."
+    assert summary() == summary(exec=True) == "a.py said one."
     assert [source["kind"] for source in cli("audit", "list", "--limit", 1)[0]["sources"]] == ["note"]
     assert summary(scope_prefix="src") is None
     cli("policy", "set", repo.name, "read-only")
