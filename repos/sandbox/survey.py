@@ -26,7 +26,6 @@ from repos.system.signature import TOO_RECENT, metadata_hash, signature
 _BUILD_FOLDERS = frozenset({"dist", "build", "coverage", "target", "out"})
 # A job needs these, so it may use them even if the policy excludes them.
 _ALWAYS_USABLE = DEPENDENCY_FOLDERS | _BUILD_FOLDERS | {".venv", "venv"}
-# Tools fail if they can't write these, so a job gets empty ones of its own.
 _BUILD_PRODUCT = re.compile(r"\.(so|dylib|node)$|\.egg-info/[^/]+$|(^|/)_{0,2}version_{0,2}\.py$")
 # Each path becomes a mount or a rule in the sandbox.
 _MAX_PATHS = 2000
@@ -213,6 +212,7 @@ class _FolderScanner:
         elif self._is_dependency(path):
             survey.pending_folders.append(path)
         elif has_cache_name(entry.name):
+            # Tools fail if they can't write their caches, so a job gets empty ones of its own.
             survey.caches.append(path)
         else:
             survey.pending_folders.append(path)

@@ -21,17 +21,18 @@ _MAX_REPOSITORIES = 10
 def repositories_for_drafts(approval: Approval) -> list[Repository]:
     """Returns the repositories that one click would open to the client's drafts, or none if it can't be offered.
 
-    A policy that the owner edited and left read-only is taken as meant, so its repository is not among them.
+    A repository that the owner made read-only on purpose is not among them.
     """
     if get_role("developer") not in approvals.offered_roles(approval):
         return []
     enabled = Repository.objects.filter(enabled=True).select_related("policy").order_by("name")
-    found = [
-        repository
-        for repository in enabled
-        if is_writable(repository) or template_name(repository.policy.digest) == "read-only"
-    ]
+    found = [repository for repository in enabled if is_writable(repository) or _has_default_policy(repository)]
     return found if len(found) <= _MAX_REPOSITORIES else []
+
+
+def _has_default_policy(repository: Repository) -> bool:
+    """Any change of policy raises the epoch, so this is false if the owner took writing away again."""
+    return repository.epoch == 1 and template_name(repository.policy.digest) == "read-only"
 
 
 def is_writable(repository: Repository) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -25,7 +26,7 @@ from sessions.access.lifecycle import set_role
 from sessions.access.switch import access_is_on
 from sessions.authority.check import Authority, Denial, find_denial
 from sessions.callers import Caller
-from sessions.models import Approval, Grant, Session, Task, Workspace
+from sessions.models import Allowance, Approval, Grant, Session, Task, Workspace
 from sessions.workspaces import tasks
 from sessions.workspaces.draft_access import allow_drafts, require_room_for_draft, reserve_draft, unfinished_draft
 from sessions.workspaces.grants import WRITE_ONLY, Powers, issue_grant
@@ -108,7 +109,7 @@ def obstacles(approval: Approval) -> list[Obstacle]:
     session, repository, location = _subjects(approval)
     found = []
     if _can_become_developer(session):
-        action = "Make it a developer. Each later write still needs a grant."
+        action = "Make it a developer from now on, which lets it write only where you allow that."
         found.append(Obstacle(Remedy.DEVELOPER_ROLE, "The session is a code-reader.", action))
     if approval.review:
         return found
@@ -172,9 +173,22 @@ def approve_write(
             raise Refusal(Code.INVALID_ARGUMENT, "A standing allowance is only for drafts. Nothing was changed.")
         allowance = allow_drafts(session=session, repository=repository, actor=actor, powers=powers)
         Grant.objects.filter(pk=grant.pk).update(allowance=allowance)
+        _approve_covered_requests(allowance, actor)
     detail = f"{approval.code}: {grant.powers} for {session.name}"
     audit.record(actor=actor, tool="approval approve", repository=repository.name, detail=detail)
     return grant
+
+
+def _approve_covered_requests(allowance: Allowance, actor: audit.Actor) -> None:
+    """Answers the session's other requests for drafts there, which it would not have filed with this allowance."""
+    waiting = Approval.objects.waiting().filter(session=allowance.session, repository=allowance.repository)
+    powers = Powers(exec=allowance.exec, history=allowance.history)
+    for request in waiting.filter(wants_draft=True):
+        if allowance.exec or not request.wants_exec:
+            # One that needs a remedy, such as taking over another's draft, goes on waiting.
+            with suppress(Refusal):
+                grant = approve_write(approval=request, powers=powers, actor=actor)
+                Grant.objects.filter(pk=grant.pk).update(allowance=allowance)
 
 
 class Blocked(Refusal):

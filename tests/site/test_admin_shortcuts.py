@@ -46,6 +46,8 @@ def test_allow_drafts_covers_the_named_repositories_and_no_other(owner, project)
     new = project()
     coding = project(policy="coding")
     kept_read_only = project(policy={"write": {"include": []}, "read": {"include": ["docs/**"]}})
+    made_read_only = project(policy="coding")
+    cli("policy", "set", made_read_only.name, "read-only")
     disabled = project()
     cli("repo", "disable", disabled.name)
     ask_to_sign_in()
@@ -53,7 +55,12 @@ def test_allow_drafts_covers_the_named_repositories_and_no_other(owner, project)
     owner.click(owner.button("", "Allow drafts"))
     assert Session.objects.get().role.name == "developer"
     assert allowances() == {(new.name, True, False), (coding.name, True, False)}
-    assert [is_writable(repo) for repo in (new, kept_read_only, disabled)] == [True, False, False]
+    assert [is_writable(repo) for repo in (new, kept_read_only, made_read_only, disabled)] == [
+        True,
+        False,
+        False,
+        False,
+    ]
 
 
 def test_drafts_are_not_offered_beyond_the_scopes_or_for_a_list_too_long_to_read(owner, project, monkeypatch):
@@ -79,6 +86,34 @@ def test_a_readers_first_draft_takes_one_click_and_later_ones_none(owner, projec
     owner.click(owner.button("", "Allow drafts"))
     assert [agent.open(task=task, **request).opened["exec"] for task in ("one", "two")] == [wants_exec] * 2
     assert allowances() == {(repo.name, wants_exec, False)}
+
+
+def ask_for_drafts(agent, repo, **exec_by_task):
+    for task, wants_exec in exec_by_task.items():
+        assert agent.call("workspace_open", repository=repo.name, mode="draft", task=task, exec=wants_exec).ok
+
+
+def test_an_allowance_answers_the_sessions_other_requests_that_it_covers(owner, project):
+    repo = project(policy="coding")
+    open_draft(repo, "anothers")
+    agent = Agent("developer")
+    ask_for_drafts(agent, repo, one=True, two=False, anothers=True)
+    owner.click(owner.button("", "Allow drafts"))
+    assert [request.task_name for request in Approval.objects.waiting()] == ["anothers"]
+    assert agent.open(repo.name, mode="draft", task="two").opened["exec"]
+
+
+@pytest.mark.parametrize(("options", "wants_exec"), [(["--exec"], False), (["--ttl", 30 * 86400], True)])
+def test_a_shortcut_never_narrows_or_shortens_an_allowance(owner, project, options, wants_exec):
+    repo = project(policy="coding")
+    agent = Agent("developer")
+    ask_for_drafts(agent, repo, one=wants_exec)
+    stale = owner.button("", "Allow drafts")
+    cli("draft", "allow", agent.session.pk, repo.name, *options)
+    allowance = Allowance.objects.in_force().get()
+    assert owner.click(stale).said[0][0] == "error"
+    assert owner.click(owner.button("", "Allow this draft")).said[0][0] == "success"
+    assert Allowance.objects.in_force().get() == allowance
 
 
 def test_a_reviews_commands_take_one_click_and_bring_no_allowance(owner, project):

@@ -1,9 +1,11 @@
 """The buttons on Home that answer a request with its usual choices, in one click."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from policies.audit import ADMIN
@@ -24,28 +26,40 @@ class WaitingRequest:
     """A request's row on Home. Without `shortcuts`, the owner answers on the request's own page."""
 
     approval: Approval
-    offer: Offer
+    offer: Offer | None = None
     shortcuts: list[SafeString] = field(default_factory=list)
     # The repositories that "Allow drafts" opens to a client that signs in.
     draft_repositories: list[Repository] = field(default_factory=list)
+    # Whether the shortcut for a draft also covers later ones.
+    gives_allowance: bool = False
 
     @property
     def read_only_repositories(self) -> list[Repository]:
         return [repository for repository in self.draft_repositories if not is_writable(repository)]
 
 
-def waiting_request(approval: Approval) -> WaitingRequest:
-    offer = offer_for(approval)
-    if approval.kind == Approval.Kind.SESSION:
-        return _sign_in(approval, offer)
-    if (approval.wants_draft or approval.review) and _is_routine(approval, offer):
-        return WaitingRequest(approval, offer, [_private_copy_button(approval, offer)])
-    return WaitingRequest(approval, offer)
+def waiting_requests(approvals: list[Approval]) -> list[WaitingRequest]:
+    """Anyone can file a sign-in, so those that ask for the same things share one look at the database."""
+    rows = []
+    sign_in_choices: dict[tuple[str, ...], tuple[Offer, list[Repository]]] = {}
+    for approval in approvals:
+        if approval.kind == Approval.Kind.SESSION:
+            asked = (approval.audience, *approval.scopes)
+            if asked not in sign_in_choices:
+                sign_in_choices[asked] = (offer_for(approval), repositories_for_drafts(approval))
+            rows.append(_sign_in(approval, *sign_in_choices[asked]))
+        elif approval.widens_workspace:
+            rows.append(WaitingRequest(approval, offer_for(approval)))
+        elif (approval.wants_draft or approval.review) and _is_routine(approval, offer := offer_for(approval)):
+            rows.append(_private_copy(approval, offer))
+        else:
+            rows.append(WaitingRequest(approval))
+    return rows
 
 
-def _sign_in(approval: Approval, offer: Offer) -> WaitingRequest:
+def _sign_in(approval: Approval, offer: Offer, repositories: list[Repository]) -> WaitingRequest:
     shortcuts = []
-    if repositories := repositories_for_drafts(approval):
+    if repositories:
         shortcuts.append(action_button("approval-allow-drafts", "Allow drafts", shows=repositories, code=approval.code))
     role = offer.context["suggested_role"].name
     label = "Allow reading" if role == "code-reader" else f"Allow as {role}"
@@ -63,17 +77,29 @@ def _is_routine(approval: Approval, offer: Offer) -> bool:
     return all(obstacle.remedy != Remedy.TAKE_OVER for obstacle in context["obstacles"])
 
 
-def _private_copy_button(approval: Approval, offer: Offer) -> SafeString:
-    return action_button(
+def _gives_allowance(approval: Approval, offer: Offer) -> bool:
+    """A new allowance replaces the one in force, so a shortcut gives one only if it takes nothing away."""
+    current = offer.context["allowance"]
+    if not approval.wants_draft or current is None:
+        return approval.wants_draft
+    ends_sooner = current.expires_at <= timezone.now() + timedelta(days=ALLOWANCE_DAYS)
+    return approval.wants_exec and not current.exec and bool(ends_sooner)
+
+
+def _private_copy(approval: Approval, offer: Offer) -> WaitingRequest:
+    gives_allowance = _gives_allowance(approval, offer)
+    label = "Allow this draft" if approval.wants_draft else "Allow commands"
+    button = action_button(
         "approval-approve",
-        "Allow drafts" if approval.wants_draft else "Allow commands",
+        "Allow drafts" if gives_allowance else label,
         style="primary",
         shows=offer,
         code=approval.code,
         remedy=[obstacle.remedy for obstacle in offer.context["obstacles"]],
         exec="on" if approval.wants_exec else "",
-        allow="on" if approval.wants_draft else "",
+        allow="on" if gives_allowance else "",
     )
+    return WaitingRequest(approval, offer, [button], gives_allowance=gives_allowance)
 
 
 def _offered_repositories(form: ApprovalForm) -> list[Repository]:

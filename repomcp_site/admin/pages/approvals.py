@@ -29,7 +29,7 @@ from sessions.models import Approval
 from sessions.oauth.listener_identity import LOCAL_AUDIENCE
 from sessions.workspaces import tasks, write_requests
 from sessions.workspaces.access_requests import approve_access
-from sessions.workspaces.draft_access import ALLOWANCE_TTL_S
+from sessions.workspaces.draft_access import ALLOWANCE_TTL_S, find_allowance
 from sessions.workspaces.grants import Powers
 
 ALLOWANCE_DAYS = timedelta(seconds=ALLOWANCE_TTL_S).days
@@ -216,7 +216,10 @@ def _write_offer(approval: Approval) -> Offer:
     context["task"] = None if starts_task else task
     context["obstacles"] = obstacles
     context["may_exec"] = write_requests.lasting_denial(approval, Permission.EXEC_RUN) is None
+    allowance = find_allowance(approval.session, approval.repository)
+    context["allowance"] = allowance
     facts = {
+        "allowance": allowance.pk if allowance else None,
         "obstacles": list(map(astuple, obstacles)),
         "task": (task.pk, task.epoch) if task else None,
         "policy": approval.repository.policy.digest,

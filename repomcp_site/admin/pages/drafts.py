@@ -121,6 +121,7 @@ def _live_context(request: HttpRequest, version: Version) -> dict[str, Any]:
     comments = notes.comments()
     return {
         "version": version,
+        "commit_message": default_message(version.draft),
         "checks": latest_checks(version.draft, version.tree),
         "reviews": notes.reviews(),
         "sent": [note for note in comments if note["comment"].sent_at],
@@ -173,7 +174,6 @@ def _diff_context(version: Version, *, since: bool) -> dict[str, Any]:
         "left_out": [(one_line(path), one_line(reason)) for path, reason in sorted(version.current.left_out.items())],
         "branch": current_branch(draft.checkout_location),
         "new_branch": default_branch_name(draft),
-        "commit_message": default_message(draft),
     }
 
 

@@ -16,7 +16,7 @@ from repomcp_site.admin.actions import Success, action
 from repomcp_site.admin.authority import Authorities
 from repomcp_site.admin.forms import SwitchField
 from repomcp_site.admin.identity import Unchecked
-from repomcp_site.admin.pages.approval_shortcuts import waiting_request
+from repomcp_site.admin.pages.approval_shortcuts import waiting_requests
 from repomcp_site.admin.pages.approvals import ALLOWANCE_DAYS
 from repomcp_site.admin.pages.tasks import tasks_left_behind
 from repomcp_site.admin.site import page, render_page
@@ -66,7 +66,7 @@ def home(request: HttpRequest) -> HttpResponse:
         request,
         "home",
         "Home",
-        waiting=[waiting_request(approval) for approval in waiting],
+        waiting=waiting_requests(waiting),
         allowance_days=ALLOWANCE_DAYS,
         waiting_codes=[approval.code for approval in waiting],
         ready_drafts=_card(Draft.objects.ready().select_related("task", "repository", "session")),

@@ -90,11 +90,21 @@ function updateLandingForm() {
   byId("land").querySelector("[type=submit]").disabled = Boolean(obstacle);
 }
 
+const hasTypedComment = () =>
+  [...document.querySelectorAll(".composer textarea, #send textarea")].some((field) => field.value.trim());
+
 // Returns whether the landing panel holds nothing that the owner has yet to see or decide.
 function isPlainCommit() {
-  const form = byId("land");
-  const hasCaution = byId("land-cautions").children.length > 0 || !byId("land-obstacle").hidden;
-  return !hasCaution && form.elements.how.value === "commit" && ticks.every((tick) => tick.checked);
+  const { how, message } = byId("land").elements;
+  const hasCaution = byId("land-cautions").children.length > 0 || !byId("land-obstacle").hidden || hasTypedComment();
+  const isAsShown = message.value === byId("commit-message")?.textContent && ticks.every((tick) => tick.checked);
+  return !hasCaution && isAsShown && how.value === "commit";
+}
+
+// The model may finish, or finish again, while the page is open. A message that the owner has edited stays.
+function followModelsMessage() {
+  const shown = byId("commit-message");
+  if (shown && byId("land") && kept.get("message") === null) byId("land").elements.message.value = shown.textContent;
 }
 
 function restoreFields() {
@@ -168,6 +178,7 @@ document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
   if (!button || event.defaultPrevented) return;
   if (button.dataset.post) runButton(button);
+  if (button.popoverTargetElement?.id === "land-panel") byId("land-typing").hidden = !hasTypedComment();
   // Otherwise this button opens the panel. The second half of a double click may have been meant for another page.
   if (button.id === "commit-now" && event.detail < 2 && isPlainCommit()) {
     event.preventDefault();
@@ -191,6 +202,7 @@ new ResizeObserver(() => {
   review.style.setProperty("--toolbar", `${byId("toolbar").offsetHeight}px`);
 }).observe(byId("toolbar"));
 new MutationObserver(updateLandingForm).observe(byId("draft-moved"), { childList: true });
+byId("draft-summary").addEventListener("region-updated", followModelsMessage);
 
 restoreFields();
 showBehind();
