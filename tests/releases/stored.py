@@ -78,7 +78,7 @@ def _dump(state):
 
 
 def _without_owner_or_hooks(member):
-    return None if member.name.endswith(".sample") else member.replace(uid=0, gid=0, uname="", gname="")
+    return None if member.name.endswith(".sample") else member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _unpack_drafts(archive_path, old_folder, folder):

@@ -106,6 +106,7 @@ def test_every_route_of_the_listeners_is_probed():
 
 @for_each_release
 @pytest.mark.slow
+@pytest.mark.database
 def test_a_releases_service_file_starts_the_server_and_its_state_still_works(release, tmp_path):
     facts = saved_facts(release)
     state, repo = restore_state(release, tmp_path)
@@ -116,7 +117,7 @@ def test_a_releases_service_file_starts_the_server_and_its_state_still_works(rel
         check_refresh_token(server, state / "bridges/desktop.json")
         check_stored_results(facts)
         with httpx2.Client(follow_redirects=True, **CLIENT_OPTIONS) as admin:
-            admin.base_url = admin.get(cli("open", "--print")["url"]).url
+            admin.base_url = admin.get(json.loads(run("open", "--print", "--json").stdout)["url"]).url
             check_stored_pages(admin, facts)
             cli("task", "undo", "project", "work")
             assert repo.git("status", "--short") == ""
@@ -224,6 +225,7 @@ def check_stored_results(facts):
 
 
 @pytest.mark.slow
+@pytest.mark.database
 def test_up_backs_an_older_database_up_before_it_migrates(project, state):
     repo = project()
     call_command("migrate", "repomcp_site", "zero", verbosity=0, skip_checks=True)
