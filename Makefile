@@ -19,7 +19,7 @@ test-slow: .venv/.installed-dev
 	$(PYTEST) -m slow $(ARGS)
 
 test-postgres: .venv/.installed-dev
-	REPOMCP_TEST_DATABASE=postgresql $(PYTEST) -k "not redis" $(DATABASE_TESTS) $(ARGS)
+	REPOMCP_TEST_DATABASE=postgresql $(PYTEST) -m "database or not slow" -k "not redis" $(DATABASE_TESTS) $(ARGS)
 
 soak: .venv/.installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -17,6 +17,7 @@ texts = st.lists(st.sampled_from(ODD_TEXTS) | st.text(max_size=5), max_size=4).m
 
 
 @pytest.mark.slow
+@pytest.mark.database
 @pytest.mark.parametrize("mode", ["code", "draft"])
 def test_no_input_gives_a_500_a_traceback_or_a_hang(project, mode):
     require_sandbox()

@@ -77,6 +77,7 @@ def contents(folder):
 
 def test_pip_and_npm_install_into_a_draft_once_the_owner_allows_the_host(server, project, page):
     require("npm")
+    require("curl")
     repo = project(FILES, "coding")
     subprocess.run([sys.executable, "-m", "venv", repo / ".venv"], check=True)
     repo.write({"node_modules/own/index.js": "module.exports = 1\n"})
@@ -106,6 +107,7 @@ def test_pip_and_npm_install_into_a_draft_once_the_owner_allows_the_host(server,
 
 
 def test_the_owner_opens_a_dev_server_that_gets_nothing_of_the_admins(server, project, page):
+    require("curl")
     repo = project(FILES, "coding")
     space = allowed_agent(repo, "--exec", agent=server.agent("developer")).open(repo.name, mode="draft", task="serve")
     handler = "type('H', (s.SimpleHTTPRequestHandler,), {'log_request': lambda self, *a: print(self.headers)})"

@@ -224,6 +224,7 @@ def test_a_killed_worker_gives_lost_no_orphan_and_a_working_next_job(server, run
 
 
 @pytest.mark.slow
+@pytest.mark.database
 def test_a_second_worker_takes_jobs_and_none_runs_twice(running, server):
     repo, space = running()
     redis = {"REPOMCP_REDIS_URL": server.redis.url} if hasattr(server, "redis") else {}

@@ -18,7 +18,7 @@ from tests.support.drafts import open_draft
 from tests.support.hosts import OUTSIDE, web_server
 from tests.support.local_jobs import finish, local_worker, run, start_server, stop
 from tests.support.platforms import needs_private_loopback
-from tests.support.programs import eventually
+from tests.support.programs import eventually, require
 from tests.support.servers import cli
 
 SERVE = "python3 -m http.server 3000 --bind 127.0.0.1"
@@ -36,6 +36,11 @@ for padding in ("", "x" * 10_000):
 """
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+
+
+@pytest.fixture(autouse=True)
+def curl():
+    require("curl")
 
 
 @pytest.fixture

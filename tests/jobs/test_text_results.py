@@ -4,6 +4,7 @@ from policies.models import AuditEvent
 from tests.support import local_jobs
 from tests.support.checkouts import FORGE_TOKEN
 from tests.support.hosts import web_server
+from tests.support.programs import require
 
 TRACEBACK = 'Traceback:\n  File "a.py", line 1\n\tC:\\x\n'
 
@@ -36,6 +37,7 @@ def test_each_check_and_the_diff_get_a_section(running_here):
 
 
 def test_a_blocked_host_is_in_the_json_and_on_record(running_here, settings):
+    require("curl")
     settings.HOST_WAIT_S = 0
     _, space = running_here()
     with web_server() as server:

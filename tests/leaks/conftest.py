@@ -30,7 +30,7 @@ def seeded(project, tmp_path):
         {
             **files,
             ".gitignore": "*.log\n",
-            "a.py": "value = 1\n" * 300,
+            "a.py": "value = 1\nprint(value)\n" + "# value\n" * 300,
             "masked.py": f"value = 'https://u:{MARKER}@h'\n",
         },
         POLICY,

@@ -158,15 +158,24 @@ def _follow_up(agent, token, name, reply):
 
 
 def call_in_every_role(repo, agent, token, targets=TARGET_PATHS):
-    """Like `call_every_tool`, once for each role. Then it closes the workspace."""
+    """Like `call_every_tool`, once for each role. Then it closes the workspace.
+
+    A narrower role is refused a tool whatever its arguments, or else has a part of the developer's access. So only the
+    developer tries every target.
+    """
     for role in BUILT_IN_ROLES:
         cli("session", "role", agent.session.pk, role)
-        yield from call_every_tool(repo, agent, token, targets)
+        yield from call_every_tool(repo, agent, token, targets if role == "developer" else targets[:1])
     yield "workspace_close", {"workspace_token": token}, agent.call("workspace_close", workspace_token=token)
 
 
 def output_of_every_tool(*arguments):
     return "\n".join(reply.everything for _, _, reply in call_every_tool(*arguments))
+
+
+def any_tool_leaks(*arguments):
+    """Stops at the first reply that holds the marker."""
+    return any(MARKER in reply.everything for _, _, reply in call_every_tool(*arguments))
 
 
 def output_in_every_role(*arguments):

@@ -10,6 +10,7 @@ from tests.leaks.probing import (
     MARKER,
     READ_ONLY_MODES,
     TARGET_PATHS,
+    any_tool_leaks,
     output_in_every_role,
     output_of_every_tool,
     output_on_record,
@@ -44,7 +45,7 @@ def test_the_tool_test_fails_with_a_check_switched_off(seeded, no_worker, monkey
     # Compiled rules cache their verdicts, so bypass the compiled ones.
     monkeypatch.setattr("repos.checkout.registry._compiled", lambda policy, *_: Rules(policy))
     agent = Agent()
-    assert MARKER in output_of_every_tool(seeded, agent, agent.open(seeded.name).token)
+    assert any_tool_leaks(seeded, agent, agent.open(seeded.name).token)
 
 
 @pytest.mark.slow

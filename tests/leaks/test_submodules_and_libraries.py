@@ -5,7 +5,7 @@ import re
 import pytest
 
 from policies.rules import Verdict
-from tests.leaks.probing import MARKER, POLICY, open_in_mode, output_of_every_tool, output_on_record
+from tests.leaks.probing import MARKER, POLICY, any_tool_leaks, open_in_mode, output_of_every_tool, output_on_record
 from tests.support.submodules import add_submodule
 
 STORED = "node_modules/.pnpm/all@1/node_modules"
@@ -53,15 +53,11 @@ def seeded_within(project, tmp_path):
     return repo
 
 
-def output_from_within(repo, mode):
-    agent, workspace = open_in_mode(repo, mode)
-    return str(workspace.opened) + output_of_every_tool(repo, agent, workspace.token, TARGET_PATHS_WITHIN)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["code", "pinned", "draft"])
 def test_no_tool_leaks_from_a_submodule_a_library_or_a_link(seeded_within, no_worker, mode, caplog):
-    output = output_from_within(seeded_within, mode)
+    agent, workspace = open_in_mode(seeded_within, mode)
+    output = str(workspace.opened) + output_of_every_tool(seeded_within, agent, workspace.token, TARGET_PATHS_WITHIN)
     output += output_on_record(caplog)
     for path in ("sub/masked.py", "node_modules/lib/masked.py"):
         assert re.search(rf"== {path} .*\n1.value = .*\[secret masked]", output)
@@ -76,4 +72,5 @@ def test_that_test_fails_with_a_check_switched_off(seeded_within, no_worker, mon
         "link": ("repos.checkout.routes.Router.verdict", lambda *_: Verdict(True, "")),
     }
     monkeypatch.setattr(*patches[check])
-    assert MARKER in output_from_within(seeded_within, "inspect")
+    agent, workspace = open_in_mode(seeded_within, "inspect")
+    assert any_tool_leaks(seeded_within, agent, workspace.token, TARGET_PATHS_WITHIN)

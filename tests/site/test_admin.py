@@ -55,6 +55,8 @@ def test_first_steps_and_a_request_that_appears_by_itself(browser, server, state
         press(page, "Copy: Codex CLI")
         assert page.evaluate("navigator.clipboard.readText()") == f"codex mcp add repomcp --url {server.url}"
         page.goto(page.home)
+        # The page holds back an update that would put a button under the pointer.
+        page.mouse.move(0, 0)
         client = OAuthClient(server.origin)
         expect(page.locator("#home-waiting")).to_contain_text(client.ask())
         assert "Test client" in page.evaluate("window.notificationBody")
@@ -210,6 +212,7 @@ def test_an_action_needs_a_post_with_its_token_and_there_is_no_stock_form(server
         assert AuditEvent.objects.filter(via="admin").first().outcome == "NOT_FOUND"
 
 
+@pytest.mark.database
 def test_no_pages_queries_grow_with_its_rows(server, scene, client, tmp_path, monkeypatch):
     monkeypatch.setattr("repos.system.task_queue._send", lambda *_: None)
     client.get(cli("open", "--print")["url"].removeprefix(server.admin_origin))
