@@ -106,6 +106,13 @@ def register_a_worktree(world):
     cli("repo", "add", worktree, "--policy", "coding")
 
 
+def exclude_a_folder(world):
+    policy = parse_policy(
+        '{"version": 2, "read": {"include": ["**"], "exclude": ["a/"]}, "write": {"include": ["**"]}}'
+    )
+    registry.set_policy(repository=world.repo.record, policy=policy, actor=CLI)
+
+
 def register_another(world):
     cli("repo", "add", world.other.path)
 
@@ -128,7 +135,7 @@ CASES = [
     ("approval-approve", "write", "Approve", {}, switch_branch),
     ("approval-approve", "write", "Approve", {}, change_policy),
     ("approval-approve", "sign_in", "Approve", {"role": "mine"}, widen_role),
-    ("approval-allow-drafts", "home", "Allow drafts", {}, change_policy),
+    ("approval-allow-drafts", "home", "Allow drafts", {}, exclude_a_folder),
     ("approval-allow-drafts", "home", "Allow drafts", {}, register_another),
     ("session-role", "session", "Change", {"role": "mine"}, widen_role),
     ("session-role", "session", "Change", {"role": "mine"}, change_role),

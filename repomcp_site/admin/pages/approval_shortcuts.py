@@ -50,8 +50,8 @@ def waiting_requests(approvals: list[Approval]) -> list[WaitingRequest]:
             rows.append(_sign_in(approval, *sign_in_choices[asked]))
         elif approval.widens_workspace:
             rows.append(WaitingRequest(approval, offer_for(approval)))
-        elif (approval.wants_draft or approval.review) and _is_routine(approval, offer := offer_for(approval)):
-            rows.append(_private_copy(approval, offer))
+        elif approval.wants_draft or approval.review:
+            rows.append(_private_copy(approval))
         else:
             rows.append(WaitingRequest(approval))
     return rows
@@ -86,7 +86,10 @@ def _gives_allowance(approval: Approval, offer: Offer) -> bool:
     return approval.wants_exec and not current.exec and bool(ends_sooner)
 
 
-def _private_copy(approval: Approval, offer: Offer) -> WaitingRequest:
+def _private_copy(approval: Approval) -> WaitingRequest:
+    offer = offer_for(approval)
+    if not _is_routine(approval, offer):
+        return WaitingRequest(approval)
     gives_allowance = _gives_allowance(approval, offer)
     label = "Allow this draft" if approval.wants_draft else "Allow commands"
     button = action_button(
