@@ -78,12 +78,14 @@ def _dump(state):
 
 
 def _without_owner_or_hooks(member):
-    return None if member.name.endswith(".sample") else member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return None if member.name.endswith(".sample") else member
 
 
 def _unpack_drafts(archive_path, old_folder, folder):
-    with tarfile.open(archive_path) as archive:
-        archive.extractall(folder, filter="tar")
+    folder.mkdir()
+    subprocess.run(["tar", "-xzf", archive_path, "-C", folder], check=True)
     for path in folder.rglob("*"):
         if path.is_symlink():
             target = os.readlink(path).replace(old_folder, str(folder))
